@@ -1,0 +1,1 @@
+"""Learners, detectors and scores: arrays in, arrays out. Private to `awoe`."""

@@ -1,0 +1,1 @@
+"""The worker and what surrounds it. Private to `awoe`."""

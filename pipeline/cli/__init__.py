@@ -1,0 +1,1 @@
+"""The command line: options in, one call out; a file per command."""

@@ -1,0 +1,1 @@
+"""Where records come from: generators, data sets and files. Private to `awoe`."""
