@@ -1,0 +1,97 @@
+"""The paper's three real data sets: where each is found, and what its columns are."""
+
+import gzip
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from core.batch import Batch
+from core.errors import UserError
+
+
+@dataclass(frozen=True)
+class Dataset:
+    file_name: str  # as it is downloaded
+    url: str
+    sha256: str
+    records: int
+    columns: tuple[str, ...]
+    categories: tuple[str, ...] = ()
+
+    def find(self) -> Path:
+        """The user's copy in AWOE_DATA_DIR, packed or not, or else a download."""
+        unpacked = self.file_name.removesuffix(".gz")
+        if folder := os.environ.get("AWOE_DATA_DIR"):
+            for path in (Path(folder, unpacked), Path(folder, f"{unpacked}.gz")):
+                if path.is_file():
+                    return path
+        from producers.download import download
+
+        try:
+            return download(self.url, self.sha256, self.file_name)
+        except (OSError, ValueError) as error:
+            cause = type(error).__name__ if isinstance(error, OSError) else "its checksum is wrong"
+            raise UserError(
+                f"could not download {self.url} ({cause}): "
+                f"save it as {self.file_name} in a folder, and set AWOE_DATA_DIR to that folder"
+            ) from error
+
+    def batches(self, path: Path) -> Iterator[Batch]:
+        from pyarrow import csv
+
+        numeric = tuple(name for name in self.columns[:-1] if name not in self.categories)
+        types = dict.fromkeys(numeric, "float64") | dict.fromkeys(self.categories, "string")
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+            while ".arff" in path.suffixes and not next(file).lower().startswith(b"@data"):
+                pass
+            options = csv.ReadOptions(column_names=self.columns, use_threads=False)
+            for table in csv.open_csv(file, options, convert_options=csv.ConvertOptions(column_types=types)):
+                numbers = np.column_stack([table[name].to_numpy() for name in numeric])
+                categories = {name: table[name].to_pylist() for name in self.categories}
+                yield Batch(numeric, numbers, table[self.columns[-1]].to_pylist(), categories)
+
+
+COVERTYPE_COLUMNS = (
+    "elevation",
+    "aspect",
+    "slope",
+    "distance_to_water",
+    "height_above_water",
+    "distance_to_road",
+    "hillshade_9am",
+    "hillshade_noon",
+    "hillshade_3pm",
+    "distance_to_fire",
+    *(f"wilderness_{area}" for area in range(1, 5)),
+    *(f"soil_{kind:02}" for kind in range(1, 41)),
+    "cover_type",
+)
+
+DATASETS = {
+    "covertype": Dataset(
+        "covtype.data.gz",
+        "https://ndownloader.figshare.com/files/5976039",
+        "614360d0257557dd1792834a85a1cdebfadc3c4f30b011d56afee7ffb5b15771",
+        581_012,
+        COVERTYPE_COLUMNS,
+    ),
+    "electricity": Dataset(
+        "electricity.arff",
+        "https://openml.org/data/v1/download/2419/electricity.arff",
+        "2d86fbc74c69a5c04bcde0119bce280dd6d8efa0115987edc75b77ccf024d7f2",
+        45_312,
+        ("date", "day", "period", "nswprice", "nswdemand", "vicprice", "vicdemand", "transfer", "class"),
+        ("day",),
+    ),
+    "poker": Dataset(
+        "pokerhand.arff",
+        "https://openml.org/data/v1/download/2423/pokerhand.arff",
+        "7c395a6d5bdd45155e37cd857f8ae7f5a44175e41361be5dd2e9a7d9a3f66d77",
+        829_201,
+        (*(f"{kind}{card}" for card in range(1, 6) for kind in "sr"), "class"),
+        ("s1", "s2", "s3", "s4", "s5"),
+    ),
+}
