@@ -1,0 +1,81 @@
+"""The `awoe` command: finds the subcommand, and turns whatever ends it into a line and an exit status."""
+
+import logging
+import os
+import sys
+from typing import Annotated
+
+from cyclopts import App, CycloptsError, Parameter
+from cyclopts.config import Env
+
+from core.errors import UserError
+from pipeline import __version__
+from pipeline.logs import LogFormat, configure_logs
+
+log = logging.getLogger(__name__)
+
+# Each is the function `pipeline.cli.<name>:<name>`, imported only when it runs.
+COMMANDS = {
+    "demo": "Stream three data sets through Kafka into a worker, and watch it learn.",
+    "produce": "Send a generator's, a data set's or a file's records to a topic.",
+    "worker": "Predict the records of topics, and learn from their labels.",
+    "evaluate": "Score learners on a generator, a data set or a file, without Kafka.",
+    "reproduce": "Write the paper's tables and figures as a report.",
+    "reset": "Replace a stopped group's models, or move its offsets.",
+    "topics": "Print the topics, settings and ACLs that a worker needs.",
+}
+READ_THE_ENVIRONMENT = ("produce", "worker", "topics")
+USER_ERROR, WRONG_OPTION, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+app = App(
+    name="awoe",
+    help="Classify a Kafka stream while learning from it.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    print_error=False,
+    exit_on_error=False,
+    suppress_keyboard_interrupt=False,
+)
+for name, summary in COMMANDS.items():
+    config = Env("AWOE_", command=False) if name in READ_THE_ENVIRONMENT else None
+    app.command(f"pipeline.cli.{name}:{name}", help=summary, config=config)
+
+
+@app.meta.default
+def run_command(
+    *tokens: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
+    log_format: Annotated[
+        LogFormat, Parameter(env_var="AWOE_LOG_FORMAT", help="How logs on standard error are written.")
+    ] = "text",
+) -> object:
+    configure_logs(log_format)
+    return app(tokens)
+
+
+def run(arguments: list[str]) -> int:
+    """The exit status of a command line. A command may return its own."""
+    configure_logs("text")
+    try:
+        status = app.meta(arguments)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        log.error("%s", " ".join(str(error).split()))
+        return WRONG_OPTION
+    except UserError as error:
+        log.error("%s", error)
+        return USER_ERROR
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # `awoe ... | head`: Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except Exception:
+        log.exception("awoe failed unexpectedly; please report this")
+        return USER_ERROR
+    return status if isinstance(status, int) else 0
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,18 @@
+"""What a test does when the machine lacks something."""
+
+import os
+import shutil
+from typing import NoReturn
+
+import pytest
+
+
+def lacking(reason: str) -> NoReturn:
+    """Skip with the reason; under CI, where everything is installed, fail."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+def need_program(name: str) -> str:
+    return shutil.which(name) or lacking(f"{name} is not on PATH")
