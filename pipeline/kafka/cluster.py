@@ -1,0 +1,137 @@
+"""A cluster that is known to answer, and the clients for it."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from core.errors import UserError
+from pipeline.kafka.settings import redact
+
+log = logging.getLogger(__name__)
+Client = TypeVar("Client")
+
+CONNECT_SECONDS = 5.0
+_REGISTRY_PREFIX = "schema.registry."
+_REGISTRY_NAMES = ("basic.auth.", "bearer.auth.")  # Java's clients take these without the prefix
+_PRODUCER_DEFAULTS = {
+    "partitioner": "murmur2_random",  # Java's, so that a key lands where other producers put it
+    "enable.idempotence": True,
+}
+_MISSING_RIGHTS = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: "a topic",
+    KafkaError.GROUP_AUTHORIZATION_FAILED: "the group",
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: "the transactional id",
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED: "the cluster",
+}
+
+
+@dataclass
+class Cluster:
+    """Each client takes `defaults`, then the user's settings, then the settings that are `fixed`."""
+
+    settings: dict[str, str] = field(repr=False)
+    is_embedded: bool = False
+    _complaints: dict[int, float] = field(default_factory=dict, repr=False)
+
+    @property
+    def servers(self) -> str:
+        return self.settings["bootstrap.servers"]
+
+    @property
+    def registry_settings(self) -> dict[str, str]:
+        """The settings meant for the Schema Registry's client, under that client's names."""
+        return {
+            name.removeprefix(_REGISTRY_PREFIX): value
+            for name, value in self.settings.items()
+            if _is_for_registry(name) and name != "basic.auth.credentials.source"
+        }
+
+    def producer(
+        self, defaults: dict[str, Any] | None = None, fixed: dict[str, Any] | None = None
+    ) -> Producer:
+        return self._client(Producer, _PRODUCER_DEFAULTS | (defaults or {}), fixed or {})
+
+    def consumer(
+        self, group: str, defaults: dict[str, Any] | None = None, fixed: dict[str, Any] | None = None
+    ) -> Consumer:
+        """Reads committed records, and commits no offsets by itself."""
+        manual = {"group.id": group, "enable.auto.commit": False, "isolation.level": "read_committed"}
+        return self._client(Consumer, defaults or {}, manual | (fixed or {}))
+
+    def admin(self, fixed: dict[str, Any] | None = None) -> AdminClient:
+        """Keep a reference to it: its requests die with it."""
+        return self._client(AdminClient, {}, {"allow.auto.create.topics": self.is_embedded} | (fixed or {}))
+
+    def explain(self, error: KafkaError, doing: str) -> UserError:
+        """One line for a failure, in which `doing` follows "cannot": for example, "write to topic t"."""
+        cause = redact(error.str(), self.settings)
+        if resource := _MISSING_RIGHTS.get(error.code()):
+            return UserError(
+                f"cannot {doing}: this Kafka user lacks a right on {resource} ({cause}); "
+                "`awoe topics` prints the ACLs that a worker needs"
+            )
+        return UserError(f"cannot {doing}: {cause}")
+
+    def _client(
+        self, kind: Callable[[dict[str, Any]], Client], defaults: dict[str, Any], fixed: dict[str, Any]
+    ) -> Client:
+        # librdkafka's own log repeats what `error_cb` reports, many times a second; `-X debug=` turns it on.
+        ours = {"client.id": "awoe", "log_level": 0, "error_cb": self._complain}
+        given = {name: value for name, value in self.settings.items() if not _is_for_registry(name)}
+        try:
+            return kind(ours | defaults | given | fixed)
+        except KafkaException as error:
+            raise self.explain(error.args[0], "use the Kafka client settings") from None
+        except (TypeError, ValueError) as error:  # text given for a setting that takes a Python object
+            raise UserError(f"cannot use the Kafka client settings: {error}") from None
+
+    def _complain(self, error: KafkaError) -> None:
+        """Clients reconnect by themselves, so each kind of trouble is logged now and then."""
+        now = time.monotonic()
+        if now >= self._complaints.get(error.code(), now):
+            self._complaints[error.code()] = now + 30
+            log.warning("Kafka: %s", redact(error.str(), self.settings))
+
+
+def connect(settings: dict[str, str]) -> Cluster:
+    """The cluster of `settings["bootstrap.servers"]`, or a `UserError` within seconds."""
+    cluster = Cluster(settings)
+    errors: list[KafkaError] = []
+    admin = cluster.admin({"error_cb": errors.append})
+    deadline = time.monotonic() + CONNECT_SECONDS
+    patience = 0.25  # short at first, so that a refusal is reported at once
+    while (left := deadline - time.monotonic()) > 0 and not any(map(_is_refusal, errors)):
+        try:
+            cluster_id = admin.list_topics(timeout=min(patience, left)).cluster_id or ""
+        except KafkaException:
+            admin.poll(0.01)
+            patience *= 2
+        else:
+            cluster.is_embedded = cluster_id.startswith("mockCluster")
+            return cluster
+    raise _unreachable(cluster, errors)
+
+
+def _unreachable(cluster: Cluster, errors: list[KafkaError]) -> UserError:
+    causes = [error for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
+    if not causes:
+        return UserError(
+            f"cannot reach Kafka at {cluster.servers}: no answer in {CONNECT_SECONDS:g} s; "
+            "check --bootstrap-servers and security.protocol"
+        )
+    cause = max(causes, key=_is_refusal)
+    verb = "log in to" if cause.code() == KafkaError._AUTHENTICATION else "reach"
+    return cluster.explain(cause, f"{verb} Kafka at {cluster.servers}")
+
+
+def _is_refusal(error: KafkaError) -> bool:
+    return error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
+
+
+def _is_for_registry(name: str) -> bool:
+    return name.startswith((_REGISTRY_PREFIX, *_REGISTRY_NAMES))

@@ -1,0 +1,64 @@
+"""Client settings as the user gives them. Any value may be a secret, so no message here repeats one."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from core.errors import UserError
+
+# As in Java's properties files, `=`, `:` or blank space parts a name from its value.
+_SETTING = re.compile(r"([A-Za-z]\w*(?:\.\w+)*)\s*[=:]\s*(.*)|([A-Za-z]\w*(?:\.\w+)+)\s+(.*)", re.DOTALL)
+_JAAS_FIELD = re.compile(r"""\b(username|password)\s*=\s*(["'])(.*?)(?<!\\)\2""")
+_SECRET_NAME = re.compile(r"password|passphrase|secret|\.pem$|user\.info|token$|\.config$")
+_ALIASES = {"metadata.broker.list": "bootstrap.servers", "sasl.mechanisms": "sasl.mechanism"}
+
+
+def client_settings(file: Path | None, pairs: Sequence[str]) -> dict[str, str]:
+    """The settings of `--kafka-config`, overridden by those of `-X`."""
+    lines = list(_file_lines(file)) if file else []
+    lines += [(f"-X number {number}", pair) for number, pair in enumerate(pairs, 1)]
+    settings: dict[str, str] = {}
+    for place, line in lines:
+        settings |= _parse(place, line)
+    return settings
+
+
+def redact(text: str, settings: dict[str, str]) -> str:
+    """`text` on one line, without the secrets among `settings`."""
+    for name, value in settings.items():
+        if value and _SECRET_NAME.search(name):
+            text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "[redacted]", text)
+    return " ".join(text.split())
+
+
+def _file_lines(file: Path) -> Iterator[tuple[str, str]]:
+    """Each setting of the file, with its continuation lines joined, after the words that locate it."""
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UserError(f"cannot read --kafka-config {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UserError(f"--kafka-config {file} is not UTF-8 text: save it as UTF-8") from None
+    setting = ""
+    for number, line in enumerate([*map(str.strip, text.split("\n")), ""], 1):
+        if not setting and line.startswith(("#", "!")):
+            continue
+        setting += line.removesuffix("\\")
+        if setting and not line.endswith("\\"):
+            yield f"{file}, line {number}", setting
+            setting = ""
+
+
+def _parse(place: str, line: str) -> dict[str, str]:
+    match = _SETTING.fullmatch(line.strip())
+    if not match:
+        raise UserError(f"{place}: expected a Kafka client setting in the form name=value")
+    name, value = (part for part in match.groups() if part is not None)
+    name = name.lower()
+    if name != "sasl.jaas.config":
+        return {_ALIASES.get(name, name): value}
+    # Managed clusters hand out this Java form, which librdkafka refuses and kcat translates.
+    login = {f"sasl.{field}": text for field, _, text in _JAAS_FIELD.findall(value)}
+    if len(login) != 2:
+        raise UserError(f"{place}: sasl.jaas.config is for Java; give sasl.username and sasl.password")
+    return login
