@@ -1,0 +1,113 @@
+"""The options of whatever learns and whatever reads records.
+
+Each group's `given()` holds only what the user gave, so that the rest can come from a saved model.
+"""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from core.errors import UserError
+from core.limits import LIMIT_NAMES
+from core.settings import PARAMETERS
+
+# A name may hold spaces or look like JSON, so each use of the option gives exactly one.
+_REPEATABLE = Parameter(negative=(), json_list=False, env_var_split=lambda _, text: text.split(","))
+Texts = Annotated[list[str] | None, _REPEATABLE]
+_UNITS = {
+    "": 1,
+    "b": 1,
+    "kb": 10**3,
+    "mb": 10**6,
+    "gb": 10**9,
+    "kib": 1 << 10,
+    "mib": 1 << 20,
+    "gib": 1 << 30,
+}
+
+
+@Parameter(name="*", group="Fields")
+@dataclass(frozen=True, kw_only=True)
+class FieldOptions:
+    label_field: str | None = None
+    """The field that holds the label (default: `label`, or a table's last column)."""
+    id_field: str | None = None
+    """The field that holds a record's id (default: `id`)."""
+    feature_field: Texts = None
+    """Use only these fields as features. Repeatable; nested names join with dots."""
+    ignore_field: Texts = None
+    """Never use this field as a feature. Repeatable."""
+    category_field: Texts = None
+    """Treat this field as a category even if it holds numbers. Repeatable."""
+    numeric_field: Texts = None
+    """Treat this field as a number even if it holds text. Repeatable."""
+
+    def given(self) -> dict[str, Any]:
+        return _without_none(vars(self))
+
+
+@Parameter(name="*", group="Learning")
+@dataclass(frozen=True, kw_only=True)
+class LearningOptions:
+    learner: Texts = None
+    """awoe (the default), awoe-plus, hoeffding-tree, awe, aue2, dwm, lev or oaue."""
+    detector: str | None = None
+    """entropy (the default), entropy-paper, adwin, ddm or eddm."""
+    set: Texts = None
+    """NAME=VALUE for members, buffer_size, grace_period, tie_threshold, split_confidence,
+    drift_confidence or recent_labels. Repeatable."""
+    limit: Texts = None
+    """NAME=VALUE for record_bytes, nesting, name_bytes, features, classes, categories, category_bytes,
+    model_bytes, partition_bytes, models or waiting_records. Repeatable; sizes take KiB, MiB and GiB."""
+    declared_classes: Annotated[Texts, Parameter(name="--class")] = None
+    """Declare a class ahead of its first label. Repeatable."""
+    initial_model: Path | None = None
+    """Start new models from this file, which `--save` wrote."""
+    label_timeout: str | None = None
+    """How long a record waits for its label: a count of records or, in the worker, a duration (90s, 2h)."""
+    default_label: str | None = None
+    """The label of a record that has none at its timeout. Every record is then learnt at its timeout."""
+
+    def given(self) -> dict[str, Any]:
+        """For a command that runs one learner."""
+        first, *others = self.given_per_learner()
+        if others:
+            raise UserError("give one --learner: to compare two on a topic, run each in its own --group")
+        return first
+
+    def given_per_learner(self) -> list[dict[str, Any]]:
+        names = ("detector", "declared_classes", "label_timeout", "default_label")
+        shared = _without_none({name: getattr(self, name) for name in names})
+        shared |= _assignments("--set", self.set, PARAMETERS) | _assignments(
+            "--limit", self.limit, LIMIT_NAMES
+        )
+        return [shared | {"learner": learner} for learner in self.learner or ()] or [shared]
+
+
+def _without_none(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _assignments(option: str, texts: list[str] | None, names: Collection[str]) -> dict[str, float | str]:
+    values = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        name = name.strip().lower().replace("-", "_")
+        if not equals or name not in names:
+            raise UserError(f"{option} takes NAME=VALUE with one of {', '.join(names)}; not {text!r}")
+        values[name] = _number(value)
+    return values
+
+
+def _number(text: str) -> float | str:
+    """Text that is no number is returned as it is, for the option's own check to name."""
+    digits, unit = re.findall(r"(?s)^(.*?)((?:[kmg]i?)?b|)$", text.strip().lower())[0]
+    try:
+        number = float(digits) * _UNITS[unit]
+    except ValueError:
+        return text
+    return int(number) if number.is_integer() else number

@@ -1,0 +1,1 @@
+"""Decoding input messages and encoding output messages, a batch at a time."""

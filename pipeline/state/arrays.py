@@ -1,0 +1,62 @@
+"""Named arrays as bytes, with a format version and a checksum, and nothing that can run when it is read.
+
+The layout is `AWOE`, the version (u16), the CRC-32 of the body (u32), both little-endian, and the body: a
+MessagePack map from each name to [dtype as NumPy's .npy header spells it, shape, data].
+"""
+
+import struct
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+from numpy.typing import NDArray
+
+from core.errors import UserError
+
+FORMAT_VERSION = 1
+_MAGIC = b"AWOE"
+_HEADER = struct.Struct("<4sHI")
+
+
+class UnreadableState(UserError):
+    """Saved state is damaged, or was written by a newer version."""
+
+
+def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
+    described = {
+        name: (dtype_to_descr(array.dtype), array.shape, array.tobytes()) for name, array in arrays.items()
+    }
+    body = msgspec.msgpack.encode(described)
+    return _HEADER.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
+
+
+def unpack(data: bytes, what: str) -> dict[str, NDArray[Any]]:
+    """`what` names the data in an error."""
+    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
+        raise UnreadableState(f"{what} was not written by awoe")
+    _, version, checksum = _HEADER.unpack_from(data)
+    if version > FORMAT_VERSION:
+        raise UnreadableState(
+            f"{what} has format {version}, from a newer version of awoe: upgrade to read it"
+        )
+    body = memoryview(data)[_HEADER.size :]
+    if zlib.crc32(body) != checksum:
+        raise UnreadableState(f"{what} is damaged: its checksum does not match")
+    try:
+        described = msgspec.msgpack.decode(body, type=dict[str, tuple[Any, tuple[int, ...], bytearray]])
+        return {
+            name: np.frombuffer(content, descr_to_dtype(_with_tuples(descr))).reshape(shape)
+            for name, (descr, shape, content) in described.items()
+        }
+    except (ValueError, TypeError) as error:
+        raise UnreadableState(f"{what} is damaged: {error}") from error
+
+
+def _with_tuples(descr: Any) -> Any:
+    """MessagePack turned the tuples of a record array's description into lists."""
+    if isinstance(descr, str):
+        return descr
+    return [(name, _with_tuples(kind), *map(tuple, shape)) for name, kind, *shape in descr]

@@ -1,0 +1,46 @@
+"""The files of `--save`, `--initial-model` and `reset --from`.
+
+A file is one set of packed arrays: `options`, and `models/<name>` with each model's own packed arrays.
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from core.errors import UserError
+from core.options import Options
+from core.saved import SavedModels, from_array, to_array
+from pipeline.state.arrays import pack, unpack
+
+_MODELS = "models/"
+
+
+def write_model_file(path: Path, saved: SavedModels) -> None:
+    """Replaces `path` in one step, so that a failure leaves an earlier file whole."""
+    arrays = {_MODELS + name: np.frombuffer(pack(model), np.uint8) for name, model in saved.models.items()}
+    draft = path.parent / f".{path.name}.{os.getpid()}.tmp"
+    try:
+        with draft.open("wb") as file:
+            try:
+                file.write(pack({"options": to_array(saved.options.flat()), **arrays}))
+                file.flush()
+                os.fsync(file.fileno())
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(f"cannot write the model file {path}: {error.strerror}") from error
+
+
+def read_model_file(path: Path) -> SavedModels:
+    what = f"the model file {path}"
+    try:
+        arrays = unpack(path.read_bytes(), what)
+    except OSError as error:
+        raise UserError(f"cannot read {what}: {error.strerror}") from error
+    if "options" not in arrays:
+        raise UserError(f"{what} holds no models")
+    options = Options.of(from_array(arrays.pop("options"), dict))
+    models = {name.removeprefix(_MODELS): unpack(data.tobytes(), what) for name, data in arrays.items()}
+    return SavedModels(options, models)
