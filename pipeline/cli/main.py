@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -78,4 +79,6 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    # A container's first process ignores SIGTERM unless it has a handler. This one unwinds as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(run(sys.argv[1:]))
