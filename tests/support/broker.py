@@ -4,7 +4,6 @@
 """
 
 import functools
-import hashlib
 import os
 import shutil
 import signal
@@ -15,8 +14,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
+from tests.support.maven import has_java_and_maven, maven_jars
 from tests.support.processes import free_port, wait_until
 
 IMAGE = "apache/kafka:4.4.0"
@@ -45,7 +43,7 @@ API_VERSIONS_REQUEST = bytes.fromhex("0000000a 0012 0000 00000001 ffff")
 class Broker:
     """`settings` add to the defaults or replace them. The data outlives `kill`, and `start` may follow it."""
 
-    def __init__(self, folder: Path, settings=None, port=None, jvm=QUICK_JVM):
+    def __init__(self, folder, settings=None, port=None, jvm=QUICK_JVM):
         self.folder, self.jvm = folder, jvm
         self.port = port or free_port()
         self.bootstrap_servers = f"127.0.0.1:{self.port}"
@@ -89,7 +87,7 @@ class JavaBroker(Broker):
             *self.jvm,
             "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
             "-cp",
-            f"{kafka_jars()}/*",
+            f"{maven_jars(POM)}/*",
         ]
         data, properties = self.folder / "data", self.folder / "server.properties"
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -138,28 +136,12 @@ class DockerBroker(Broker):
             self.container.stop()
 
 
-def kafka_jars() -> Path:
-    jars = user_cache_path("awoe-tests") / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
-    if not jars.exists():
-        jars.parent.mkdir(parents=True, exist_ok=True)
-        fetched = Path(tempfile.mkdtemp(dir=jars.parent))
-        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-        subprocess.run(["mvn", "-q", "-B", "-f", POM, goal, f"-DoutputDirectory={fetched}"], check=True)
-        with suppress(OSError):  # another test process was quicker
-            fetched.rename(jars)
-    return jars
-
-
 @functools.cache
 def docker_answers() -> bool:
     return (
         bool(shutil.which("docker"))
         and subprocess.run(["docker", "info"], capture_output=True).returncode == 0
     )
-
-
-def has_java_and_maven() -> bool:
-    return bool(shutil.which("java") and shutil.which("mvn"))
 
 
 def broker_class() -> type[Broker] | None:

@@ -1,0 +1,44 @@
+"""Markdown on standard output."""
+
+import os
+import platform
+import re
+import subprocess
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Each row is printed as soon as it is measured."""
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def count(value: float) -> str:
+    """To three figures, which is more than two runs share."""
+    return f"{float(f'{value:.3g}'):,.0f}"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:,.1f}"
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    return f"{share:.{decimals}%}"
+
+
+def megabytes(size: float) -> str:
+    return f"{size / 1e6:,.2f}"
+
+
+def machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    java = subprocess.run(["java", "--version"], capture_output=True, text=True).stdout.splitlines()[0]
+    packages = ", ".join(f"{name} {version(name)}" for name in ("numba", "confluent-kafka", "river"))
+    return (
+        f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, {platform.system()}; "
+        f"Python {platform.python_version()}, {packages}; {java}."
+    )

@@ -1,0 +1,51 @@
+"""The rows that both sides of a comparison get: batches for awoe, an ARFF file for MOA."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, repeat
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from core.batch import Batch
+from producers.batches import cut, first_records
+from producers.sources import open_source
+
+STREAMS = ("sea", "hyperplane", "led", "waveform", "covertype", "poker", "electricity")
+
+
+def rows_of(stream: str, records: int | None = None) -> list[Batch]:
+    """The whole stream, or its first `records`; a stream that is shorter starts again."""
+    if records is None:
+        return list(open_source(stream).batches)
+    cycles = chain.from_iterable(open_source(name).batches for name in repeat(stream))
+    return list(first_records(cycles, records))
+
+
+def between(batches: Sequence[Batch], start: int, stop: int) -> Iterator[Batch]:
+    for batch in batches:
+        if max(start, 0) < min(stop, len(batch)):
+            yield cut(batch, max(start, 0), min(stop, len(batch)))
+        start, stop = start - len(batch), stop - len(batch)
+
+
+def write_arff(batches: Sequence[Batch], path: Path) -> None:
+    """Categories and columns of only 0 and 1 are nominal, since awoe counts them too."""
+    numbers = np.concatenate([batch.numbers for batch in batches])
+    texts = [
+        np.concatenate([np.array(b.categories[name]) for b in batches]) for name in batches[0].categories
+    ]
+    labels = np.concatenate([np.array(batch.labels) for batch in batches])
+    header, columns = ["@relation stream"], {}
+    for number, column in enumerate([*numbers.T, *texts, labels]):
+        if number < numbers.shape[1] and not np.isin(column, (0, 1)).all():
+            kind, columns[f"c{number}"] = "numeric", pa.array(column)
+        else:
+            values, codes = np.unique(column, return_inverse=True)
+            names = [f"v{code}" for code in range(len(values))]
+            kind, columns[f"c{number}"] = f"{{{','.join(names)}}}", pa.array(names).take(codes)
+        header.append(f"@attribute c{number} {kind}")
+    with path.open("wb") as file:
+        file.write("\n".join([*header, "@data\n"]).encode())
+        csv.write_csv(pa.table(columns), file, csv.WriteOptions(include_header=False, quoting_style="none"))
