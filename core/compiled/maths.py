@@ -1,0 +1,87 @@
+"""Logarithm, exponential and friends on `Lanes`, from basic operations alone.
+
+The C library's versions are slower, and round differently from one machine to the next.
+"""
+
+import math
+
+from core.compiled.jit import ROUNDING, inlined
+from core.compiled.lanes import (
+    WIDTH,
+    Lanes,
+    exponent_to_low_bits,
+    greatest,
+    lanes,
+    least,
+    load,
+    low_bits_to_exponent,
+    total,
+)
+from core.compiled.state import Floats
+
+LN_2 = 0.6931471805599453
+TINY = 1e-300  # stands in for zero under a division or a logarithm
+_BIASED_ZERO = 2.0**52 + 1023  # adding it rounds to a whole number, and leaves that as an exponent's bits
+_SQRT_2 = math.sqrt(2)
+
+
+@inlined
+def log(x: Lanes) -> Lanes:
+    """For x from 1e-300 to 1e300, to within 1e-12: 2 atanh((m - 1) / (m + 1)) as a series, for x = m 2^e."""
+    biased = exponent_to_low_bits(x * _SQRT_2)
+    power = low_bits_to_exponent(biased)
+    s = (x - power) / (x + power)
+    s2 = s * s
+    s4 = s2 * s2
+    tail = (2 / 9 + 2 / 11 * s2) + 2 / 13 * s4
+    series = (2 + 2 / 3 * s2) + s4 * ((2 / 5 + 2 / 7 * s2) + s4 * tail)
+    return (biased - _BIASED_ZERO) * LN_2 + s * series
+
+
+@inlined
+def exp(x: Lanes) -> Lanes:
+    """To within 1e-12 of itself: 2^e times a Taylor series. Arguments are clipped to ±200."""
+    x = least(greatest(x, -200.0), 200.0)  # further out, products would reach the slow subnormal floats
+    biased = x * (1 / LN_2) + _BIASED_ZERO
+    r = x - (biased - _BIASED_ZERO) * LN_2
+    r2 = r * r
+    r4 = r2 * r2
+    tail = (1 / 40320 + 1 / 362880 * r) + 1 / 3628800 * r2
+    middle = (1 / 24 + 1 / 120 * r) + r2 * (1 / 720 + 1 / 5040 * r)
+    series = ((1 + r) + r2 * (1 / 2 + 1 / 6 * r)) + r4 * (middle + r4 * tail)
+    return series * low_bits_to_exponent(biased)
+
+
+@inlined
+def log_of(x: float) -> float:
+    return total(log(lanes(x))) / WIDTH
+
+
+@inlined
+def x_log_x(x: Lanes) -> Lanes:
+    return x * log(greatest(x, TINY))
+
+
+@inlined
+def normal_cdf(z: Lanes) -> Lanes:
+    """To within 0.0002 (Bowling et al., 2009), which is finer than the Gaussian assumption that it serves."""
+    return 1 / (1 + exp(z * (-1.5976 - 0.07056 * z * z)))
+
+
+@inlined
+def dot(matrix: Floats, row: int, vector: Floats) -> float:
+    """Both are padded with zeros to whole lanes."""
+    sums = lanes(0.0)
+    for at in range(0, len(vector), WIDTH):
+        sums += load(matrix, row, at) * load(vector, at)
+    return total(sums)
+
+
+@inlined
+def first_greatest(values: Floats, count: int) -> int:
+    """Among the first `count`; of values that are tied, the earliest."""
+    best, top = 0, values[0]
+    for at in range(1, count):
+        if values[at] > top + ROUNDING:
+            best, top = at, values[at]
+    return best

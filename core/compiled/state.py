@@ -1,0 +1,156 @@
+"""Objects that Python sizes and saves, and that kernels use by attribute and method.
+
+A `State` declares its fields once. Its arrays have named axes, from which growing, saving and counting memory
+all follow. A kernel receives one pointer, to a table of the scalars and of the arrays' addresses and shapes.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from core.compiled import state_type
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int32]
+Longs = NDArray[np.int64]
+Records = NDArray[Any]
+Sizes = Mapping[str, int]
+
+CACHE_LINE_BYTES = 64
+
+
+class Field:
+    words = 1  # of the table
+    offset = 0
+    saved = True  # False for settings, scratch space and what can be derived
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+
+class Scalar(Field):
+    def __init__(self, dtype: DTypeLike, saved: bool) -> None:
+        self.dtype, self.saved = np.dtype(dtype), saved
+
+    def __get__(self, state: "State | None", owner: type) -> Any:
+        return self if state is None else state.table.view(self.dtype).item(self.offset)
+
+    def __set__(self, state: "State", value: float) -> None:
+        state.table.view(self.dtype)[self.offset] = value
+
+
+class Array(Field):
+    def __init__(self, dtype: DTypeLike, axes: tuple[str | int, ...], fill: Any, saved: bool) -> None:
+        self.dtype, self.axes, self.fill, self.saved = np.dtype(dtype), axes, fill, saved
+        self.words = 1 + len(axes)
+
+    def __set__(self, state: "State", values: NDArray[Any]) -> None:
+        vars(state)[self.name] = values
+        state.table[self.offset : self.offset + self.words] = (values.ctypes.data, *values.shape)
+
+    def allocate(self, shape: tuple[int, ...]) -> NDArray[Any]:
+        memory = np.zeros(math.prod(shape) * self.dtype.itemsize + CACHE_LINE_BYTES, np.uint8)
+        values: NDArray[Any] = np.ndarray(shape, self.dtype, memory, -memory.ctypes.data % CACHE_LINE_BYTES)
+        if self.fill is not None:
+            values[...] = self.fill
+        return values
+
+    def shape(self, sizes: Sizes, otherwise: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(sizes.get(str(axis), size) for axis, size in zip(self.axes, otherwise, strict=True))
+
+
+class Part(Field):
+    def __init__(self, kind: "type[State]") -> None:
+        self.kind = kind
+
+    def __set__(self, state: "State", part: "State") -> None:
+        vars(state)[self.name] = part
+        state.table[self.offset] = part.address
+
+
+def integer(*, saved: bool = True) -> Any:
+    return Scalar(np.int64, saved)
+
+
+def real(*, saved: bool = True) -> Any:
+    return Scalar(np.float64, saved)
+
+
+def array(dtype: DTypeLike, *axes: str | int, fill: Any = None, saved: bool = True) -> Any:
+    return Array(dtype, axes, fill, saved)
+
+
+def scratch(dtype: DTypeLike, *axes: str | int, fill: Any = None) -> Any:
+    """An array whose contents matter only within one record."""
+    return Array(dtype, axes, fill, saved=False)
+
+
+def part(kind: "type[State]") -> Any:
+    return Part(kind)
+
+
+def _corner(shape: tuple[int, ...]) -> tuple[slice, ...]:
+    return tuple(map(slice, shape))
+
+
+class State:
+    fields: ClassVar[dict[str, Any]] = {}
+    words: ClassVar[int] = 0
+    _numba_type_: ClassVar[Any]
+
+    def __init_subclass__(cls) -> None:
+        own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
+        for field in own.values():
+            field.offset = cls.words
+            cls.words += field.words
+        cls.fields = cls.fields | own
+        cls._numba_type_ = state_type.register(cls)
+
+    def __init__(self, **sizes: int) -> None:
+        """Axes that are not given start empty."""
+        self.table = np.zeros(self.words, np.int64)
+        self.address: int = self.table.ctypes.data
+        for name, field in self.fields.items():
+            if isinstance(field, Array):
+                shape = tuple(axis if isinstance(axis, int) else sizes.get(axis, 0) for axis in field.axes)
+                setattr(self, name, field.allocate(shape))
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a copy would point at the original's arrays: use export and restore")
+
+    def walk(self, prefix: str = "") -> "Iterator[tuple[str, State, Scalar | Array]]":
+        """Every scalar and array, those of the parts too, with its dotted name and its owner."""
+        for name, field in self.fields.items():
+            if isinstance(field, Part):
+                yield from getattr(self, name).walk(f"{prefix}{name}.")
+            else:
+                yield prefix + name, self, field
+
+    def grow(self, capacities: Sizes) -> None:
+        """Lengthen these axes, in every array that has one, keeping the contents."""
+        for _, owner, field in self.walk():
+            if isinstance(field, Array) and not capacities.keys().isdisjoint(field.axes):
+                old = getattr(owner, field.name)
+                new = field.allocate(field.shape(capacities, old.shape))
+                new[_corner(old.shape)] = old
+                setattr(owner, field.name, new)
+
+    def views(self, used: Sizes) -> dict[str, NDArray[Any]]:
+        """What is saved, by name and without spare capacity. Writing to a view writes to the state."""
+        views = {}
+        for name, owner, field in self.walk():
+            if not field.saved:
+                continue
+            if isinstance(field, Scalar):
+                views[name] = owner.table.view(field.dtype)[field.offset : field.offset + 1]
+                continue
+            values = getattr(owner, field.name)
+            values = values[_corner(field.shape(used, values.shape))]
+            if field.dtype.names:
+                views |= {f"{name}.{column}": values[column] for column in field.dtype.names}
+            else:
+                views[name] = values
+        return views

@@ -1,0 +1,47 @@
+"""Online ensemble using adaptive windowing: Algorithm 2 of Sun, Wang, Liu, Du and Yuan (2016).
+
+The paper builds the candidate C' from the buffer B. The online learner C0 has learnt exactly those records, so
+it is promoted instead, and only the buffer's length is kept. Line numbers are the paper's.
+"""
+
+from core.compiled.jit import kernel
+from core.compiled.state import integer, part
+from core.learners.base import Learner
+from core.learners.errors import RecentErrors, weakest
+from core.settings import Settings
+
+
+class Awoe(Learner):
+    errors: RecentErrors = part(RecentErrors)
+    online: int = integer()  # the tree that is C0; those before it are E until all k + 1 are planted
+    planted: int = integer()
+    buffered: int = integer()  # |B|
+
+    def __init__(self, settings: Settings) -> None:
+        trees = settings.members + 1
+        super().__init__(settings, trees)
+        self.errors = RecentErrors(trees=trees, window=settings.buffer_size)
+        self.planted = 1
+
+    @kernel
+    def learn(self, label: int, has_drifted: bool) -> None:
+        forest = self.forest
+        self.errors.add(forest.votes, label)
+        self.errors.weigh(self.weights, forest.row.classes)  # lines 5 and 6, after every record
+        for tree in range(self.planted):  # line 2; the members learn too (section 3.3)
+            forest.train(tree, label, 1.0)
+        self.buffered += 1  # line 3
+        if self.buffered == self.buffer_size or has_drifted:  # line 4
+            self.promote_online()
+
+    @kernel
+    def promote_online(self) -> None:
+        if self.planted <= self.members:  # line 7
+            self.online = self.planted
+            self.planted += 1
+        else:  # line 8
+            self.online = weakest(self.weights, self.planted, self.online)
+        self.forest.replant(self.online)  # line 9
+        self.errors.forget(self.online)
+        self.weights[self.online] = 0
+        self.buffered = 0  # line 11

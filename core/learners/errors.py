@@ -1,0 +1,65 @@
+"""Mean squared errors over a sliding window, from which AWOE and OAUE weigh their trees."""
+
+import numpy as np
+
+from core.compiled.jit import ROUNDING, inlined, kernel
+from core.compiled.state import Floats, Ints, State, array, integer
+
+EPSILON = 1e-6  # keeps a weight finite when there is one class and no error
+
+
+@inlined
+def random_error(class_counts: Floats, classes: int, records: int) -> float:
+    """MSE_r of equation 6: the error of guessing by the class distribution."""
+    error, scale = 0.0, 1 / records
+    for label in range(classes):
+        share = class_counts[label] * scale
+        error += share * (1 - share) * (1 - share)
+    return error
+
+
+class RecentErrors(State):
+    records: int = integer()
+    labels: Ints = array(np.int32, "window")
+    class_counts: Floats = array(np.float64, "classes")
+    errors: Floats = array(np.float64, "window", "trees")
+    sums: Floats = array(np.float64, "trees")
+    ages: Floats = array(np.float64, "trees")  # records scored, up to the window's length
+
+    @inlined
+    def add(self, votes: Floats, label: int) -> None:
+        window = len(self.labels)
+        at = self.records % window
+        if self.records >= window:
+            self.class_counts[self.labels[at]] -= 1
+        self.labels[at] = label
+        self.class_counts[label] += 1
+        self.records += 1
+        for tree in range(len(self.sums)):
+            error = (1 - votes[label, tree]) * (1 - votes[label, tree])
+            self.sums[tree] += error - self.errors[at, tree]
+            self.errors[at, tree] = error
+            self.ages[tree] = min(self.ages[tree] + 1, float(window))
+
+    @kernel
+    def forget(self, tree: int) -> None:
+        for at in range(len(self.labels)):
+            self.errors[at, tree] = 0
+        self.sums[tree] = self.ages[tree] = 0.0
+
+    @inlined
+    def weigh(self, weights: Floats, classes: int) -> None:
+        """Equation 6: 1 / (MSE_r + MSE_i + ε). A tree that has not been scored has no weight."""
+        floor = random_error(self.class_counts, classes, min(self.records, len(self.labels))) + EPSILON
+        for tree in range(len(self.sums)):
+            weights[tree] = self.ages[tree] / (floor * max(self.ages[tree], 1.0) + self.sums[tree])
+
+
+@kernel
+def weakest(weights: Floats, trees: int, spared: int) -> int:
+    """The first of the lightest trees, other than `spared`."""
+    found, lightest = -1, np.inf
+    for tree in range(trees):
+        if tree != spared and weights[tree] < lightest * (1 - ROUNDING):
+            found, lightest = tree, weights[tree]
+    return found

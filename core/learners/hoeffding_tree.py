@@ -1,0 +1,15 @@
+"""One Hoeffding tree (Domingos and Hulten, 2000). It never forgets."""
+
+from core.compiled.jit import kernel
+from core.learners.base import Learner
+from core.settings import Settings
+
+
+class HoeffdingTree(Learner):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, trees=1)
+        self.weights[0] = 1
+
+    @kernel
+    def learn(self, label: int, has_drifted: bool) -> None:
+        self.forest.train(0, label, 1.0)

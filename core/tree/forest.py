@@ -1,0 +1,176 @@
+"""A fixed number of Hoeffding trees with adaptive naive Bayes leaves, working on one record at a time.
+
+`vote` takes the record down every tree once. `train` then reuses the leaves and predictions that it found.
+"""
+
+import math
+
+import numpy as np
+
+from core.compiled.jit import ROUNDING, inlined, kernel
+from core.compiled.lanes import WIDTH, greatest, lanes, least, load, padded, store, where
+from core.compiled.maths import LN_2, TINY, exp, log_of
+from core.compiled.state import Floats, State, integer, part, real, scratch
+from core.settings import Settings
+from core.tree.nodes import NO_SUMMARY, Nodes
+from core.tree.row import Row
+from core.tree.splits import SplitSearch
+from core.tree.summaries import Summaries
+
+SPLIT_MEMORY_SHARE = 0.75  # splitting stops here, which leaves room for the leaves and for new trees
+
+
+class Forest(State):
+    row: Row = part(Row)
+    nodes: Nodes = part(Nodes)
+    summaries: Summaries = part(Summaries)
+    search: SplitSearch = part(SplitSearch)
+
+    inherit: float = real(saved=False)
+    trees: int = integer(saved=False)
+    grace_period: int = integer(saved=False)
+    tie_threshold: float = real(saved=False)
+    split_confidence: float = real(saved=False)
+    spare_bytes: int = integer(saved=False)  # the model's allowance, less what is neither node nor summary
+    node_bytes: int = integer(saved=False)
+    summary_bytes: int = integer(saved=False)
+
+    leaves: np.ndarray = scratch(np.uint32, "trees")
+    votes: Floats = scratch(np.float64, "classes", "tree_lanes")  # probabilities; zeros from an empty tree
+    bayes: Floats = scratch(np.float64, "classes", "tree_lanes")  # in proportion to the posterior
+    counts: Floats = scratch(np.float64, "classes", "tree_lanes")
+    surprises: Floats = scratch(np.float64, "classes", "tree_lanes")
+    bayes_leads: Floats = scratch(np.float64, "tree_lanes")
+    top_bayes: Floats = scratch(np.float64, "tree_lanes")
+    top_counts: Floats = scratch(np.float64, "tree_lanes")
+
+    def __init__(self, settings: Settings, trees: int) -> None:
+        super().__init__(trees=trees, tree_lanes=padded(trees))
+        self.row, self.nodes, self.summaries, self.search = Row(), Nodes(trees), Summaries(), SplitSearch()
+        self.trees = trees
+        self.grace_period = settings.grace_period
+        self.tie_threshold = settings.tie_threshold
+        self.split_confidence = settings.split_confidence
+
+    @inlined
+    def _consult_leaves(self) -> None:
+        nodes, row = self.nodes, self.row
+        for tree in range(self.trees):
+            leaf = self.leaves[tree]
+            self.bayes_leads[tree] = nodes.progress[leaf]["bayes_lead"]
+            for label in range(row.classes):
+                count, summary = nodes.counts[leaf, label], nodes.summary_ids[leaf, label]
+                surprise, factor = np.inf, 0.0
+                if summary != NO_SUMMARY:
+                    surprise, factor = self.summaries.surprise(summary, row)
+                self.counts[label, tree] = count
+                self.surprises[label, tree], self.bayes[label, tree] = surprise, factor * count
+
+    @inlined
+    def _normalise(self, at: int) -> None:
+        """Turn four trees' findings into votes: naive Bayes, unless the leaf's majority class has done better."""
+        classes = self.row.classes
+        calmest = lanes(np.inf)
+        for label in range(classes):
+            calmest = least(load(self.surprises, label, at), calmest)
+        bayes_sum = top_bayes = count_sum = top_count = lanes(0.0)
+        for label in range(classes):
+            bayes = load(self.bayes, label, at) * exp(calmest - load(self.surprises, label, at))
+            store(bayes, self.bayes, label, at)
+            bayes_sum, top_bayes = bayes_sum + bayes, greatest(bayes, top_bayes)
+            count = load(self.counts, label, at)
+            count_sum, top_count = count_sum + count, greatest(count, top_count)
+        store(greatest(top_bayes * (1 - ROUNDING), TINY), self.top_bayes, at)
+        store(greatest(top_count * (1 - ROUNDING), TINY), self.top_counts, at)
+        is_bayes = (load(self.bayes_leads, at) >= 0) & (bayes_sum > 0)
+        scale = 1 / greatest(where(is_bayes, bayes_sum, count_sum), TINY)
+        for label in range(classes):
+            chosen = where(is_bayes, load(self.bayes, label, at), load(self.counts, label, at))
+            store(chosen * scale, self.votes, label, at)
+
+    @kernel
+    def vote(self) -> None:
+        self.summaries.prepare(self.row)
+        self.nodes.descend(self.row.values, self.leaves)
+        self._consult_leaves()
+        for at in range(0, self.trees, WIDTH):
+            self._normalise(at)
+
+    @inlined
+    def choice(self, tree: int) -> int:
+        """The class that this tree voted for most; -1 if it is empty."""
+        best, top = -1, 0.0
+        for label in range(self.row.classes):
+            if self.votes[label, tree] > top + ROUNDING:
+                best, top = label, self.votes[label, tree]
+        return best
+
+    @inlined
+    def used_bytes(self) -> int:
+        nodes = self.nodes.issued - 2 * self.nodes.free_count
+        summaries = self.summaries.issued - self.summaries.free_count
+        return nodes * self.node_bytes + summaries * self.summary_bytes
+
+    @kernel
+    def train(self, tree: int, label: int, weight: float) -> None:
+        nodes, leaf = self.nodes, self.leaves[tree]
+        progress = nodes.progress[leaf]
+        bayes_right = self.bayes[label, tree] >= self.top_bayes[tree]
+        majority_right = self.counts[label, tree] >= self.top_counts[tree]
+        progress["bayes_lead"] += weight * (np.int64(bayes_right) - np.int64(majority_right))
+        nodes.counts[leaf, label] += weight
+        if nodes.summary_ids[leaf, label] == NO_SUMMARY:
+            if self.used_bytes() + self.summary_bytes > self.spare_bytes:
+                return
+            nodes.summary_ids[leaf, label] = self.summaries.issue()
+        self.summaries.add(nodes.summary_ids[leaf, label], self.row, weight)
+        progress["unexamined"] += weight
+        if progress["unexamined"] >= self.grace_period:
+            progress["unexamined"] = 0
+            if self.used_bytes() + 2 * self.node_bytes <= SPLIT_MEMORY_SHARE * self.spare_bytes:
+                self._try_split(np.int64(leaf))
+
+    @kernel
+    def _try_split(self, leaf: int) -> None:
+        """Split when the Hoeffding bound (equation 2) separates the two best columns, or calls them tied."""
+        nodes, search = self.nodes, self.search
+        search.begin()
+        weight = 0.0
+        for label in range(self.row.classes):
+            weight += nodes.counts[leaf, label]
+            if nodes.summary_ids[leaf, label] != NO_SUMMARY:
+                summary = nodes.summary_ids[leaf, label]
+                search.include(summary, self.summaries.weights[summary])
+        if search.classes < 2 or self.row.columns == 0:
+            return
+        column, runner_up = search.run(self.summaries, self.row)
+        gain, gain_range = search.gains[column], log_of(search.classes) / LN_2
+        weight = self.inherit * weight + (1 - self.inherit) * search.weight
+        bound = gain_range * math.sqrt(-log_of(self.split_confidence) / (2 * weight))
+        if gain > ROUNDING and (gain - runner_up > bound or bound < self.tie_threshold):
+            self._split(leaf, column)
+
+    @kernel
+    def _split(self, leaf: int, column: int) -> None:
+        nodes, search = self.nodes, self.search
+        lane, cut = search.divide(self.summaries, column), search.cuts[column]
+        left = nodes.sprout()
+        each = 0
+        for label in range(self.row.classes):
+            if nodes.summary_ids[leaf, label] != NO_SUMMARY:
+                nodes.counts[left, label] = search.left[each, lane]
+                nodes.counts[left + 1, label] = max(search.class_weights[each] - search.left[each, lane], 0.0)
+                each += 1
+        nodes.progress[leaf]["merit"] = search.gains[column] * search.weight
+        test = nodes.tests[leaf]
+        test["low"] = cut if search.positions[column] < 0 else -np.inf
+        test["high"], test["column"], test["left"] = cut, column, left
+        nodes.release_summaries(leaf, self.summaries)
+
+    @kernel
+    def replant(self, tree: int) -> None:
+        """Start the tree afresh. It may still be trained on the current record."""
+        self.nodes.fell(tree, self.summaries)
+        self.leaves[tree] = tree
+        for label in range(self.row.classes):
+            self.votes[label, tree] = self.bayes[label, tree] = self.counts[label, tree] = 0.0
