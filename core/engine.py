@@ -28,7 +28,9 @@ class Rows(NamedTuple):
     values: Floats  # (rows, any width); NaN, infinity and absent columns are missing; a category is its code
     labels: Ints
     modes: NDArray[np.uint8]
-    published: Ints  # for LATE: the class predicted, -1 for none, or -2 - j for what row j of this run predicts
+    published: (
+        Ints  # for LATE: the class predicted, -1 for none, or -2 - j for what row j of this run predicts
+    )
 
 
 class Alarm(NamedTuple):
@@ -101,7 +103,10 @@ class Engine:
 
     def fits(self, numeric: int = 0, categorical: int = 0, categories: int = 0, classes: int = 0) -> bool:
         """Whether the model would stay within `max_bytes` with so many more of each."""
-        return self._storage.bytes_of(self._contents_with(numeric, categorical, categories, classes)) <= self.max_bytes
+        return (
+            self._storage.bytes_of(self._contents_with(numeric, categorical, categories, classes))
+            <= self.max_bytes
+        )
 
     def _extend(self, numeric: int = 0, categorical: int = 0, categories: int = 0, classes: int = 0) -> None:
         self._storage.reserve(self._contents_with(numeric, categorical, categories, classes))
@@ -166,7 +171,10 @@ class Engine:
     def _alarm(self, row: int) -> Alarm:
         detector, forest = self._judge.detector, self.learner.forest
         before, after = detector.records_before, detector.records_after
-        error_before, error_after = detector.errors_before / max(before, 1), detector.errors_after / max(after, 1)
+        error_before, error_after = (
+            detector.errors_before / max(before, 1),
+            detector.errors_after / max(after, 1),
+        )
         moved = moved_columns(forest)
         forest.summaries.restart_reference()
         return Alarm(row, self.labels_seen, error_before, error_after, before, after, moved)

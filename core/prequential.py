@@ -77,7 +77,10 @@ def run_rows(
     values, labels, modes, published, owners = rows
     predictions, probabilities, labels_seen = results
     for at in range(start, len(modes)):
-        learner, judge = state_at(like[0], addresses[owners[at], 0]), state_at(like[1], addresses[owners[at], 1])
+        learner, judge = (
+            state_at(like[0], addresses[owners[at], 0]),
+            state_at(like[1], addresses[owners[at], 1]),
+        )
         forest, mode, label = learner.forest, modes[at], np.int64(labels[at])
         is_labelled = mode != PREDICT and mode != PEEK
         if is_labelled and not 0 <= label < forest.row.classes:

@@ -59,7 +59,9 @@ class Storage:
     def reserve(self, needed: Sizes) -> None:
         """Axes grow by a share of their length, so that copying costs a constant for each element added."""
         old = self._capacities
-        new = {axis: padded(max(size, old[axis] * 5 // 4)) for axis, size in needed.items() if size > old[axis]}
+        new = {
+            axis: padded(max(size, old[axis] * 5 // 4)) for axis, size in needed.items() if size > old[axis]
+        }
         if new:
             for root in self._roots.values():
                 root.grow(new)
@@ -72,12 +74,16 @@ class Storage:
         forest, contents = self._forest, self.contents()
         trained = 2 * forest.trees * self._learner.burst
         nodes = min(contents["nodes"] * 3 // 2 + 2 * trained, forest.spare_bytes // forest.node_bytes + 1)
-        summaries = min(contents["summaries"] * 3 // 2 + trained, forest.spare_bytes // forest.summary_bytes + 1)
+        summaries = min(
+            contents["summaries"] * 3 // 2 + trained, forest.spare_bytes // forest.summary_bytes + 1
+        )
         self.reserve({"nodes": nodes, "summaries": summaries})
 
     def _views(self, used: Sizes) -> dict[str, NDArray[Any]]:
         views = {
-            prefix + name: view for prefix, root in self._roots.items() for name, view in root.views(used).items()
+            prefix + name: view
+            for prefix, root in self._roots.items()
+            for name, view in root.views(used).items()
         }
         gaussians = views.pop(_SUMMARIES + "gaussians")
         return views | {_SUMMARIES + measure: gaussians[:, at] for at, measure in enumerate(MEASURES)}
@@ -85,12 +91,16 @@ class Storage:
     def export(self) -> dict[str, NDArray[Any]]:
         """Copies, with the summaries that are in use numbered afresh from the first."""
         forest = self._forest
-        views = self._views(self.contents() | {"nodes": forest.nodes.issued, "summaries": forest.summaries.issued})
+        views = self._views(
+            self.contents() | {"nodes": forest.nodes.issued, "summaries": forest.summaries.issued}
+        )
         ids = views[_SUMMARY_IDS].copy()
         in_use = ids != NO_SUMMARY
         kept = np.concatenate([np.arange(STREAM_SUMMARIES), ids[in_use]])
         ids[in_use] = np.arange(STREAM_SUMMARIES, len(kept))
-        compacted = {_SUMMARIES + name: views[_SUMMARIES + name][kept] for name in ("weights", "tallies", *MEASURES)}
+        compacted = {
+            _SUMMARIES + name: views[_SUMMARIES + name][kept] for name in ("weights", "tallies", *MEASURES)
+        }
         compacted |= {_SUMMARY_IDS: ids, _SUMMARIES + "issued": np.array([len(kept)])}
         return {name: compacted[name] if name in compacted else view.copy() for name, view in views.items()}
 

@@ -19,7 +19,14 @@ import numba
 import platformdirs
 from numba.core import caching, compiler, config, serialize
 
-KERNEL_SOURCES = ("compiled/*.py", "tree/*.py", "learners/*.py", "detectors/*.py", "scores.py", "prequential.py")
+KERNEL_SOURCES = (
+    "compiled/*.py",
+    "tree/*.py",
+    "learners/*.py",
+    "detectors/*.py",
+    "scores.py",
+    "prequential.py",
+)
 
 
 @functools.cache

@@ -47,7 +47,9 @@ def padded(count: int) -> int:
 def _spread(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if not isinstance(kind, types.Number):
         return value
-    first = builder.insert_element(_FLOATS(None), context.cast(builder, value, kind, types.float64), _INDEX(0))
+    first = builder.insert_element(
+        _FLOATS(None), context.cast(builder, value, kind, types.float64), _INDEX(0)
+    )
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, WIDTH)(None))
 
 
@@ -59,7 +61,7 @@ def _declare(function: Any, result: Callable[..., Any]) -> None:
             kind = result(*arguments)
             return None if kind is None else kind(*map(types.unliteral, arguments))
 
-    templates.infer_global(function)(Template)
+    templates.infer_global(function, types.Function(Template))
 
 
 def _operator(function: Any, operand: Any, result: Any, emit: Callable[..., Any]) -> None:
@@ -132,7 +134,9 @@ def _on_bits(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 def _sqrt(builder: Any, value: Any) -> Any:
     kind = ir.FunctionType(_FLOATS, [_FLOATS])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f64"), [value])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f64"), [value]
+    )
 
 
 @_native(_lanes, _load, spread=False)

@@ -120,7 +120,10 @@ class SplitSearch(State):
             self._search_numerics(summaries, at, entropy)
             for numeric in range(at, min(at + WIDTH, row.numerics)):
                 column = row.column_of_numeric[numeric]
-                self.gains[column], self.cuts[column] = self.found[0, numeric - at], self.found[1, numeric - at]
+                self.gains[column], self.cuts[column] = (
+                    self.found[0, numeric - at],
+                    self.found[1, numeric - at],
+                )
                 self.positions[column] = numeric
         for at in range(0, row.slots, WIDTH):
             if self._cut_slots(summaries, at):
@@ -128,7 +131,10 @@ class SplitSearch(State):
                 for slot in range(at, min(at + WIDTH, row.slots)):
                     column = row.column_of_categorical[row.categorical_of_slot[slot]]
                     if self.found[0, slot - at] > self.gains[column] + ROUNDING:
-                        self.gains[column], self.cuts[column] = self.found[0, slot - at], row.code_of_slot[slot]
+                        self.gains[column], self.cuts[column] = (
+                            self.found[0, slot - at],
+                            row.code_of_slot[slot],
+                        )
                         self.positions[column] = -1 - slot
         best, runner_up = first_greatest(self.gains, row.columns), 0.0
         for column in range(row.columns):

@@ -11,7 +11,19 @@ with no logarithm in it, predicts for both.
 import numpy as np
 
 from core.compiled.jit import inlined, kernel
-from core.compiled.lanes import WIDTH, Lanes, any_of, greatest, is_number, lanes, least, load, store, total, where
+from core.compiled.lanes import (
+    WIDTH,
+    Lanes,
+    any_of,
+    greatest,
+    is_number,
+    lanes,
+    least,
+    load,
+    store,
+    total,
+    where,
+)
 from core.compiled.maths import TINY, log, log_of
 from core.compiled.state import Floats, Ints, State, array, integer, real, scratch
 from core.tree.row import Row
@@ -162,7 +174,9 @@ class Summaries(State):
         """Once for each labelled record, after `prepare` and before any leaf learns it."""
         has_new_real = False
         for at in range(0, row.numerics, WIDTH):
-            unjudged = where(is_number(load(self.probe, at)), 0, where(is_number(load(row.numbers, at)), 1, 0))
+            unjudged = where(
+                is_number(load(self.probe, at)), 0, where(is_number(load(row.numbers, at)), 1, 0)
+            )
             if any_of(unjudged > 0):
                 store(load(self.is_real, at) + unjudged, self.is_real, at)
                 has_new_real = True
@@ -181,7 +195,10 @@ class Summaries(State):
     def _refit_all(self, row: Row) -> None:
         for summary in range(self.issued):
             for at in range(0, row.numerics, WIDTH):
-                count, mean = load(self.gaussians, summary, COUNT, at), load(self.gaussians, summary, MEAN, at)
+                count, mean = (
+                    load(self.gaussians, summary, COUNT, at),
+                    load(self.gaussians, summary, MEAN, at),
+                )
                 self._fit(summary, at, count, mean, self.variance(summary, at))
 
     @kernel
