@@ -1,12 +1,13 @@
 """Models at rest: named arrays, and the options that they were trained under."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from core.errors import UserError
 from core.options import SETTING_NAMES, Given, Options
 
 Arrays = dict[str, NDArray[Any]]
@@ -21,6 +22,13 @@ class SavedModels:
     options: Options
     models: dict[str, Arrays]
 
+    def single(self) -> "SavedModels":
+        """For a stream with no name of its own, such as a file."""
+        if len(self.models) != 1:
+            raise UserError(f"the model file holds {len(self.models):,} models of a group, and one is needed")
+        options = replace(self.options, model_per="partition", key_timeout=None)
+        return SavedModels(options, dict.fromkeys([EVERY_MODEL], *self.models.values()))
+
 
 def starting_options(given: Given, initial: SavedModels | None) -> Options:
     """Each option as given, else as saved, else its default. A trained model's settings cannot change."""
@@ -28,9 +36,9 @@ def starting_options(given: Given, initial: SavedModels | None) -> Options:
 
 
 def to_array(value: object) -> NDArray[np.uint8]:
-    """Names and other small things travel among the arrays as MessagePack."""
-    return np.frombuffer(msgspec.msgpack.encode(value), np.uint8)
+    """Names and other small things travel among the arrays as JSON."""
+    return np.frombuffer(msgspec.json.encode(value), np.uint8)
 
 
 def from_array(array: NDArray[np.uint8], kind: type[T]) -> T:
-    return msgspec.msgpack.decode(array.data, type=kind)
+    return msgspec.json.decode(array.data, type=kind)

@@ -1,0 +1,115 @@
+"""From named values to the numbered columns and category codes that an engine takes."""
+
+from collections.abc import Mapping, Sequence
+from math import inf, isfinite, nan
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from core.batch import Batch
+from core.fields import Fields
+from core.limits import Limits, is_longer
+from core.records import Value, text_of
+
+# To an engine, both are missing values.
+NEW = inf  # a value that the model must grow for
+UNPARSED = -inf  # text in a numeric feature that is no number
+NO_BUCKET = -1
+
+
+class Feature(Struct, array_like=True):
+    name: str
+    column: int
+    categories: dict[str, int] | None  # None for a numeric feature
+    is_full: bool = False  # it takes no more categories
+    bucket: int | None = None  # the code that categories past the limits share; NO_BUCKET if none fitted
+
+    def code(self, value: Any, limits: Limits) -> float:
+        if is_missing(value):
+            return nan
+        if not isinstance(value, str | int | float):
+            return NEW
+        if self.categories is None:
+            return _number(value)
+        text = text_of(value)
+        if (code := self.categories.get(text)) is not None:
+            return code
+        if self.bucket is not None and (self.is_full or is_longer(text, limits.category_bytes)):
+            return nan if self.bucket == NO_BUCKET else self.bucket
+        return NEW
+
+
+class Features:
+    """A model's features in the order of their columns."""
+
+    def __init__(self, fields: Fields, limits: Limits, features: Sequence[Feature] = ()) -> None:
+        self._fields, self._limits = fields, limits
+        self.all = list(features)
+        # A model may have been trained with a field that its present options leave out.
+        self.by_name = {feature.name: feature for feature in features if fields.selects(feature.name)}
+
+    def add(self, feature: Feature) -> None:
+        self.all.append(feature)
+        self.by_name[feature.name] = feature
+
+    def is_new(self, name: str, value: Value) -> bool:
+        return name not in self.by_name and not is_missing(value) and self._fields.selects(name)
+
+    def encode(self, values: Mapping[str, Value]) -> tuple[list[float], bool, tuple[str, ...]]:
+        """The row; whether the model must grow to hold all of it; and the features whose text is no number."""
+        row, must_grow, by_name = [nan] * len(self.all), False, self.by_name
+        unparsed: tuple[str, ...] = ()
+        for name, value in values.items():
+            feature = by_name.get(name)
+            if feature is None:
+                must_grow = must_grow or self.is_new(name, value)
+            elif feature.categories is None and type(value) is float:
+                row[feature.column] = value
+            elif feature.categories and value in feature.categories:
+                row[feature.column] = feature.categories[value]  # type: ignore[index]
+            else:
+                row[feature.column] = code = feature.code(value, self._limits)
+                if code == NEW:
+                    must_grow = True
+                elif code == UNPARSED:
+                    unparsed += (name,)
+        return row, must_grow, unparsed
+
+    def encode_batch(self, batch: Batch, rows: slice) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        """The rows as `encode` gives them, and which of them need neither growth nor a warning."""
+        numbers = batch.numbers[rows]
+        values = np.full((len(numbers), len(self.all)), nan)
+        is_plain = np.ones(len(numbers), np.bool_)
+        to_look_up: dict[str, Sequence[Any]] = {
+            name: column[rows] for name, column in batch.categories.items()
+        }
+        for index, name in enumerate(batch.numeric_names):
+            feature = self.by_name.get(name)
+            if feature and feature.categories is None:
+                values[:, feature.column] = numbers[:, index]
+            elif self._fields.selects(name):
+                to_look_up[name] = np.where(np.isfinite(numbers[:, index]), numbers[:, index], inf).tolist()
+        for name, column in to_look_up.items():
+            if feature := self.by_name.get(name):
+                codes = {value: feature.code(value, self._limits) for value in set(column)}
+                values[:, feature.column] = np.fromiter(map(codes.__getitem__, column), np.float64)
+                is_plain &= ~np.isinf(values[:, feature.column])
+            elif self._fields.selects(name):
+                is_plain &= np.fromiter(map(is_missing, column), np.bool_)
+        return values, is_plain
+
+
+def is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float) and not isfinite(value))
+
+
+def _number(value: str | float) -> float:
+    if isinstance(value, bool):
+        return UNPARSED
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        return UNPARSED
+    return number if isfinite(number) else UNPARSED
