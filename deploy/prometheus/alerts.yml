@@ -1,0 +1,79 @@
+# While a partition moves, two workers may report it: gauges take the `max` of them, counters the `sum`.
+groups:
+  - name: awoe-workers
+    rules:
+      - alert: AwoeWorkerDown
+        # Service discovery drops a stopped container, which leaves no `up` series at all.
+        expr: up{job="awoe"} == 0 or absent(up{job="awoe"})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A worker does not answer, or there is none. Its last log line names the cause.
+
+      - alert: AwoePartitionUnserved
+        expr: >
+          max by (group, topic, partition) (last_over_time(awoe_consumer_lag[1h]))
+          unless on (group, topic, partition) awoe_consumer_lag
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker of {{ $labels.group }} has taken over {{ $labels.topic }}/{{ $labels.partition }}.
+
+      - alert: AwoeWorkerStalled
+        expr: >
+          max by (group, topic, partition) (awoe_consumer_lag) > 0
+          unless sum by (group, topic, partition) (rate(awoe_batch_seconds_count[2m])) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: Input waits on {{ $labels.topic }}/{{ $labels.partition }}, and {{ $labels.group }} commits nothing.
+
+      - alert: AwoeLagGrowing
+        expr: >
+          sum by (group, topic) (max by (group, topic, partition) (awoe_consumer_lag))
+          > 10000 + sum by (group, topic) (max by (group, topic, partition) (awoe_consumer_lag offset 5m))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Group {{ $labels.group }} keeps falling behind on {{ $labels.topic }}. Add workers or partitions.
+
+      - alert: AwoeDeadLetters
+        # The second half sees those that a worker refused before it was first scraped.
+        expr: >
+          sum by (group, topic) (
+            increase(awoe_dead_letters_total[5m]) > 0
+            or (awoe_dead_letters_total > 0 unless last_over_time(awoe_dead_letters_total[5m] offset 5m))
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: Group {{ $labels.group }} refused records of {{ $labels.topic }}. Their awoe.error header says why.
+
+      - alert: AwoeSnapshotStale
+        expr: >
+          min by (group, topic, partition) (awoe_snapshot_age_seconds) > 900
+          and sum by (group, topic, partition) (rate(awoe_records_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Group {{ $labels.group }} learns from {{ $labels.topic }}/{{ $labels.partition }} but does not save it.
+
+  - name: awoe-models
+    rules:
+      - alert: AwoeAccuracyBelowBaseline
+        expr: >
+          max by (group, topic, partition) (avg_over_time(awoe_accuracy[5m]) and awoe_accuracy)
+          < max by (group, topic, partition) (avg_over_time(awoe_no_change_accuracy[5m]) and awoe_accuracy)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: On {{ $labels.topic }}/{{ $labels.partition }}, repeating the last label beats {{ $labels.group }}.
+
+      - alert: AwoeDrift
+        expr: >
+          sum by (group, topic) (
+            increase(awoe_drift_alarms_total[5m]) > 0
+            or (awoe_drift_alarms_total > 0 unless last_over_time(awoe_drift_alarms_total[5m] offset 5m))
+          )
+        labels: {severity: info}
+        annotations:
+          summary: The error of {{ $labels.group }} on {{ $labels.topic }} rose. The drift topic has the details.

@@ -1,0 +1,19 @@
+"""The shipped dashboards, and their queries as Grafana would send them."""
+
+import json
+from string import Template
+
+from tests.support.processes import ROOT
+
+DASHBOARDS = [json.loads(path.read_text()) for path in sorted(ROOT.glob("deploy/grafana/dashboards/*.json"))]
+PANELS = {panel["title"]: panel for dashboard in DASHBOARDS for panel in dashboard["panels"]}
+
+
+def filled(query, **variables):
+    """The intervals are Grafana's for a 5-second scrape interval and a short time range."""
+    usual = {"group": ".*", "topic": ".*", "__interval": "5s", "__rate_interval": "20s", "__range": "5m"}
+    return Template(query).substitute(usual | variables)
+
+
+def query_of(title, target=0, **variables):
+    return filled(PANELS[title]["targets"][target]["expr"], **variables)
