@@ -44,6 +44,7 @@ class AWOE:
                 raise Refusal(cause)
         else:
             self._model.engine.run_one(row, code, BOTH)
+            self._model.note_change()
 
     def predict_one(self, x: Mapping[Any, Any]) -> Label | None:
         """The likeliest class, or None before the first label. Predicting never changes the model."""
@@ -101,10 +102,8 @@ def _plain(value: Any, levels: int) -> Any:
 
 
 def _label(value: Any) -> Label | None:
-    if type(value) in (str, int, bool):
-        return value  # type: ignore[no-any-return]
     value = value.item() if isinstance(value, np.generic) else value
-    return None if is_missing(value) else as_label(value)  # type: ignore[no-any-return]
+    return None if is_missing(value) else as_label(value)
 
 
 def _batch(X: ArrayLike, y: ArrayLike, categorical: Iterable[int]) -> Batch:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from core.batch import Batch
+from core.batch import Batch, Label
 from core.limits import Refusal, is_longer, quoted
 from core.options import Options
-from core.records import Record, Value, label_of
+from core.records import Id, Record, Value, label_of
 
 _CONTAINERS = frozenset({dict, list})
 _NUMBERS = frozenset({float, int, NoneType})
@@ -142,7 +142,7 @@ class Reader:
     def _collect(
         self, leaves: dict[str, Any], columns: dict[str, Sequence[Any]], prefix: str, depth: int
     ) -> bool:
-        """Adds each column of plain values to `leaves`, with its types. False if the documents are unalike."""
+        """Adds each column of plain values to `leaves`, with its types. False if documents are unalike."""
         for key, column in columns.items():
             name, types = prefix + key, set(map(type, column))
             if name in leaves or is_longer(name, self._limits.name_bytes) or (depth == 1 and "." in key):
@@ -159,16 +159,16 @@ class Reader:
         return True
 
 
-def as_label(value: Any) -> Any:
-    if type(value) in _LABELS:
+def as_label(value: object) -> Label | None:
+    if value is None or isinstance(value, (str, int)):
         return value
     if type(value) is float and value.is_integer():
         return int(value)
     raise Refusal("the label is not a string, an integer or a boolean")
 
 
-def _as_id(value: Any) -> Any:
-    if type(value) in _IDS:
+def _as_id(value: object) -> Id | None:
+    if value is None or type(value) is str or type(value) is int:
         return value
     if type(value) is float and value.is_integer():
         return int(value)

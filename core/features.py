@@ -58,7 +58,7 @@ class Features:
         return name not in self.by_name and not is_missing(value) and self._fields.selects(name)
 
     def encode(self, values: Mapping[str, Value]) -> tuple[list[float], bool, tuple[str, ...]]:
-        """The row; whether the model must grow to hold all of it; and the features whose text is no number."""
+        """The row; whether the model must grow to hold it all; and the features whose text is no number."""
         row, must_grow, by_name = [nan] * len(self.all), False, self.by_name
         unparsed: tuple[str, ...] = ()
         for name, value in values.items():
@@ -68,7 +68,7 @@ class Features:
             elif feature.categories is None and type(value) is float:
                 row[feature.column] = value
             elif feature.categories and value in feature.categories:
-                row[feature.column] = feature.categories[value]  # type: ignore[index]
+                row[feature.column] = feature.categories[value]
             else:
                 row[feature.column] = code = feature.code(value, self._limits)
                 if code == NEW:

@@ -83,7 +83,9 @@ class Fleet:
         models = [
             (model.name, model.allowance, self._last_use.get(key)) for key, model in self.by_key.items()
         ]
-        return FleetState(models, self._share, self._records_to_review, self._timer and self._timer.export())
+        return FleetState(
+            models, self._share, self._records_to_review, self._timer.export() if self._timer else None
+        )
 
     @property
     def room_for_waiting(self) -> int:
@@ -117,7 +119,7 @@ class Fleet:
         return True
 
     def review(self) -> None:
-        """Shares half of the free memory among the models, and keeps half for new keys and waiting records."""
+        """Shares half of the free memory among the models, and keeps half for new keys and waits."""
         self._records_to_review = max(_REVIEW_RECORDS, 8 * len(self.by_key))
         self._share_out(list(self.by_key.values()), 0)
 

@@ -44,6 +44,7 @@ class Model:
     def __init__(self, name: str, options: Options, saved: Arrays | None = None) -> None:
         self.name, self._options, self._limits = name, options, options.limits
         self.is_changed = True  # since it was last exported
+        self._engine_bytes = 0  # kept, because counting for a thousand models is slow
         names = from_array(saved["names"], _Names) if saved else _Names()
         self.features = Features(options.fields, options.limits, names.features)
         self.classes = Classes(name, tuple(names.labels), tuple(map(text_of, names.labels)))
@@ -69,7 +70,12 @@ class Model:
     @property
     def size(self) -> int:
         """In bytes, counted from contents."""
-        return self.engine.model_bytes + self._name_bytes
+        self._engine_bytes = self._engine_bytes or self.engine.model_bytes
+        return self._engine_bytes + self._name_bytes
+
+    def note_change(self) -> None:
+        """Called by whoever has changed the engine."""
+        self.is_changed, self._engine_bytes = True, 0
 
     def export(self) -> Arrays:
         unseen = [text for text in self.classes.texts if text not in self._codes]
@@ -125,7 +131,7 @@ class Model:
         code = self._codes[text] = self.classes.texts.index(text)
         labels = self.classes.labels
         self.classes = self.classes._replace(labels=(*labels[:code], label, *labels[code + 1 :]))
-        self.is_changed = True
+        self.note_change()
         return code
 
     def _class_growth(self, text: str) -> Growth:
@@ -140,7 +146,7 @@ class Model:
         return Growth(classes=1, name_bytes=_cost(text))
 
     def _new_features(self, values: Mapping[str, Value]) -> dict[str, bool]:
-        """Whether each is categorical, in the order of their names so that the order of fields cannot matter."""
+        """Whether each is categorical, sorted by name so that the order of fields cannot matter."""
         names = sorted(name for name, value in values.items() if self.features.is_new(name, value))
         for name in names:
             self._limits.check_name("a field name", name)
@@ -173,6 +179,7 @@ class Model:
             return []
         has_room = make_room(self, kept._replace(categories=1))
         feature.bucket = self.engine.add_category(feature.column) if has_room else NO_BUCKET
+        self.note_change()
         return [f"the field {name} {cause}; such values share one category: consider --ignore-field"]
 
     def _append_class(self, label: Label) -> None:
@@ -185,6 +192,7 @@ class Model:
     def _count(self, name: str) -> None:
         self._name_bytes += _cost(name)
         self.allow(self.allowance)
+        self.note_change()
 
 
 def _cost(*names: str) -> int:

@@ -52,7 +52,9 @@ class Options:
     @classmethod
     def of(cls, given: Given) -> "Options":
         """The given options, and defaults for the rest."""
-        rest = {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
+        rest: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in given.items()
+        }
         for group, kind in _GROUPS.items():
             rest[group] = kind(**{one.name: rest.pop(one.name) for one in fields(kind) if one.name in rest})
         for name in _TIMEOUTS:
@@ -68,7 +70,7 @@ class Options:
         return values | {name: (timeout := getattr(self, name)) and str(timeout) for name in _TIMEOUTS}
 
     def updated(self, given: Given, fixed: Collection[str] | None = None) -> "Options":
-        """These saved options under the given ones. Those named in `fixed` (by default all) may not differ."""
+        """These saved options under the given ones. Those in `fixed` (by default all) may not differ."""
         saved = self.flat()
         updated = Options.of({**saved, **given})
         for name, value in updated.flat().items():

@@ -15,7 +15,7 @@ _MOST_ROWS = 4_096
 
 
 class Runner:
-    """Rows are run in the order in which they are added. Flush before changing a model or reading its size."""
+    """Rows run in the order in which they are added. Flush before changing a model or reading its size."""
 
     def __init__(self) -> None:
         self.outcome = Outcome()
@@ -67,7 +67,7 @@ class Runner:
         engines = [model.engine for model in models]
         results = engines[0].run(rows) if len(engines) == 1 else run_many(engines, owners, rows)
         for model in models:
-            model.is_changed = True
+            model.note_change()
         self._report_scores(rows, results)
         asked = (rows.modes == PREDICT) | (rows.modes == BOTH)
         if asked.any():

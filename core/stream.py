@@ -211,7 +211,7 @@ class Stream:
         return self.waiting.add(wait)
 
     def _admit(self, record: Record, key: Key) -> tuple[Model, list[float], int]:
-        """The record's model, grown to hold it, its row, and its label's code. The last place for a refusal."""
+        """The record's model, grown to hold it, its row and its label's code. Nothing is refused later."""
         known, features = self.fleet.by_key.get(key), record.features or {}
         model = known or self.fleet.candidate(key)
         row, must_grow, unparsed = model.features.encode(features)

@@ -66,7 +66,7 @@ class Waiting:
 
     def add(self, wait: Wait) -> None:
         wait.number, self._added = self._added, self._added + 1
-        wait.stamp = self.timer and self.timer.stamp(wait.timestamp)
+        wait.stamp = self.timer.stamp(wait.timestamp) if self.timer else None
         self._insert(wait)
         if self._by_hash is not None:
             heapq.heappush(self._by_hash, _rank(wait))
@@ -116,7 +116,10 @@ class Waiting:
         waits, never = list(self), Stamp(0, 0)
         index = {model: i for i, model in enumerate(dict.fromkeys(wait.model for wait in waits))}
         saved = _Saved(
-            [m.name for m in index], [w.id for w in waits], self._added, self.timer and self.timer.export()
+            [m.name for m in index],
+            [w.id for w in waits],
+            self._added,
+            self.timer.export() if self.timer else None,
         )
         columns = {
             "model": [index[wait.model] for wait in waits],
@@ -144,7 +147,7 @@ class Waiting:
             saved.ids, *columns, strict=True
         ):
             key, end = keys[saved.models[model]], end + width
-            stamp = self.timer and (Stamp(tick, time) if keeps_time else self.timer.stamp(-1))
+            stamp = (Stamp(tick, time) if keeps_time else self.timer.stamp(-1)) if self.timer else None
             row = values[end - width : end]
             self._insert(
                 Wait(models[key], key, row, id_, timestamp, label, published, probability, number, stamp)

@@ -106,14 +106,14 @@ class Partition:
 
     @property
     def needs_snapshot(self) -> bool:
-        """Whether outputs since the last export rest on the registry's answers, which a replay may not get."""
+        """Whether the registry was asked since the last export: a replay must not depend on it."""
         return self._schemas.has_asked
 
     def scores(self) -> Summary:
         return summarise(self.stream.fleet.by_key.values())
 
     def process(self, inputs: Inputs) -> Outputs:
-        """Raises RegistryUnavailable, before it changes anything, or else nothing that a message can cause."""
+        """No message can make this raise. RegistryUnavailable is raised before anything changes."""
         records, refusals = self._decoder.decode(inputs, self.stream.takes_blocks)
         outcome = self.stream.process(records, inputs.keys, inputs.timestamps)
         if isinstance(records, list):
@@ -152,6 +152,6 @@ class Partition:
         self._records_since_label = 0 if has_label else before + outcome.counts["records"]
         if before < _UNLABELLED_RECORDS_TO_WARN <= self._records_since_label:
             outcome.warnings.append(
-                f"{_UNLABELLED_RECORDS_TO_WARN:,} records have come without a label, and drift alarms need labels:"
+                f"{_UNLABELLED_RECORDS_TO_WARN:,} records came without a label, and alarms need labels:"
                 " check --label-field and --id-field"
             )

@@ -81,7 +81,7 @@ def _reader(texts: list[str]) -> Callable[[BytesIO], Any] | str:
 
 
 class _Simplifier:
-    """Makes a schema stand alone and yield JSON's types: dates and times stay the numbers that they are sent as.
+    """Makes a schema stand alone and yield JSON's types: dates and times stay numbers.
 
     Refuses the shapes with which a few bytes could exhaust the reader's stack or memory.
     """
