@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,8 @@ import numpy as np
 
 from core.batch import Batch
 from core.errors import UserError
+
+BATCH_BYTES = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -40,15 +43,27 @@ class Dataset:
             ) from error
 
     def batches(self, path: Path) -> Iterator[Batch]:
-        from pyarrow import csv
+        try:
+            yield from self._read(path)
+        except (OSError, EOFError, ValueError, zlib.error) as error:
+            raise UserError(f"cannot read {path} as {self.file_name}: {error}") from None
+
+    def _read(self, path: Path) -> Iterator[Batch]:
+        """The layout is known, so this can be several times as fast as reading a user's table."""
+        from pyarrow import BufferReader, csv
 
         numeric = tuple(name for name in self.columns[:-1] if name not in self.categories)
         types = dict.fromkeys(numeric, "float64") | dict.fromkeys(self.categories, "string")
         with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-            while ".arff" in path.suffixes and not next(file).lower().startswith(b"@data"):
-                pass
-            options = csv.ReadOptions(column_names=self.columns, use_threads=False)
-            for table in csv.open_csv(file, options, convert_options=csv.ConvertOptions(column_types=types)):
+            if ".arff" in path.suffixes and not any(line.lower().startswith(b"@data") for line in file):
+                raise ValueError("it has no @data line")
+            if not file.peek(1):
+                raise ValueError("it holds no records")
+            layout = csv.ReadOptions(column_names=self.columns, use_threads=False)
+            conversion = csv.ConvertOptions(column_types=types)
+            # pyarrow's own streaming would read the file ahead on a thread, also after it is closed.
+            while lines := file.read(BATCH_BYTES) + file.readline():
+                table = csv.read_csv(BufferReader(lines), layout, convert_options=conversion)
                 numbers = np.column_stack([table[name].to_numpy() for name in numeric])
                 categories = {name: table[name].to_pylist() for name in self.categories}
                 yield Batch(numeric, numbers, table[self.columns[-1]].to_pylist(), categories)

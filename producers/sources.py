@@ -1,7 +1,8 @@
-"""A name or a path becomes batches of records."""
+"""The built-in streams: a name becomes batches of records. `feeds.py` adds users' files."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 
 from core.batch import Batch
 from core.errors import UserError
@@ -10,22 +11,20 @@ from producers.datasets import DATASETS
 from producers.generators import DEFAULT_RECORDS, GENERATORS
 
 NAMES = (*GENERATORS, *DATASETS)
+MOST_RECORDS = 10**15
 
 
 @dataclass(frozen=True)
 class Source:
     name: str
     batches: Iterator[Batch]
-    records: int | None  # None if the stream is endless, or its length is not known yet
+    records: int | None  # None if the stream is endless
     drifts: tuple[int, ...] = ()  # where a generator's concept changes, in its first cycle
 
 
 def open_source(source: str, records: int | None = None, seed: int = 1, forever: bool = False) -> Source:
-    """`records` is the length of a generator's cycle of concepts, and the most to read of anything else."""
-    if records is not None and records < 1:
-        raise UserError(f"--records must be at least 1, not {records}")
-    if seed < 0:
-        raise UserError(f"--seed must be at least 0, not {seed}")
+    """`records` is the length of a generator's cycle of concepts, and the most to read of a data set."""
+    check_amounts(records, seed)
     if generator := GENERATORS.get(source):
         records = records or DEFAULT_RECORDS
         batches = generator.batches(records, seed)
@@ -33,6 +32,15 @@ def open_source(source: str, records: int | None = None, seed: int = 1, forever:
             return Source(source, batches, None, generator.drifts(records))
         return Source(source, first_records(batches, records), records, generator.drifts(records))
     if dataset := DATASETS.get(source):
-        records = min(records or dataset.records, dataset.records)
-        return Source(source, first_records(dataset.batches(dataset.find()), records), records)
+        path, most = dataset.find(), records or MOST_RECORDS
+        passes = count() if forever else range(1)
+        batches = (batch for _ in passes for batch in first_records(dataset.batches(path), most))
+        return Source(source, batches, None if forever else min(most, dataset.records))
     raise UserError(f"unknown source {source!r}: choose from {', '.join(NAMES)}")
+
+
+def check_amounts(records: int | None, seed: int) -> None:
+    if records is not None and not 1 <= records <= MOST_RECORDS:
+        raise UserError(f"--records must be from 1 to {MOST_RECORDS:,}, not {records}")
+    if seed < 0:
+        raise UserError(f"--seed must be at least 0, not {seed}")

@@ -1,0 +1,90 @@
+"""`awoe evaluate`: test-then-train on a source, without Kafka."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from core.errors import UserError
+from core.saved import starting_options
+from pipeline.cli.learning_options import FieldOptions, LearningOptions
+from pipeline.cli.source_options import SourceOptions
+from pipeline.state.model_file import read_model_file, write_model_file
+from pipeline.terminal import out, printable
+from producers.feeds import open_feed
+from producers.late_labels import Labelling
+from producers.parts import Reading
+
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    source: str,
+    *,
+    as_json: Annotated[bool, Parameter(name="--json")] = False,
+    plot: Path | None = None,
+    save: Path | None = None,
+    stream: SourceOptions = SourceOptions(),
+    learning: LearningOptions = LearningOptions(),
+    fields: FieldOptions = FieldOptions(),
+) -> None:
+    """Score learners on a source: each record is predicted before its label is learnt.
+
+    Repeat --learner to compare several on the same records.
+
+    Parameters
+    ----------
+    source
+        sea, led, hyperplane, waveform, covertype, electricity, poker, or the path of a file.
+    as_json
+        Print one line of JSON for each learner.
+    plot
+        Draw accuracy over time, with the alarms, into this .png, .svg or .pdf file.
+    save
+        Write the trained model to this file, for --initial-model.
+    """
+    initial = read_model_file(learning.initial_model).single() if learning.initial_model else None
+    all_options = [
+        starting_options(given | fields.given(), initial) for given in learning.given_per_learner()
+    ]
+    labelling = Labelling(stream.label_delay, stream.label_fraction)
+    _check_outputs(Path(source), plot, save, len(all_options))
+    reading = Reading(all_options[0], fields.given(), decimal_mark=stream.mark())
+    feed = open_feed(source, reading, stream.records, stream.seed)
+
+    from pipeline.study import summary
+    from pipeline.study.comparison import compare, describe
+    from pipeline.study.evaluation import Evaluation
+
+    evaluations = [Evaluation(options, initial) for options in all_options]
+    results = compare(evaluations, feed, labelling, stream.seed)
+    description = describe(feed, evaluations[0], results[0])
+    if as_json:
+        for line in description:
+            log.info("%s", line)
+        print(*map(summary.json_line, results), sep="\n")
+    else:
+        out.print(*map(printable, description), *summary.tables(results), sep="\n")
+    if save:
+        write_model_file(save, evaluations[0].stream.saved(single=True))
+    if plot:
+        from pipeline.study.plots import plot_accuracy
+
+        plot_accuracy(plot, feed.name, results)
+
+
+def _check_outputs(source: Path, plot: Path | None, save: Path | None, learners: int) -> None:
+    """Before the run, so that none is wasted."""
+    if save and learners > 1:
+        raise UserError("--save writes one model: give one --learner")
+    if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
+        raise UserError(f"--plot takes a file that ends in {', '.join(PLOT_SUFFIXES)}, not {plot}")
+    for path in filter(None, (plot, save)):
+        if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+            raise UserError(f"cannot write {path}: it must be a file in a writable folder that exists")
+        if path.exists() and source.exists() and path.samefile(source):
+            raise UserError(f"writing {path} would overwrite the source")

@@ -1,0 +1,116 @@
+"""`awoe produce`: a source's records go to a topic."""
+
+import logging
+import re
+import signal
+import time
+from collections.abc import Iterator
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from core.errors import UserError
+from core.limits import quoted
+from core.options import Options
+from pipeline.cli.kafka_options import KafkaOptions
+from pipeline.cli.learning_options import FieldOptions
+from pipeline.cli.source_options import SourceOptions
+from producers.feeds import is_named, open_feed
+from producers.files import is_json_lines, unpacked_name
+from producers.late_labels import Labelling
+from producers.messages import Message, encoded_messages, verbatim_messages
+from producers.parts import Reading
+from producers.sources import check_amounts
+
+if TYPE_CHECKING:
+    from producers.emit import Emitter
+
+LEAST_RATE = 1e-6
+
+log = logging.getLogger(__name__)
+
+
+def produce(
+    source: str,
+    *,
+    topic: str | None = None,
+    rate: float | None = None,
+    forever: bool = False,
+    key: str | None = None,
+    key_field: str | None = None,
+    stream: SourceOptions = SourceOptions(),
+    fields: FieldOptions = FieldOptions(),
+    kafka: KafkaOptions = KafkaOptions(),
+) -> None:
+    """Send a generator's, a data set's or a file's records to a topic.
+
+    Parameters
+    ----------
+    source
+        sea, led, hyperplane, waveform, covertype, electricity, poker, or the path of a file.
+    topic
+        Created if it is missing. Default: `records.sea` and so on, or the file's name without its extension.
+    rate
+        Records per second. Default: as fast as the broker takes them.
+    forever
+        Repeat until stopped. A generator repeats its drifts with fresh records.
+    key
+        The key of every message. Default: the source's name, so that one partition gets them all.
+    key_field
+        Take each message's key from this field.
+    """
+    from pipeline.kafka.topics import Topic, ensure_topics
+    from producers.emit import Emitter
+
+    if key is not None and key_field is not None:
+        raise UserError("give --key or --key-field, not both")
+    if rate is not None and not rate >= LEAST_RATE:
+        raise UserError(f"--rate must be above 0 records per second, not {rate:g}; leave it out for no limit")
+    name = source.lower() if is_named(source) else unpacked_name(Path(source)).stem
+    target = Topic(topic or (f"records.{name}" if is_named(source) else _legal_topic_name(name)))
+    reading = Reading(Options.of(fields.given()), fields.given(), key_field, stream.mark())
+    messages = _messages(source, name if key is None else key, reading, stream, forever)
+    first = list(islice(messages, 1))  # a mistake in the source shows before the topic is created
+    cluster = kafka.connect()
+    ensure_topics(cluster, [target])
+    emitter = Emitter(cluster.producer, target.name)
+    _send(emitter, chain(first, messages), rate)
+    if emitter.first_failure:
+        error, value = emitter.first_failure
+        lost = f"{emitter.undelivered:,} of {emitter.messages:,} messages"
+        example = quoted(value.decode(errors="replace"))
+        raise cluster.explain(error, f"deliver {lost} to topic {target.name}, the first being {example}")
+
+
+def _legal_topic_name(stem: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "_", stem)[:249]
+
+
+def _messages(
+    source: str, key: str, reading: Reading, stream: SourceOptions, forever: bool
+) -> Iterator[Message]:
+    labelling = Labelling(stream.label_delay, stream.label_fraction)
+    if is_json_lines(Path(source)) and not reading.given and labelling == Labelling():
+        check_amounts(stream.records, stream.seed)
+        passes = count() if forever else range(1)
+        copies = (verbatim_messages(Path(source), key, reading) for _ in passes)
+        return chain.from_iterable(islice(copy, stream.records) for copy in copies)
+    feed = open_feed(source, reading, stream.records, stream.seed, forever)
+    if feed.label_field:
+        log.info("the label is %r", feed.label_field)
+    return encoded_messages(labelling.apply(feed.parts, stream.seed), key, reading.options.fields)
+
+
+def _send(emitter: "Emitter", messages: Iterator[Message], rate: float | None) -> None:
+    log.info("sending to topic %s", emitter.topic)
+    stops = (signal.SIGINT, signal.SIGTERM)
+    earlier = [signal.signal(number, lambda *_: emitter.stop()) for number in stops]
+    start = time.monotonic()
+    try:
+        emitter.send(messages, rate)
+    finally:  # also after a broken line, so that the user knows how much of the file is in the topic
+        for number, handler in zip(stops, earlier, strict=True):
+            signal.signal(number, handler)
+        seconds = time.monotonic() - start
+        delivered = emitter.messages - emitter.undelivered
+        log.info(f"delivered {delivered:,} messages for {emitter.records:,} records in {seconds:.1f} s")

@@ -1,0 +1,76 @@
+"""Warnings about a file's first records: columns that are ids or give the label away, and split classes."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.fields import Fields
+from core.limits import quoted
+from core.records import Record
+
+LEAST_EVIDENCE = 20  # records, or changes of label, below which a pattern may be chance
+DISTINCT_SHARE = 0.95
+LEAK_SHARE = 0.02  # of the changes of label that an unrelated column would show
+_ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|key|index))$|[a-z]I[dD]$")
+
+
+def column_warnings(records: Sequence[Record], fields: Fields) -> Iterator[str]:
+    rows = [record.features for record in records if record.features is not None]
+    labelled = [record for record in records if record.features is not None and record.label is not None]
+    labels = _codes([str(record.label) for record in labelled])
+    for name in filter(fields.selects, dict.fromkeys(name for row in rows for name in row)):
+        if _is_id_like(name, [value for row in rows if (value := row.get(name)) is not None]):
+            yield f"column {quoted(name)} looks like an id or a time: consider --ignore-field"
+        elif _gives_away([(record.features or {}).get(name) for record in labelled], labels):
+            yield (
+                f"column {quoted(name)} gives the label away almost by itself: "
+                "if it is not known at the time of the prediction, use --ignore-field"
+            )
+
+
+def class_warnings(classes: Iterable[str]) -> Iterator[str]:
+    spellings: dict[str, str] = {}
+    for text in classes:
+        plain = unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".")
+        if (first := spellings.setdefault(plain, text)) != text:
+            yield f"the labels {quoted(first)} and {quoted(text)} are two classes, but may be meant as one"
+
+
+def _is_id_like(name: str, values: Sequence[Any]) -> bool:
+    if len(values) < LEAST_EVIDENCE or len(set(values)) < DISTINCT_SHARE * len(values):
+        return False
+    if any(isinstance(value, str) for value in values):
+        return True
+    # Amounts do not repeat either. An id is whole, and counts up or is named so.
+    numbers = np.array(values, np.float64)
+    is_counter = (np.diff(numbers) >= 0).all() or np.ptp(numbers) < len(numbers) / DISTINCT_SHARE
+    return bool((numbers == np.rint(numbers)).all() and (is_counter or _ID_NAME.search(name)))
+
+
+def _gives_away(values: Sequence[Any], labels: NDArray[np.intp]) -> bool:
+    """Whether the label hardly ever changes between neighbours, once the records are sorted by the column."""
+    if len(values) < LEAST_EVIDENCE:
+        return False
+    is_text = any(isinstance(value, str) for value in values)
+    codes = _codes([str(value) for value in values] if is_text else np.array(values, np.float64))
+    # Ties are shuffled, or a file that is sorted by its label would make every column look telling.
+    order = np.lexsort((np.random.default_rng(0).random(len(codes)), codes))
+    changes, is_tie = np.diff(labels[order]) != 0, np.diff(codes[order]) == 0
+    shares = np.bincount(labels) / len(labels)
+    if is_text or is_tie.mean() > 0.9:
+        changes, unavoidable = changes[is_tie], 0
+    else:
+        unavoidable = len(shares) - 1
+    by_chance = len(changes) * (1 - (shares**2).sum())
+    return bool(by_chance >= LEAST_EVIDENCE and changes.sum() - unavoidable <= LEAK_SHARE * by_chance)
+
+
+def _codes(values: Sequence[str] | NDArray[np.float64]) -> NDArray[np.intp]:
+    if isinstance(values, np.ndarray):
+        return np.unique(values, return_inverse=True)[1]
+    codes: dict[str, int] = {}
+    return np.array([codes.setdefault(text, len(codes)) for text in values], np.intp)

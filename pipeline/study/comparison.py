@@ -1,0 +1,57 @@
+"""Several learners on one feed, which is read once."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+from core.errors import UserError
+from pipeline.study.columns import class_warnings, column_warnings
+from pipeline.study.evaluation import Evaluation, Result
+from pipeline.study.progress import progress_bar
+from producers.late_labels import Labelling
+from producers.parts import Feed
+
+log = logging.getLogger(__name__)
+
+
+def compare(evaluations: Sequence[Evaluation], feed: Feed, labelling: Labelling, seed: int) -> list[Result]:
+    first = next(feed.parts)
+    if feed.label_field:
+        _warn(column_warnings(first.as_records(), evaluations[0].stream.options.fields))
+    with progress_bar() as bar:
+        task = bar.add_task("Evaluating", total=feed.records)
+        for part in labelling.apply(chain([first], feed.parts), seed):
+            _warn(dict.fromkeys(warning for each in evaluations for warning in each.add(part, feed.unit)))
+            bar.update(task, completed=evaluations[0].records)
+    results = [evaluation.finish() for evaluation in evaluations]
+    _warn(class_warnings(results[0].classes))
+    if not results[0].scores.scored:
+        advice = (
+            f": the label is {feed.label_field!r}, and --label-field names another"
+            if feed.label_field
+            else ""
+        )
+        raise UserError(f"no record of {feed.name} got a label in time to be scored{advice}")
+    return results
+
+
+def describe(feed: Feed, evaluation: Evaluation, result: Result) -> Iterator[str]:
+    """How the source was understood."""
+    counts = f"{result.records:,} records, {result.scores.scored:,} scored, {len(result.classes)} classes"
+    yield f"{feed.name}: {counts}"
+    if feed.label_field:
+        yield f"label: {feed.label_field}"
+        features = evaluation.stream.model.features.all
+        for kind, is_numeric in (("numeric", True), ("categorical", False)):
+            if names := [feature.name for feature in features if (feature.categories is None) == is_numeric]:
+                yield f"{kind} features: {', '.join(names)}"
+    if set(+result.labels) - {"inline"}:
+        outcomes = (
+            f"{count:,} {outcome.replace('_', ' ')}" for outcome, count in result.labels.most_common()
+        )
+        yield f"labels: {', '.join(outcomes)}"
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        log.warning("%s", warning)

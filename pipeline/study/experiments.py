@@ -1,0 +1,113 @@
+"""Which runs make up the study, and running them on every core."""
+
+import logging
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import NamedTuple, TypeVar
+
+from core.engine import is_compiled, warm_up
+from core.errors import UserError
+from core.options import Options
+from core.settings import DETECTORS, LEARNERS
+from pipeline.study import paper, sweep
+from pipeline.study.detection import LEADS
+from pipeline.study.evaluation import Evaluation, Result
+from pipeline.study.progress import progress_bar
+from producers.feeds import open_feed
+from producers.generators import DEFAULT_RECORDS, GENERATORS
+from producers.parts import Reading
+from producers.sources import open_source
+
+SEEDS = (1, 2, 3)
+STEADY_SHARE = 0.05  # the steady part of a swept error sequence, as a fraction of a generator's length
+MOST_PROCESSES = 8
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Run(NamedTuple):
+    stream: str
+    learner: str = "awoe"
+    detector: str = "entropy"
+    seed: int = SEEDS[0]
+
+
+@dataclass(frozen=True)
+class Study:
+    records: int  # of each generator, and the most of each data set
+    streams: list[str]
+    learners: list[str]  # the paper's, then the others
+    results: dict[Run, Result]
+    sweep: list[sweep.Point]
+
+    @property
+    def steady_records(self) -> int:
+        return round(STEADY_SHARE * self.records)
+
+
+def run_study(records: int | None) -> Study:
+    streams = [stream for stream in paper.STREAMS if _is_available(stream)]
+    learners = list(dict.fromkeys([*paper.LEARNERS, *LEARNERS]))
+    study = Study(records or DEFAULT_RECORDS, streams, learners, {}, [])
+    runs = _runs(streams, learners)
+    if cold := [learner for learner in learners if not is_compiled(learner)]:
+        log.info("compiling %s; this happens once", ", ".join(cold))
+        _in_parallel("Compiling", [partial(warm_up, learner) for learner in cold])
+    results = _in_parallel("Learning", [partial(_evaluate, run, study.records) for run in runs])
+    study.results.update(zip(runs, results, strict=True))
+    curves = product(sweep.CHANGES, sweep.DETECTORS)
+    for points in _in_parallel(
+        "Sweeping", [partial(sweep.sweep, *curve, study.steady_records) for curve in curves]
+    ):
+        study.sweep.extend(points)
+    return study
+
+
+def _runs(streams: Sequence[str], learners: Sequence[str]) -> list[Run]:
+    """The short runs of `awoe` come last, so that no core is left waiting for a long one."""
+    learning = [Run(stream, learner) for learner in learners for stream in streams]
+    seeded = [Run(stream, seed=seed) for stream in GENERATORS for seed in SEEDS]
+    detecting = [
+        Run(stream, "awoe", detector, seed) for stream, detector, seed in product(LEADS, DETECTORS, SEEDS)
+    ]
+    return list(dict.fromkeys(learning + seeded + detecting))
+
+
+def _is_available(stream: str) -> bool:
+    try:
+        open_source(stream)
+    except UserError as error:
+        log.warning("leaving out %s: %s", stream, error)
+        return False
+    return True
+
+
+def _evaluate(run: Run, records: int) -> Result:
+    evaluation = Evaluation(Options.of({"learner": run.learner, "detector": run.detector}))
+    for part in open_feed(run.stream, Reading(), records, run.seed).parts:
+        evaluation.add(part)
+    return evaluation.finish()
+
+
+def _in_parallel(doing: str, jobs: Sequence[Callable[[], T]]) -> list[T]:
+    processes = min(os.cpu_count() or 1, MOST_PROCESSES, len(jobs))
+    context = multiprocessing.get_context("spawn")
+    # Ctrl-C is the parent's to handle: leaving the pool ends its processes.
+    with (
+        context.Pool(processes, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool,
+        progress_bar() as bar,
+    ):
+        done: Iterable[tuple[int, T]] = pool.imap_unordered(_call, enumerate(jobs))
+        results = dict(bar.track(done, len(jobs), description=doing))
+    return [results[number] for number in range(len(jobs))]
+
+
+def _call(numbered: tuple[int, Callable[[], T]]) -> tuple[int, T]:
+    number, job = numbered
+    return number, job()

@@ -1,0 +1,86 @@
+"""The paper's claims, each checked against the study's results, so that the text cannot outlive them."""
+
+from collections.abc import Iterator
+
+from pipeline.study import paper, sweep
+from pipeline.study.experiments import Run, Study
+from pipeline.study.tables import average_ranks, by_learner
+
+TOLERANCE_POINTS = 1.0
+
+
+def findings(study: Study) -> list[str]:
+    accuracy = by_learner(study, lambda result: 100 * result.scores.accuracy)
+    return [
+        *_accuracy(accuracy),
+        *_leads(accuracy),
+        *_baseline(study),
+        *_ranks(study, accuracy),
+        *_detectors(study),
+    ]
+
+
+def _accuracy(accuracy: paper.Figures) -> Iterator[str]:
+    verdicts: dict[str, list[str]] = {}
+    for stream, row in accuracy.items():
+        ours, printed = row["awoe"], paper.ACCURACY_PERCENT[stream]["awoe"]
+        if abs(ours - printed) <= TOLERANCE_POINTS:
+            verdict = "Reproduces: awoe is within a point of the paper's accuracy"
+        else:
+            verdict = (
+                f"Does not reproduce: awoe is {'above' if ours > printed else 'below'} the paper's accuracy"
+            )
+        verdicts.setdefault(verdict, []).append(f"{paper.STREAMS[stream]} ({ours:.2f} against {printed:.2f})")
+    for verdict, streams in sorted(verdicts.items()):
+        yield f"{verdict} on {', '.join(streams)}."
+
+
+def _leads(accuracy: paper.Figures) -> Iterator[str]:
+    for stream, row in accuracy.items():
+        if max(paper.LEARNERS, key=paper.ACCURACY_PERCENT[stream].__getitem__) == "awoe":
+            rival = max((learner for learner in paper.LEARNERS if learner != "awoe"), key=row.__getitem__)
+            yield (
+                f"{_verdict(row['awoe'] > row[rival])}: the paper has AWOE first on {paper.STREAMS[stream]}. "
+                f"Here it has {row['awoe']:.2f}, and the best of the other five, {rival}, {row[rival]:.2f}."
+            )
+
+
+def _baseline(study: Study) -> Iterator[str]:
+    scores = {
+        name: study.results[Run(stream)].scores
+        for stream, name in paper.STREAMS.items()
+        if stream in study.streams
+    }
+    if beaten := [name for name, score in scores.items() if score.no_change_accuracy > score.accuracy]:
+        yield f"Predicting the previous label, which the paper omits, beats awoe on {', '.join(beaten)}."
+
+
+def _ranks(study: Study, accuracy: paper.Figures) -> Iterator[str]:
+    for what, ours, printed in (
+        ("accuracy", accuracy, paper.ACCURACY_PERCENT),
+        ("time", by_learner(study, lambda result: result.seconds), paper.SECONDS),
+        ("memory", by_learner(study, lambda result: result.model_bytes), paper.MEGABYTES),
+    ):
+        here, there = (
+            _place(average_ranks({stream: figures[stream] for stream in ours}, what == "accuracy"))
+            for figures in (ours, printed)
+        )
+        yield f"By average rank in {what}, awoe is number {here} of 6 here, and number {there} in the paper."
+
+
+def _detectors(study: Study) -> Iterator[str]:
+    if pairs := list(sweep.at_equal_delay(study.sweep)):
+        halved = sum(ours <= point.false_alarms / 2 for point, ours in pairs)
+        yield (
+            f"At the same mean delay, entropy raises at most half of ADWIN's false alarms at {halved} of the "
+            f"{len(pairs)} settings where ADWIN raises {sweep.LEAST_FALSE_ALARMS} or more."
+        )
+    yield "The entropy detector is our repair of the paper's rule. The rule as printed is entropy-paper."
+
+
+def _verdict(holds: bool) -> str:
+    return "Reproduces" if holds else "Does not reproduce"
+
+
+def _place(ranks: dict[str, float]) -> int:
+    return 1 + sum(rank < ranks["awoe"] for rank in ranks.values())

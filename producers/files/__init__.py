@@ -1,0 +1,76 @@
+"""Users' files, streamed in bounded memory. The extension tells the format."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import TypeVar
+
+from core.errors import UserError
+from producers.files.arff import read_arff
+from producers.files.delimited import read_delimited
+from producers.files.json_lines import read_json_lines
+from producers.files.numbers import NumberReader
+from producers.files.table import Table
+from producers.files.text import read_lines
+from producers.parts import Feed, Reading
+
+JSON_LINES = (".jsonl", ".ndjson", ".json")
+PARQUET = (".parquet", ".pq")
+DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".data")
+
+T = TypeVar("T")
+
+
+def unpacked_name(path: Path) -> Path:
+    return Path(path.stem if path.suffix.lower() == ".gz" else path.name)
+
+
+def is_json_lines(path: Path) -> bool:
+    return unpacked_name(path).suffix.lower() in JSON_LINES
+
+
+def open_file(path: Path, reading: Reading) -> Feed:
+    """Reads the first records at once, so that most mistakes show before anything else is started."""
+    name = unpacked_name(path)
+    with _naming(path):
+        if is_json_lines(path):
+            parts = read_json_lines(path, reading)
+            parts = chain([next(parts)], parts)
+            return Feed(
+                name.stem, naming_errors(path, parts), None, "line", reading.options.fields.label_field
+            )
+        mark, expects_points, unit = ".", True, "line"
+        if path.suffix.lower() in PARQUET:
+            from producers.files.parquet import read_parquet
+
+            chunks, unit = read_parquet(path, reading.options.fields), "row"
+        elif name.suffix.lower() == ".arff":
+            chunks = read_arff(read_lines(path))
+        elif name.suffix.lower() in DELIMITED:
+            separator, chunks = read_delimited(read_lines(path))
+            mark, expects_points = "", separator != ";"
+        else:
+            raise UserError(
+                "the name must end in .csv, .tsv, .jsonl or .arff (with or without .gz), or in .parquet"
+            )
+        if (first := next(chunks, None)) is None:
+            raise UserError("it holds no records")
+        table = Table(first, reading, NumberReader(reading.decimal_mark or mark, expects_points, unit), unit)
+        parts = chain([table.part(first)], map(table.part, chunks))
+        return Feed(name.stem, naming_errors(path, parts), None, unit, table.label)
+
+
+def naming_errors(path: Path, items: Iterator[T]) -> Iterator[T]:
+    with _naming(path):
+        yield from items
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror or error}") from None

@@ -1,0 +1,60 @@
+"""What the text of one cell means."""
+
+import math
+import re
+import unicodedata
+
+from core.batch import Category
+
+MARKS = ".,"  # the two decimal marks
+BLANKS = frozenset({"", "?"})
+NO_LABEL = BLANKS | {"N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", r"\N"}
+NO_NUMBER = NO_LABEL | {"NA", "None", "-"}  # each of these is a fair name for a category or a class
+
+_BOOLEANS = {"true": True, "false": False}
+_NUMBERS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?"
+        r"|[-+]?(?:inf|infinity|nan)",
+        re.IGNORECASE,
+    )
+    for mark, group in (".,", ",.")
+}
+_PLAIN = {
+    ".": str.maketrans("", "", ", '"),
+    ",": str.maketrans(",", ".", ". '"),
+}
+_TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "-  ")
+_ADORNED_NUMBER = re.compile(r"\W{0,3}\d[\d., ]*(?:\W{1,3}|\s\S{1,12})")  # ($5), 5%, 5-, 5 kg
+_PRICE = re.compile(r"[-+]?[$€£¥₹] ?\d[\d., ]*")
+
+
+def clean(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell.strip())
+
+
+def as_number(cell: str, mark: str) -> float | None:
+    """NaN for a missing value, and None for text that is no number when `mark` is the decimal mark."""
+    text = cell.strip().translate(_TYPOGRAPHY)
+    if text in NO_NUMBER:
+        return math.nan
+    return float(text.translate(_PLAIN[mark])) if _NUMBERS[mark].fullmatch(text) else None
+
+
+def is_number(cell: str) -> bool:
+    return cell.strip() not in NO_NUMBER and any(as_number(cell, mark) is not None for mark in MARKS)
+
+
+def is_adorned_number(cell: str) -> bool:
+    return bool(_ADORNED_NUMBER.fullmatch(cell.strip()) or _PRICE.fullmatch(cell.strip()))
+
+
+def as_category(cell: str) -> Category | None:
+    text = clean(cell)
+    return None if text in BLANKS else _BOOLEANS.get(text.lower(), text)
+
+
+def as_whole_number(cell: str) -> int | None:
+    """1 and 1.0 are one class or id. 01 is a code, and stays text."""
+    match = re.fullmatch(r"(0|-?[1-9][0-9]{0,17})(?:[.,](?:0|00|0000+))?", cell.strip())
+    return int(match[1]) if match else None

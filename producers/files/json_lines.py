@@ -1,0 +1,80 @@
+"""JSON Lines: each line is an input message, as a worker would get it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from core.documents import Reader
+from core.errors import UserError
+from core.fields import Fields
+from core.limits import Limits, Refusal
+from core.options import Options
+from core.records import Record, text_of
+from producers.files.text import read_lines
+from producers.parts import Part, Reading
+
+PART_CHARACTERS = 1 << 20
+
+
+class Line(NamedTuple):
+    number: int
+    text: bytes
+    document: dict[str, Any]
+
+
+def read_documents(path: Path, limits: Limits) -> Iterator[list[Line]]:
+    lines: list[Line] = []
+    size = count = 0
+    for number, line in enumerate(read_lines(path), 1):
+        if text := line.strip().encode():
+            lines.append(Line(number, text, _parse(number, text, limits)))
+            size += len(text)
+            count += 1
+        if size >= PART_CHARACTERS:
+            yield lines
+            lines, size = [], 0
+    if not count:
+        raise UserError("it holds no records")
+    if lines:
+        yield lines
+
+
+def read_json_lines(path: Path, reading: Reading) -> Iterator[Part]:
+    reader = Reader(reading.options)
+    for lines in read_documents(path, reading.options.limits):
+        records = reader.batch([line.document for line in lines]) or [_record(reader, line) for line in lines]
+        keys = keys_of(lines, reading.key_field) if reading.key_field else None
+        yield Part(records, [line.number for line in lines], keys)
+
+
+def keys_of(lines: Sequence[Line], field: str) -> list[str]:
+    names = (field, f"features.{field}")
+    reader = Reader(Options(fields=Fields(feature_field=names)))
+    keys = []
+    for line in lines:
+        values = reader.flatten(line.document)
+        if (value := values.get(names[0], values.get(names[1]))) is None:
+            raise UserError(f"line {line.number} has no --key-field {field!r}")
+        keys.append(text_of(value))
+    return keys
+
+
+def _parse(number: int, text: bytes, limits: Limits) -> dict[str, Any]:
+    if len(text) > limits.record_bytes:
+        raise limits.refusal(f"line {number} is too long for a record", "record_bytes")
+    try:
+        return msgspec.json.decode(text, type=dict)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UserError(f"line {number} is not one JSON object, as each line must be ({error})") from None
+
+
+def _record(reader: Reader, line: Line) -> Record:
+    try:
+        record = reader.record(line.document)
+        if record.fault:
+            raise Refusal(record.fault)
+    except Refusal as refusal:
+        raise UserError(f"line {line.number}: {refusal}") from None
+    return record

@@ -1,0 +1,61 @@
+"""Parquet. Cells pass through text like any table's, so that a file gives the result of its CSV export."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import compute, parquet, types
+
+from core.errors import UserError
+from core.fields import Fields
+from producers.files.chunks import Chunk, chunk_rows
+
+READ_AHEAD_BYTES = 1 << 16  # for each column; without it, a whole row group is read at once
+
+
+def read_parquet(path: Path, fields: Fields) -> Iterator[Chunk]:
+    row = 1
+    try:
+        with parquet.ParquetFile(path, buffer_size=READ_AHEAD_BYTES, pre_buffer=False) as file:
+            for batch in file.iter_batches(chunk_rows(len(file.schema) or 1), use_threads=False):
+                named = zip(batch.schema.names, batch.columns, strict=True)
+                leaves = [leaf for name, column in named for leaf in _flatten(name, column)]
+                columns = {name: _as_text(name, column, fields) for name, column in leaves}
+                if len(columns) < len(leaves):
+                    raise UserError("two columns have the same name; give each its own")
+                is_numeric = {name: _is_numeric(column.type) for name, column in leaves}
+                yield Chunk(columns, range(row, row + len(batch)), is_numeric)
+                row += len(batch)
+    except pa.ArrowException as error:
+        raise UserError(f"cannot read it as Parquet at row {row} ({error})") from None
+
+
+def _flatten(name: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+    """Nested names join with dots, as those of a JSON record do."""
+    kind = column.type
+    if types.is_dictionary(kind):
+        yield name, column.dictionary_decode()
+    elif types.is_struct(kind):
+        for field, child in zip(kind, column.flatten(), strict=True):
+            yield from _flatten(f"{name}.{field.name}", child)
+    elif types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        lengths = compute.list_value_length(column)
+        for index in range(compute.max(lengths).as_py() or 0):
+            long_enough = compute.if_else(compute.greater(lengths, index), column, None)
+            yield from _flatten(f"{name}.{index}", compute.list_element(long_enough, index))
+    elif not name.startswith("__index_level_"):  # pandas saves its row labels last, where the label would be
+        yield name, column
+
+
+def _as_text(name: str, column: pa.Array, fields: Fields) -> Sequence[str]:
+    try:
+        cells: Sequence[str] = column.cast(pa.string()).fill_null("").to_pylist()
+    except pa.ArrowException:
+        if not fields.selects(name):
+            return [""] * len(column)
+        raise UserError(f"column {name!r} has type {column.type}: leave it out with --ignore-field") from None
+    return cells
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))

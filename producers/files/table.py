@@ -1,0 +1,143 @@
+"""A table's cells become records: which column is the label, which the id, and each feature's type.
+
+A column's type is what the options say, else what the file declares, else what its first values are. It
+never changes: a later cell that does not fit stops the reading with its line.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.batch import Batch, Label
+from core.errors import UserError
+from core.limits import quoted
+from producers.files import cells
+from producers.files.chunks import Chunk
+from producers.files.numbers import NumberReader
+from producers.names import check_named_columns
+from producers.parts import Part, Reading
+
+LABEL_NAMES = ("label", "class", "target")
+TYPING_CELLS = 1_000
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Table:
+    def __init__(self, first: Chunk, reading: Reading, numbers: NumberReader, unit: str) -> None:
+        check_named_columns(reading, first.columns)
+        self._fields, self._key = reading.options.fields, reading.key_field
+        self._numbers, self._unit = numbers, unit
+        self._is_numeric: dict[str, bool] = {}
+        self.label = _label_column(list(first.columns), reading)
+        ids = (name for name in first.columns if name.lower() == self._fields.id_field and name != self.label)
+        self._id = self._fields.id_field if self._fields.id_field in first.columns else next(ids, None)
+        if self._id == self.label:
+            raise UserError(f"the last column is the id, {self.label!r}: name the label with --label-field")
+
+    def part(self, chunk: Chunk) -> Part:
+        features = [
+            name
+            for name in chunk.columns
+            if name not in (self.label, self._id) and self._fields.selects(name)
+        ]
+        if not features:
+            raise UserError("no column is left to be a feature")
+        for name in features:
+            if name not in self._is_numeric:
+                self._choose_type(chunk, name)
+        typed = [name for name in features if name in self._is_numeric]
+        numeric = tuple(name for name in typed if self._is_numeric[name])
+        self._numbers.settle_mark(chunk, numeric)
+        numbers = np.empty((len(chunk.lines), len(numeric)))
+        for column, name in enumerate(numeric):
+            numbers[:, column] = self._read_numbers(chunk, name)
+        batch = Batch(
+            numeric,
+            np.where(np.isfinite(numbers), numbers, np.nan),
+            _convert(chunk, self.label, lambda cell: self._as_label(chunk, cell)),
+            {name: _convert(chunk, name, cells.as_category) for name in typed if not self._is_numeric[name]},
+            _convert(chunk, self._id, _as_id) if self._id else None,
+        )
+        keys = _convert(chunk, self._key, cells.clean) if self._key else None
+        return Part(batch, chunk.lines, keys)
+
+    def _type_by_option(self, name: str) -> bool | None:
+        """Whether the options make the column numeric; None if they leave that to its values."""
+        if_number, if_text = (self._fields.is_categorical(name, value) for value in (0.0, ""))
+        return not if_number if if_number == if_text else None
+
+    def _choose_type(self, chunk: Chunk, name: str) -> None:
+        """A column that is still empty is left for a later chunk."""
+        for is_numeric in (self._type_by_option(name), chunk.is_numeric.get(name)):
+            if is_numeric is not None:
+                self._is_numeric[name] = is_numeric
+                return
+        values = [cell for cell in chunk.columns[name] if cell.strip() not in cells.NO_NUMBER]
+        if not (values := values[:: len(values) // TYPING_CELLS + 1]):
+            return
+        self._is_numeric[name] = 2 * sum(map(cells.is_number, values)) >= len(values)
+        adorned = [cell for cell in values if cells.is_adorned_number(cell)]
+        if not self._is_numeric[name] and 2 * len(adorned) > len(values):
+            log.warning(
+                "column %r is read as categories, because %s is not a bare number; "
+                "remove the units and signs if it is a quantity",
+                name,
+                quoted(adorned[0]),
+            )
+
+    def _read_numbers(self, chunk: Chunk, name: str) -> NDArray[np.float64]:
+        values, misfits = self._numbers.read(chunk, name)
+        if misfits:
+            place = f"{self._unit} {chunk.lines[misfits[0]]}"
+            cause = f"{place}: column {name!r} holds numbers, but {quoted(chunk.columns[name][misfits[0]])}"
+            if not self._type_by_option(name):
+                raise UserError(
+                    f"{cause} is not one, or has another decimal mark; mend it, or name the column in "
+                    "--numeric-field (such cells are missing), --category-field or --ignore-field"
+                )
+            log.warning("%s is not one; %d such cells are missing values", cause, len(misfits))
+        return values
+
+    def _as_label(self, chunk: Chunk, cell: str) -> Label | None:
+        is_nominal = chunk.is_numeric.get(self.label) is False or self._type_by_option(self.label) is False
+        if cell.strip() in (cells.BLANKS if is_nominal else cells.NO_LABEL):
+            return None
+        if (number := cells.as_whole_number(cell)) is not None:
+            return number
+        if not is_nominal and cells.is_number(cell) and ("." in cell or "," in cell):
+            line = chunk.lines[chunk.columns[self.label].index(cell)]
+            raise UserError(
+                f"{self._unit} {line}: the label column {self.label!r} holds the quantity {quoted(cell)}, "
+                "not a class; choose another with --label-field, or name this one in --category-field"
+            )
+        return cells.as_category(cell)
+
+
+def _label_column(names: Sequence[str], reading: Reading) -> str:
+    field = reading.options.fields.label_field
+    was_saved_with_the_model = field != "label" and field in names
+    if "label_field" in reading.given or was_saved_with_the_model:
+        return field
+    if names[-1].lower() not in LABEL_NAMES:
+        for name in names:
+            if name.lower() in LABEL_NAMES:
+                log.warning(
+                    "the label is the last column, %r; if it is %r, give --label-field", names[-1], name
+                )
+    return names[-1]
+
+
+def _convert(chunk: Chunk, name: str, meaning: Callable[[str], T]) -> list[T]:
+    column = chunk.columns.get(name) or [""] * len(chunk.lines)
+    meanings = {cell: meaning(cell) for cell in dict.fromkeys(column)}
+    return [meanings[cell] for cell in column]
+
+
+def _as_id(cell: str) -> str | int | None:
+    number = cells.as_whole_number(cell)
+    return cell.strip() or None if number is None else number

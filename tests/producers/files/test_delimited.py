@@ -1,0 +1,178 @@
+import gzip
+import tracemalloc
+
+import pytest
+
+from core.errors import UserError
+from producers.feeds import open_feed
+from producers.parts import Reading
+from tests.producers.files.reading import read
+
+CLEAN = "amount,city,member,label\n1234.5,Köln,true,ok\n-2,Bonn,false,fraud\n,,true,ok\n"
+RECORDS = [
+    ({"amount": 1234.5, "city": "Köln", "member": True}, "ok", None),
+    ({"amount": -2, "city": "Bonn", "member": False}, "fraud", None),
+    ({"member": True}, "ok", None),
+]
+SEMICOLONS = CLEAN.replace(",", ";")
+SAVED = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "semicolons": SEMICOLONS,
+    "decimal commas": SEMICOLONS.replace("1234.5", "1234,5"),
+    "thousands points": SEMICOLONS.replace("1234.5", "1.234,5"),
+    "thousands spaces": SEMICOLONS.replace("1234.5", "1\N{NO-BREAK SPACE}234,5"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,,\n"),
+    "title": "Payments, by card\n\n" + CLEAN,
+    "title from a spreadsheet": "Payments;;;\nExported;2024-01-02;;\n;;;\n" + SEMICOLONS,
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "padded cells": CLEAN.replace(",", " , ").replace("\n", " \n"),
+    "padded quotes": CLEAN.replace("Köln", ' "Köln" ').replace("fraud", '"fraud" '),
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "spelt-out gaps": CLEAN.replace("\n,,", "\nNA,?,"),
+    "capital booleans": CLEAN.replace("true", "TRUE").replace("false", "False"),
+    "separate accents": CLEAN.replace("ö", "o\N{COMBINING DIAERESIS}"),
+}
+LONG = "x,label\n" + "1,a\n" * 10_500  # more than the rows that types are taken from
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "data.csv"
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_result(path, form):
+    assert read(path, SAVED[form]) == RECORDS
+
+
+def test_gzip_and_capital_extensions(tmp_path):
+    assert read(tmp_path / "DATA.TSV.GZ", gzip.compress(SAVED["tabs"].encode())) == RECORDS
+
+
+def test_skipped_titles_are_reported(path, caplog):
+    read(path, SAVED["title"])
+    assert "above the table at line 3: 'Payments by card'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "rows", ["1.5,2,a\n3,4,b\n5,6,a\n", "p,x,a\nq,x,b\np,y,a\n", "1,5;2,5;0\n3,5;4;1\n5;6;1\n"]
+)
+def test_a_file_without_a_header_loses_no_row(path, rows):
+    assert [sorted(features) for features, _, _ in read(path, rows)] == [["column_1", "column_2"]] * 3
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "0,1,target", "2019,2020,kind"])
+def test_numbers_may_name_columns(path, header):
+    first, second, _ = header.split(",")
+    assert read(path, f"{header}\n7,8,1\n") == [({first: 7, second: 8}, 1, None)]
+
+
+@pytest.mark.parametrize(("late", "value"), [("2.5", 2.5), ('"2,5"', 2.5), ("1e3", 1000)])
+def test_whole_numbers_may_turn_decimal_late(path, late, value):
+    assert read(path, f"{LONG}{late},b\n")[-1] == ({"x": value}, "b", None)
+
+
+def test_a_column_that_starts_empty_takes_its_type_from_its_first_values(path):
+    assert read(path, "x,y,label\n" + "1,,a\n" * 10_500 + "1,red,a\n")[-1][0] == {"x": 1, "y": "red"}
+
+
+def test_text_that_only_looks_special_stays_text(path):
+    records = read(path, "region,month,label\nNA,2024_01,None\nnone,2024_02,01\n")
+    assert records == [
+        ({"region": "NA", "month": "2024_01"}, "None", None),
+        ({"region": "none", "month": "2024_02"}, "01", None),
+    ]
+
+
+def test_labels_and_ids(path):
+    records = read(path, "ID,x,label\n7,1,1.0\nb7,2,\n,3,true\n007,4,NULL\n")
+    assert [record[1:] for record in records] == [(1, 7), (None, "b7"), (True, None), (None, "007")]
+
+
+def test_field_options(path):
+    options = {"label_field": "y", "id_field": "n", "category_field": ["zip"], "numeric_field": ["size"]}
+    records = read(path, "n,y,zip,size,note\n1,a,01234,big,x\n2,b,99,3,y\n", ignore_field=["note"], **options)
+    assert records == [({"zip": "01234"}, "a", 1), ({"zip": "99", "size": 3}, "b", 2)]
+
+
+def test_keys_keep_their_spelling_and_may_come_from_an_ignored_column(path):
+    read(path, "user,x,label\n007,1,a\n12345678901234567891,2,b\n")
+    feed = open_feed(str(path), Reading(key_field="user"))
+    assert next(feed.parts).keys == ["007", "12345678901234567891"]
+
+
+@pytest.mark.parametrize(("mark", "value"), [(".", 1.234), (",", 1234)])
+def test_an_option_or_another_column_settles_the_decimal_mark(path, mark, value):
+    assert read(path, "x;label\n1.234;a\n", decimal_mark=mark)[0][0]["x"] == value
+    assert read(path, f"x;y;label\n1.234;0{mark}5;a\n")[0][0]["x"] == value
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "holds no records"),
+        ("x,label\n", "holds no records"),
+        ("x\n1\n2\n", "only one column"),
+        ("x,x,label\n1,2,a\n", "line 1: the header names 2 columns 'x'"),
+        ("x,y,label\n1,2,a\n3,b\n4,5,a\n", "line 3 has 2 cells"),
+        ("x,y,label\n1,2,a\n3,4,5,b\n4,5,a\n", "line 3 has a value outside"),
+        ('x,label\n1,a\n2,"b\n3,a\n4,b\n', "line 3: a quote is not closed"),
+        ("x;label\n1.234;a\n", "line 2: '1.234' in column 'x' may be .* --decimal-mark"),
+        ('x,label\n5,a\n"1,234",a\n', "line 3: '1,234' in column 'x' may be .* --decimal-mark"),
+        ("x;label\n1,5;a\n2,5;a\n3.5;a\n", "line 4: column 'x' holds numbers, but '3.5'"),
+        ("x,label\n1,a\n#DIV/0!,b\n2,a\n", "line 3: column 'x' holds numbers, but '#DIV/0!'"),
+        (LONG + "many,b\n", "line 10502: column 'x' holds numbers, but 'many'"),
+        ("x,price\n1,2.5\n", "line 2: the label column 'price' holds the quantity '2.5'"),
+        ("x,id\n1,2\n", "the last column is the id"),
+        (LONG.encode() + "2,é\n".encode("latin-1"), "line 10502 is not UTF-8"),
+        (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
+    ],
+    ids=lambda value: ascii(value[:30]),
+)
+def test_what_is_broken_or_ambiguous_gets_its_line_and_cause(path, content, message):
+    with pytest.raises(UserError, match=f"data.csv: .*{message}"):
+        read(path, content)
+
+
+def test_a_gzip_file_that_is_cut_short_is_refused(tmp_path):
+    with pytest.raises(UserError, match="gzip data is damaged"):
+        read(tmp_path / "data.csv.gz", gzip.compress(LONG.encode())[:-12])
+
+
+def test_a_mistyped_column_name_gets_the_nearest(path):
+    with pytest.raises(UserError, match="--ignore-field 'CITI' names no column; the nearest are 'city'"):
+        read(path, CLEAN, ignore_field=["CITI"])
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        ("x,label\n5 kg,a\n6 kg,b\n", "column 'x' is read as categories, because '5 kg'"),
+        ("x,label\n$5.10,a\n$6,b\n", "column 'x' is read as categories, because '$5.10'"),
+        ("class,x\na,1\nb,2\n", "the label is the last column, 'x'; if it is 'class'"),
+        ("who,x,label\np,1,a\nTotal,1,\n", "line 3 looks like a row of totals"),
+    ],
+)
+def test_a_doubtful_reading_is_warned_of(path, caplog, content, warning):
+    read(path, content)
+    assert warning in caplog.text
+
+
+def test_ten_times_the_rows_take_no_more_memory(path):
+    def peak(rows):
+        path.write_text("x,word,label\n" + "".join(f"{row}.5,w{row},a\n" for row in range(rows)))
+        tracemalloc.start()
+        assert sum(len(part.records) for part in open_feed(str(path), Reading()).parts) == rows
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    assert peak(300_000) < 1.2 * peak(30_000)

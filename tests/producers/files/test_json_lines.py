@@ -1,0 +1,40 @@
+import gzip
+
+import pytest
+
+from core.errors import UserError
+from tests.producers.files.reading import read
+
+
+def test_lines_are_read_as_a_worker_reads_messages(tmp_path):
+    lines = '\ufeff{"id": "a", "card": {"land": "DE"}}\r\n\r\n'
+    lines += '{"features": [0.5], "label": 1}\r\n{"id": "a", "label": 0}'
+    assert read(tmp_path / "data.jsonl.gz", gzip.compress(lines.encode())) == [
+        ({"card.land": "DE"}, None, "a"),
+        ({"0": 0.5}, 1, None),
+        ({}, 0, "a"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"x": 1,}', "line 2 is not one JSON object"),
+        ('[{"x": 1}]', "line 2 is not one JSON object"),
+        ('{"x": 1, "label": 0.5}', "line 2: the label is not"),
+        ('{"features": 3}', "line 2: `features` is neither"),
+        ('{"x":' * 5_000 + "1" + "}" * 5_000, "line 2"),
+        (f'{{"x": "{"y" * 2**20}"}}', "line 2 is too long"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_broken_line_is_named(tmp_path, line, message):
+    with pytest.raises(UserError, match=f"data.jsonl: {message}"):
+        read(tmp_path / "data.jsonl", f'{{"x": 1, "label": 0}}\n{line}\n')
+
+
+def test_a_record_without_the_key_field_is_named(tmp_path):
+    with pytest.raises(UserError, match=r"line 3 has no --key-field 'card.id'"):
+        read(
+            tmp_path / "data.jsonl", '{"card": {"id": 1}}\n{"features": {"card.id": 2}}\n{"x": 1}', "card.id"
+        )

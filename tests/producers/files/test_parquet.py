@@ -1,0 +1,42 @@
+from datetime import date
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from core.errors import UserError
+from tests.producers.files.reading import read
+
+
+def test_types_nesting_and_nulls(tmp_path):
+    columns = {
+        "id": [2**60 + 1, 2],
+        "amount": [0.1 + 0.2, None],
+        "price": [Decimal("1.250"), Decimal("2.000")],
+        "zip": pa.array(["01234", None]).dictionary_encode(),
+        "day": [date(2024, 1, 2), None],
+        "card": [{"is_new": True}, None],
+        "vector": [[1, 2], [3]],
+        "class": [1.0, None],
+        "__index_level_0__": [5, 6],
+    }
+    parquet.write_table(pa.table(columns), tmp_path / "data.parquet")
+    first = {"amount": 0.1 + 0.2, "price": 1.25, "zip": "01234", "day": "2024-01-02", "card.is_new": True}
+    assert read(tmp_path / "data.parquet") == [
+        (first | {"vector.0": 1, "vector.1": 2}, 1, str(2**60 + 1)),
+        ({"price": 2, "vector.0": 3}, None, 2),
+    ]
+
+
+def test_a_column_that_cannot_be_a_feature_is_named_and_can_be_ignored(tmp_path):
+    path = tmp_path / "data.parquet"
+    parquet.write_table(pa.table({"photo": [b"\xff"], "x": [1], "label": ["a"]}), path)
+    with pytest.raises(UserError, match=r"column 'photo' has type binary.*--ignore-field"):
+        read(path)
+    assert read(path, ignore_field=["photo"]) == [({"x": 1}, "a", None)]
+
+
+def test_a_file_that_is_not_parquet(tmp_path):
+    with pytest.raises(UserError, match=r"data.parquet: cannot read it as Parquet"):
+        read(tmp_path / "data.parquet", "x,label\n1,a\n")
