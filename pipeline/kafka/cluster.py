@@ -2,8 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
@@ -28,6 +30,24 @@ _MISSING_RIGHTS = {
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: "the transactional id",
     KafkaError.CLUSTER_AUTHORIZATION_FAILED: "the cluster",
 }
+# Trying again does not help against these.
+_LASTING = {
+    KafkaError._AUTHENTICATION,
+    KafkaError._INVALID_ARG,
+    KafkaError._UNSUPPORTED_FEATURE,
+    KafkaError.FENCED_INSTANCE_ID,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    KafkaError.INVALID_GROUP_ID,
+    KafkaError.INVALID_RECORD,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+}
+
+
+class Unavailable(UserError):
+    """Trouble that may pass. A worker tries again; a command that ends reports it."""
 
 
 @dataclass
@@ -50,6 +70,10 @@ class Cluster:
             for name, value in self.settings.items()
             if _is_for_registry(name) and name != "basic.auth.credentials.source"
         }
+
+    @cached_property
+    def shared_admin(self) -> AdminClient:
+        return self.admin()
 
     def producer(
         self, defaults: dict[str, Any] | None = None, fixed: dict[str, Any] | None = None
@@ -75,18 +99,27 @@ class Cluster:
                 f"cannot {doing}: this Kafka user lacks a right on {resource} ({cause}); "
                 "`awoe topics` prints the ACLs that a worker needs"
             )
-        return UserError(f"cannot {doing}: {cause}")
+        return (UserError if error.code() in _LASTING else Unavailable)(f"cannot {doing}: {cause}")
+
+    @contextmanager
+    def trying_to(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as failure:
+            raise self.explain(failure.args[0], doing) from None
 
     def _client(
         self, kind: Callable[[dict[str, Any]], Client], defaults: dict[str, Any], fixed: dict[str, Any]
     ) -> Client:
         # librdkafka's own log repeats what `error_cb` reports, many times a second; `-X debug=` turns it on.
         ours = {"client.id": "awoe", "log_level": 0, "error_cb": self._complain}
+        ours["reconnect.backoff.max.ms"] = 1_000
         given = {name: value for name, value in self.settings.items() if not _is_for_registry(name)}
         try:
             return kind(ours | defaults | given | fixed)
         except KafkaException as error:
-            raise self.explain(error.args[0], "use the Kafka client settings") from None
+            cause = redact(error.args[0].str(), self.settings)
+            raise UserError(f"cannot use the Kafka client settings: {cause}") from None
         except (TypeError, ValueError) as error:  # text given for a setting that takes a Python object
             raise UserError(f"cannot use the Kafka client settings: {error}") from None
 

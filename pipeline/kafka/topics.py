@@ -45,9 +45,10 @@ def check_topic_name(name: str) -> None:
 
 def find_topics(cluster: Cluster, names: Iterable[str]) -> dict[str, FoundTopic]:
     """Those of the named topics that exist. On the embedded broker, asking creates them."""
-    admin = cluster.admin()
+    admin = cluster.shared_admin
     if cluster.is_embedded:
-        listed = {name: admin.list_topics(name, timeout=REQUEST_SECONDS).topics[name] for name in names}
+        with cluster.trying_to("list topics"):
+            listed = {name: admin.list_topics(name, timeout=REQUEST_SECONDS).topics[name] for name in names}
         return {name: FoundTopic("", len(topic.partitions)) for name, topic in listed.items()}
     found = {}
     answers = admin.describe_topics(TopicCollection(sorted(set(names))), request_timeout=REQUEST_SECONDS)
@@ -64,7 +65,7 @@ def ensure_topics(cluster: Cluster, topics: Sequence[Topic]) -> dict[str, FoundT
     names = {topic.name for topic in topics}
     found = find_topics(cluster, names)
     if missing := {topic.name: topic for topic in topics if topic.name not in found}:
-        _create(cluster.admin(), list(missing.values()))
+        _create(cluster.shared_admin, list(missing.values()))
     deadline = monotonic() + REQUEST_SECONDS
     while unseen := names - found.keys():  # brokers learn of a new topic a moment after the controller
         if monotonic() > deadline:
@@ -75,7 +76,7 @@ def ensure_topics(cluster: Cluster, topics: Sequence[Topic]) -> dict[str, FoundT
 
 
 def topic_config(cluster: Cluster, name: str) -> dict[str, str]:
-    admin = cluster.admin()
+    admin = cluster.shared_admin
     resource = ConfigResource(ResourceType.TOPIC, name)
     answer = admin.describe_configs([resource], request_timeout=REQUEST_SECONDS)[resource]
     if error := _error_of(answer):

@@ -1,0 +1,75 @@
+"""`awoe reset`."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from core.errors import UserError
+from pipeline.cli.kafka_options import KafkaOptions
+from pipeline.cli.learning_options import FieldOptions, LearningOptions
+from pipeline.cli.worker import GroupOptions
+from pipeline.terminal import printable
+
+if TYPE_CHECKING:
+    from pipeline.worker.reset import Fate
+
+
+def reset(
+    *,
+    partition: list[int] | None = None,
+    from_file: Annotated[Path | None, Parameter(name="--from")] = None,
+    keep_model: bool = False,
+    discard_model: bool = False,
+    yes: Annotated[bool, Parameter(name=["--yes", "-y"])] = False,
+    group: GroupOptions = GroupOptions(),
+    learning: LearningOptions = LearningOptions(),
+    fields: FieldOptions = FieldOptions(),
+    kafka: KafkaOptions = KafkaOptions(),
+) -> None:
+    """Models that are kept or loaded take the options given here, except for the learner's settings.
+
+    Parameters
+    ----------
+    partition
+        Reset only this partition. Repeatable.
+    from_file
+        Replace the models with those of this model file.
+    keep_model
+        Keep the models (the default with --start-from).
+    discard_model
+        Discard the models, so that the next worker starts new ones (the default otherwise).
+    yes
+        Do not ask for confirmation.
+    """
+    from pipeline.worker.reset import Reset
+
+    file = from_file or learning.initial_model
+    fate = _fate(bool(file), keep_model, discard_model, moves=group.start_from is not None)
+    job = group.job(replace(learning, initial_model=file), fields)
+    if fate == "discard" and job.given:
+        raise UserError("new models take their options from the next worker: give them to it, not to reset")
+    resetting = Reset(kafka.connect(), job, fate)
+    changes = resetting.plan(partition)
+    models = f"replace the models with those of {file}" if file else f"{fate} the models"
+    for change in changes:
+        old, new = change.old_offset, change.progress.offset
+        move = f"stay at offset {new}" if old == new else f"move to offset {new}"
+        was = "" if old in (None, new) else f" from {old}"
+        print(printable(f"{change.place[0]}/{change.place[1]}: {models}, {move}{was}"), flush=True)
+    if not yes:
+        print(printable(f"Reset group {job.group}? [y/N] "), end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise UserError("nothing was reset: answer y, or give --yes")
+    resetting.apply(changes)
+    print(printable(f"Group {job.group} is reset."))
+
+
+def _fate(has_file: bool, keep: bool, discard: bool, moves: bool) -> "Fate":
+    if has_file + keep + discard > 1:
+        raise UserError("give only one of --from, --keep-model and --discard-model")
+    if has_file:
+        return "replace"
+    return "keep" if keep or (moves and not discard) else "discard"

@@ -1,0 +1,61 @@
+"""`awoe topics`."""
+
+from typing import Annotated, Any
+
+import msgspec
+from cyclopts import Parameter
+
+from pipeline.cli.kafka_options import KafkaOptions
+from pipeline.cli.learning_options import FieldOptions, LearningOptions
+from pipeline.cli.worker import GroupOptions, WorkerOptions
+from pipeline.terminal import printable
+
+
+def topics(
+    *,
+    json: bool = False,
+    group: GroupOptions = GroupOptions(),
+    options: WorkerOptions = WorkerOptions(),
+    learning: Annotated[LearningOptions, Parameter(show=False)] = LearningOptions(),
+    fields: Annotated[FieldOptions, Parameter(show=False)] = FieldOptions(),
+    kafka: Annotated[KafkaOptions, Parameter(show=False)] = KafkaOptions(),
+) -> None:
+    """Takes any of a worker's options, and asks no broker.
+
+    Parameters
+    ----------
+    json
+        Print one JSON object instead of tables.
+    """
+    from pipeline.worker.job import needed_acls, needed_topics
+
+    job = group.job(LearningOptions(), fields)
+    outputs = options.outputs(job)
+    needed = [
+        {
+            "name": topic.name,
+            "purpose": purpose,
+            "partitions": topic.partitions if topic.partitions > 0 else None,
+            "config": topic.config,
+        }
+        for purpose, topic in needed_topics(job, outputs)
+    ]
+    acls = [acl._asdict() for acl in needed_acls(job, outputs)]
+    if json:
+        print(msgspec.json.encode({"topics": needed, "acls": acls}).decode())
+    else:
+        print(f"Topics, with the cluster's replication factor:\n{_table(needed)}")
+        print(f"\nACLs to allow the worker's principal:\n{_table(acls)}")
+
+
+def _table(rows: list[dict[str, Any]]) -> str:
+    """Plain columns that no terminal width cuts short, because names are copied from them."""
+    cells = [[name.upper() for name in rows[0]], *([_cell(value) for value in row.values()] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{name}={setting}" for name, setting in value.items())
+    return ",".join(value) if isinstance(value, tuple) else "any" if value is None else printable(value)

@@ -1,0 +1,133 @@
+"""`awoe worker`, and the options that `topics` and `reset` share with it."""
+
+import socket
+import uuid
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from core.errors import UserError
+from pipeline.cli.kafka_options import KafkaOptions
+from pipeline.cli.learning_options import FieldOptions, LearningOptions
+
+if TYPE_CHECKING:
+    from pipeline.kafka.cluster import Cluster
+    from pipeline.worker.job import Job, OutputTopics
+
+
+@Parameter(name="*", group="Group")
+@dataclass(frozen=True, kw_only=True)
+class GroupOptions:
+    topic: Annotated[
+        list[str] | None, Parameter(env_var_split=lambda _, text: text.replace(",", " ").split())
+    ] = None
+    """A topic of records. Repeatable."""
+    group: str = "awoe"
+    """The consumer group. Its name also begins those of its topics."""
+    start_from: str | None = None
+    """earliest, latest or a time (2026-03-01T12:00Z): where a new group begins, or where reset moves one."""
+    state_topic: str | None = None
+    """The compacted topic that holds the models (default: GROUP.state)."""
+    model_per: Literal["partition", "key"] | None = None
+    """One model for each partition (the default), or for each message key."""
+    key_timeout: str | None = None
+    """Retire a key's model after so long without a record: a count of records, or a duration (30d)."""
+    label_topic: str | None = None
+    """A topic on which labels arrive, under any key."""
+    label_id_field: str | None = None
+    """The field of a label-topic message that holds its record's id (default: as --id-field)."""
+    label_value: str | None = None
+    """The label that a label-topic message stands for, if it holds none."""
+    schema_registry_url: str | None = None
+    """Confluent's Schema Registry, for records in Avro."""
+
+    def job(self, learning: LearningOptions, fields: FieldOptions) -> "Job":
+        from pipeline.kafka.topics import check_topic_name
+        from pipeline.state.model_file import read_model_file
+        from pipeline.worker.job import Job, parse_start
+
+        names = ("model_per", "key_timeout", "label_id_field", "label_value")
+        own = {name: value for name in names if (value := getattr(self, name)) is not None}
+        job = Job(
+            self.group,
+            self.state_topic or f"{self.group}.state",
+            tuple(dict.fromkeys(self.topic or ())),
+            self.label_topic,
+            parse_start(self.start_from),
+            learning.given() | fields.given() | own,
+            read_model_file(learning.initial_model) if learning.initial_model else None,
+        )
+        if not self.group:
+            raise UserError("--group cannot be empty")
+        for name in (*job.inputs, job.state_topic):
+            check_topic_name(name)
+        return job
+
+    def with_registry(self, job: "Job", cluster: "Cluster") -> "Job":
+        settings = cluster.registry_settings
+        configured_url = settings.pop("url", None)
+        if not (url := self.schema_registry_url or configured_url):
+            return job
+        from pipeline.messages.registry import registry_lookup
+
+        return replace(job, lookup=registry_lookup(url, settings))
+
+
+@Parameter(name="*", group="Worker")
+@dataclass(frozen=True, kw_only=True)
+class WorkerOptions:
+    predictions_topic: str | None = None
+    """Default: GROUP.predictions."""
+    drift_topic: str | None = None
+    """Default: GROUP.drift."""
+    dead_letter_topic: str | None = None
+    """Default: GROUP.dead-letters."""
+    metrics_port: int = 8000
+    """The port of /metrics, /healthz and /readyz; 0 for none."""
+    metrics_host: str = "127.0.0.1"
+    """The address on which they are served."""
+    exit_when_idle: Annotated[float | None, Parameter(validator=validators.Number(gte=0))] = None
+    """Stop after so many seconds with nothing to do."""
+
+    def outputs(self, job: "Job") -> "OutputTopics":
+        from pipeline.worker.job import OutputTopics, needed_topics
+
+        if not job.inputs:
+            raise UserError("name the topic of the records with --topic")
+        outputs = OutputTopics(
+            self.predictions_topic or f"{job.group}.predictions",
+            self.drift_topic or f"{job.group}.drift",
+            self.dead_letter_topic or f"{job.group}.dead-letters",
+        )
+        needed_topics(job, outputs)  # which checks their names
+        return outputs
+
+
+def worker(
+    *,
+    group: GroupOptions = GroupOptions(),
+    options: WorkerOptions = WorkerOptions(),
+    learning: LearningOptions = LearningOptions(),
+    fields: FieldOptions = FieldOptions(),
+    kafka: KafkaOptions = KafkaOptions(),
+) -> None:
+    from core.saved import starting_options
+    from pipeline.metrics import Metrics
+    from pipeline.worker.routes import serving
+
+    job = group.job(learning, fields)
+    outputs = options.outputs(job)
+    starting_options(job.given, job.initial)  # a wrong option is reported before any broker is asked
+    if job.initial and job.start_from is None:
+        raise UserError("--initial-model needs --start-from, so that the model does not learn its past twice")
+    host, port, metrics = options.metrics_host, options.metrics_port, Metrics(job.group)
+    # A port has one holder, so this name is unique; and a restart under it aborts what a crash left open.
+    name = f"{socket.gethostname()}-{port}" if port else uuid.uuid4().hex
+    with serving(metrics, host, port) if port else nullcontext():
+        cluster = kafka.connect()
+        from pipeline.worker.launch import build_worker, run_until_signalled
+
+        built = build_worker(cluster, group.with_registry(job, cluster), outputs, metrics, name)
+        run_until_signalled(built, options.exit_when_idle)

@@ -1,0 +1,119 @@
+"""Writing messages and a group's offsets as one transaction."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
+
+from pipeline.kafka.cluster import Cluster, Unavailable
+
+_DEFAULTS = {
+    "transaction.timeout.ms": 10_000,  # how long a dead worker's transaction holds up its successor
+    "retry.backoff.ms": 5,  # the broker turns a transaction away until it has closed the one before
+    "retry.backoff.max.ms": 200,
+    "compression.type": "lz4",
+    "message.max.bytes": 1_048_576,
+}
+_WAIT_SECONDS = 1.0
+
+
+class Rejected(Exception):
+    """The group has rebalanced. Nothing was written, and the same transaction can be tried again."""
+
+
+class Transactions:
+    """After `Unavailable`, only Kafka knows whether the last transaction was committed."""
+
+    def __init__(self, cluster: Cluster, transactional_id: str) -> None:
+        self.patience_seconds = 30.0
+        self._cluster = cluster
+        self._is_open = False
+        self._first_id = cluster.settings.get("transactional.id", transactional_id)
+        self._renew(self._first_id)
+
+    def open(self) -> bool:
+        """Tries for a moment to get ready, which also ends whatever this id last left open."""
+        if not self._is_open:
+            with self._renewing_on_failure("start transactions"):
+                self._is_open = _succeeds(self._producer.init_transactions)
+        return self._is_open
+
+    @contextmanager
+    def transaction(self, offsets: list[TopicPartition], membership: Any) -> Iterator[None]:
+        """The order of a commit, and what a crash after each step leaves.
+
+        1. Send the offsets. A member of an earlier generation is rejected here, before it writes anything.
+           From here on, a successor that asks for these offsets waits for this transaction's outcome.
+        2. Produce. After a crash the broker aborts it all, and no `read_committed` reader sees any.
+        3. Commit. After a crash the outputs, the state and the offsets all stand, or none do.
+        """
+        with self._renewing_on_failure("commit a transaction"):
+            if not self._is_open:
+                self._persist(self._producer.init_transactions)
+                self._is_open = True
+            self._producer.begin_transaction()
+            if offsets:
+                self._send_offsets(offsets, membership)
+            yield
+            self._persist(self._producer.commit_transaction)
+
+    def send(
+        self, topic: str, keys: Iterable[bytes | None], values: Iterable[bytes | None], **options: Any
+    ) -> None:
+        produce = self._producer.produce
+        for key, value in zip(keys, values, strict=True):
+            while True:
+                try:
+                    # Spreading even an empty dict would slow the call that runs once for each record.
+                    produce(topic, value, key, **options) if options else produce(topic, value, key)
+                    break
+                except BufferError:  # it drains, or its messages time out and fail the transaction
+                    self._producer.poll(0.005)
+
+    def _send_offsets(self, offsets: list[TopicPartition], membership: Any) -> None:
+        try:
+            self._persist(lambda wait: self._producer.send_offsets_to_transaction(offsets, membership, wait))
+        except KafkaException as failure:
+            if failure.args[0].code() not in (KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID):
+                raise
+            self._persist(self._producer.abort_transaction)
+            raise Rejected from None
+
+    def _persist(self, call: Callable[[float], object]) -> None:
+        began = time.monotonic()
+        while not _succeeds(call):
+            if time.monotonic() - began > self.patience_seconds:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "Kafka does not answer"))
+
+    @contextmanager
+    def _renewing_on_failure(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as failure:
+            error = failure.args[0]
+            explained = self._cluster.explain(error, doing)
+            self._producer.purge()
+            if isinstance(explained, Unavailable):
+                # If another worker has our id after all, keeping it would have each fence the other for ever.
+                is_fenced = error.code() == KafkaError._FENCED
+                self._renew(f"{self._first_id}-{uuid.uuid4().hex[:8]}" if is_fenced else self._id)
+            raise explained from None
+
+    def _renew(self, transactional_id: str) -> None:
+        self._id, self._is_open = transactional_id, False
+        fixed = {"transactional.id": transactional_id, "allow.auto.create.topics": self._cluster.is_embedded}
+        self._producer: Producer = self._cluster.producer(_DEFAULTS, fixed)
+
+
+def _succeeds(call: Callable[[float], object]) -> bool:
+    """False if the call must be repeated: it goes on in the background, and may yet succeed."""
+    try:
+        call(_WAIT_SECONDS)
+    except KafkaException as failure:
+        if not failure.args[0].retriable():
+            raise
+        return False
+    return True

@@ -1,0 +1,83 @@
+"""The small records of the state topic: progress, manifests and the label journal.
+
+Each is JSON in an envelope with the format's version and a checksum. docs/state-format.md is the reference.
+"""
+
+import zlib
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from pipeline.state.arrays import UnreadableState
+
+FORMAT_VERSION = 1
+T = TypeVar("T")
+
+
+class LabelProgress(Struct, frozen=True):
+    topic: str
+    topic_id: str
+    offsets: tuple[int, ...]  # the next of each of the label topic's partitions
+
+
+class Progress(Struct, frozen=True):
+    """Where an input partition stands. Every transaction writes one."""
+
+    topic_id: str
+    partitions: int  # how many the topic had when this one was started or reset
+    offset: int  # the next to process
+    messages: int = 0  # processed so far, a label topic's included
+    digests: tuple[int, int] = (0, 0)  # running CRC-32s of the predictions and of the alarms
+    labels: LabelProgress | None = None
+    has_snapshot: bool = False
+
+    @property
+    def label_topic(self) -> str | None:
+        return self.labels.topic if self.labels else None
+
+
+class Part(Struct, frozen=True, array_like=True):
+    slot: int  # 0 or 1: a new version goes to the other, so the last good one stays until it is replaced
+    chunks: int
+    sha256: str
+
+
+class Manifest(Struct, frozen=True):
+    software: str
+    progress: Progress
+    options: dict[str, Any]
+    waiting_records: int
+    parts: dict[str, Part]
+
+
+# For each label-topic message of a transaction: how many messages came before it, and its partition.
+Journal = list[tuple[int, int]]
+
+
+class _Version(Struct):
+    format: int
+
+
+class _Envelope(_Version):
+    crc32: int
+    body: Raw
+
+
+def seal(record: Progress | Manifest | Journal) -> bytes:
+    body = msgspec.json.encode(record)
+    return msgspec.json.encode(_Envelope(FORMAT_VERSION, zlib.crc32(body), Raw(body)))
+
+
+def unseal(data: bytes, kind: type[T], what: str) -> T:
+    try:
+        if (version := msgspec.json.decode(data, type=_Version).format) > FORMAT_VERSION:
+            raise UnreadableState(
+                f"{what} has format {version}, from a newer version of awoe: upgrade to read it"
+            )
+        envelope = msgspec.json.decode(data, type=_Envelope)
+        if zlib.crc32(envelope.body) != envelope.crc32:
+            raise UnreadableState(f"{what} is damaged: its checksum does not match")
+        return msgspec.json.decode(envelope.body, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UnreadableState(f"{what} is damaged: {error}") from None

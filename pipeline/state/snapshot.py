@@ -1,0 +1,127 @@
+"""One input partition's state as named entries, each small enough for a message. No I/O.
+
+Invariant: after every transaction, the entries hold the whole snapshot that the manifest describes. So a
+changed part goes to its other slot, in as many transactions as it takes, and the last one switches the
+manifest and deletes what is no longer needed.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from hashlib import sha256
+from itertools import count, takewhile
+from typing import Any
+
+from pipeline import __version__
+from pipeline.state.arrays import UnreadableState
+from pipeline.state.records import Journal, Manifest, Part, Progress, seal, unseal
+
+Entry = tuple[str, bytes | None]  # None deletes
+
+PROGRESS, MANIFEST, JOURNAL = "progress", "manifest/", "journal/"
+CHUNK_BYTES = 900_000
+TRANSACTION_BYTES = 16 << 20
+
+
+@dataclass
+class Stored:
+    """The latest entries, and the partition of the state topic that holds them."""
+
+    state_partition: int
+    entries: dict[str, bytes] = field(default_factory=dict)
+
+    def progress(self) -> Progress | None:
+        if PROGRESS in self.entries:
+            return unseal(self.entries[PROGRESS], Progress, "its progress record")
+        if f"{MANIFEST}0" in self.entries:
+            raise UnreadableState("its snapshot is damaged: the progress record is missing")
+        return None
+
+    def manifest(self) -> Manifest:
+        if not (chunks := self._series(MANIFEST)):
+            raise UnreadableState("its snapshot is damaged: the manifest is missing")
+        return unseal(b"".join(chunks), Manifest, "its snapshot")
+
+    def parts(self, manifest: Manifest) -> dict[str, bytes]:
+        parts = {}
+        for name, part in manifest.parts.items():
+            parts[name] = b"".join(self.entries.get(chunk, b"") for chunk in _chunk_names(name, part))
+            if sha256(parts[name]).hexdigest() != part.sha256:
+                raise UnreadableState(f"its snapshot is damaged: part {name!r} does not match its checksum")
+        return parts
+
+    def journal(self) -> Journal:
+        return [one for data in self._series(JOURNAL) for one in unseal(data, Journal, "its label journal")]
+
+    def _series(self, prefix: str) -> list[bytes]:
+        names = takewhile(self.entries.__contains__, (f"{prefix}{number}" for number in count()))
+        return [self.entries[name] for name in names]
+
+
+class SnapshotWriter:
+    """Plans entries on the assumption that all it planned before is committed first."""
+
+    def __init__(self, names: Collection[str] = (), parts: Mapping[str, Part] | None = None) -> None:
+        self._names = set(names) - {PROGRESS}
+        self._parts = dict(parts or {})
+        self._journals = 0
+        self.is_new = True  # it must be shown every part once; it writes only those that differ
+
+    def journal(self, journal: Journal) -> Entry:
+        name = f"{JOURNAL}{self._journals}"
+        self._journals += 1
+        self._names.add(name)
+        return name, seal(journal)
+
+    def snapshot(
+        self,
+        changed: Mapping[str, bytes],
+        part_names: Iterable[str],
+        progress: Progress,
+        options: dict[str, Any],
+        waiting_records: int,
+    ) -> list[list[Entry]]:
+        """The entries of each transaction, in order. The last must also carry `progress`."""
+        chunks = [chunk for name, data in changed.items() for chunk in self._write_part(name, data)]
+        self._parts, self.is_new = {name: self._parts[name] for name in part_names}, False
+        manifest = _split(seal(Manifest(__version__, progress, options, waiting_records, self._parts)))
+        switch: list[Entry] = [(f"{MANIFEST}{number}", data) for number, data in enumerate(manifest)]
+        needed = {name for name, _ in switch}.union(*(_chunk_names(*item) for item in self._parts.items()))
+        *earlier, last = _transactions(chunks)
+        return [*earlier, last + switch + self.delete_all(but=needed)]
+
+    def delete_all(self, but: Collection[str] = ()) -> list[Entry]:
+        surplus = sorted(self._names.difference(but))
+        self._names, self._journals = set(but), 0
+        return [(name, None) for name in surplus]
+
+    def _write_part(self, name: str, data: bytes) -> list[Entry]:
+        checksum, old = sha256(data).hexdigest(), self._parts.get(name)
+        if old and old.sha256 == checksum:
+            return []
+        chunks = _split(data)
+        self._parts[name] = part = Part(1 - old.slot if old else 0, len(chunks), checksum)
+        return list(zip(_chunk_names(name, part), chunks, strict=True))
+
+
+def size_of(entries: Iterable[Entry]) -> int:
+    return sum(len(data or b"") for _, data in entries)
+
+
+def _chunk_names(name: str, part: Part) -> list[str]:
+    return [f"part/{name}/{part.slot}/{number}" for number in range(part.chunks)]
+
+
+def _split(data: bytes) -> list[bytes]:
+    return [data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)]
+
+
+def _transactions(chunks: list[Entry]) -> list[list[Entry]]:
+    groups: list[list[Entry]] = [[]]
+    size = 0
+    for chunk in chunks:
+        if size >= TRANSACTION_BYTES:
+            groups.append([])
+            size = 0
+        groups[-1].append(chunk)
+        size += size_of([chunk])
+    return groups

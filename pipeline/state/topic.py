@@ -1,0 +1,81 @@
+"""A group's compacted state topic. An entry's key is `<group>/<topic>/<partition>/<name>`."""
+
+import re
+import zlib
+from collections.abc import Callable, Iterable
+from threading import Event
+from urllib.parse import quote
+
+from core.errors import UserError
+from pipeline.kafka.cluster import Cluster
+from pipeline.kafka.offsets import EARLIEST, LATEST, offsets_at
+from pipeline.kafka.reading import Place, read_range
+from pipeline.kafka.topics import find_topics, topic_config
+from pipeline.kafka.transactions import Transactions
+from pipeline.state.snapshot import MANIFEST, PROGRESS, Entry, Stored
+
+PARTITIONS = 6
+CONFIG = {
+    "cleanup.policy": "compact",
+    # The newest segment is never compacted, and every recovery reads it.
+    "segment.bytes": str(64 << 20),
+    "segment.ms": "600000",
+}
+
+
+class StateTopic:
+    def __init__(self, cluster: Cluster, name: str, group: str) -> None:
+        found = find_topics(cluster, [name]).get(name)
+        if not found:
+            raise UserError(f"group {group} has no state: topic {name} does not exist")
+        self.cluster, self.name, self.group = cluster, name, group
+        self._partitions = found.partitions
+        self._prefix = f"{quote(group, safe='')}/"
+        self._key = re.compile(re.escape(self._prefix) + r"([^/]+)/([0-9]+)/(.+)", re.DOTALL)
+
+    def require_compaction(self) -> None:
+        if self.cluster.is_embedded:
+            return
+        if (policy := topic_config(self.cluster, self.name).get("cleanup.policy")) != "compact":
+            raise UserError(
+                f"state topic {self.name} has cleanup.policy={policy}, so Kafka would delete the models: set "
+                f"it with `kafka-configs.sh --alter --topic {self.name} --add-config cleanup.policy=compact`"
+            )
+
+    def write(self, sender: Transactions, place: Place, state_partition: int, entries: list[Entry]) -> None:
+        keys = [f"{self._prefix}{place[0]}/{place[1]}/{name}".encode() for name, _ in entries]
+        sender.send(self.name, keys, [data for _, data in entries], partition=state_partition)
+
+    def read(self, place: Place, cancel: Event | None = None) -> Stored:
+        """State stays in the partition where it began, even if the state topic has gained some since."""
+        home = (zlib.crc32(place[0].encode()) + place[1]) % self._partitions
+        for partitions in ([home], set(range(self._partitions)) - {home}):
+            if found := self._scan(partitions, lambda owner, _: owner == place, cancel):
+                return found[place]
+        return Stored(home)
+
+    def summaries(self, cancel: Event | None = None) -> dict[Place, Stored]:
+        """The progress record and manifest of every input partition, without the parts."""
+        return self._scan(
+            range(self._partitions), lambda _, name: name.startswith((PROGRESS, MANIFEST)), cancel
+        )
+
+    def _scan(
+        self, partitions: Iterable[int], is_wanted: Callable[[Place, str], bool], cancel: Event | None
+    ) -> dict[Place, Stored]:
+        """Reads to the very end: the last stable offset could hide a snapshot behind an open transaction."""
+        found: dict[Place, Stored] = {}
+        if not (partitions := list(partitions)):
+            return found
+        starts, ends = (offsets_at(self.cluster, self.name, partitions, edge) for edge in (EARLIEST, LATEST))
+        for partition, start, end in zip(partitions, starts, ends, strict=True):
+            for messages in read_range(self.cluster, self.group, (self.name, partition), start, end, cancel):
+                for message in messages:
+                    key = self._key.fullmatch((message.key() or b"").decode(errors="replace"))
+                    if key and is_wanted(place := (key[1], int(key[2])), key[3]):
+                        entries = found.setdefault(place, Stored(partition)).entries
+                        if (data := message.value()) is None:
+                            entries.pop(key[3], None)
+                        else:
+                            entries[key[3]] = data
+        return {place: stored for place, stored in found.items() if stored.entries}

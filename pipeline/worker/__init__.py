@@ -1,0 +1,1 @@
+"""The worker: its transactional loop, recovery, and resetting a stopped group."""

@@ -1,0 +1,55 @@
+"""Putting a worker together, and running it until it is told to stop."""
+
+import gc
+import logging
+import signal
+from dataclasses import replace
+
+from pipeline.kafka.cluster import Cluster
+from pipeline.kafka.topics import ensure_topics, find_topics
+from pipeline.kafka.transactions import Transactions
+from pipeline.metrics import Metrics
+from pipeline.state.topic import StateTopic
+from pipeline.worker.job import Job, OutputTopics, needed_topics
+from pipeline.worker.loop import Worker
+from pipeline.worker.publisher import Publisher
+
+log = logging.getLogger(__name__)
+
+
+def build_worker(cluster: Cluster, job: Job, outputs: OutputTopics, metrics: Metrics, name: str) -> Worker:
+    """`name` must be unique among the group's live workers."""
+    _create_topics(cluster, job, outputs)
+    state = StateTopic(cluster, job.state_topic, job.group)
+    state.require_compaction()
+    transactions = Transactions(cluster, f"{job.group}.{name}")
+    return Worker(job, state, Publisher(transactions, state, outputs, metrics), metrics)
+
+
+def run_until_signalled(worker: Worker, exit_when_idle: float | None) -> None:
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once, which loses nothing
+        worker.stop()
+
+    handlers = {number: signal.signal(number, stop) for number in (signal.SIGTERM, signal.SIGINT)}
+    # Each batch makes many short-lived objects without cycles, which the collector would search in vain.
+    gc.set_threshold(200_000)
+    try:
+        worker.run(exit_when_idle)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    log.info("stopped")
+
+
+def _create_topics(cluster: Cluster, job: Job, outputs: OutputTopics) -> None:
+    inputs = find_topics(cluster, job.inputs)
+    topics = [topic for _, topic in needed_topics(job, outputs)]
+    if inputs:
+        widest = max(found.partitions for found in inputs.values())
+        topics = [
+            replace(one, partitions=widest) if one.name == outputs.predictions else one for one in topics
+        ]
+    ensure_topics(cluster, topics)
+    for name in set(job.inputs) - inputs.keys():
+        log.warning("created the input topic %s, which did not exist", name)

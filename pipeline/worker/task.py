@@ -1,0 +1,140 @@
+"""One input partition at work: it turns fetched messages into steps for the worker to commit.
+
+Invariant: the models stand at the last step. Steps are committed in order, or the whole task is thrown away
+and recovered from Kafka; so nothing is ever rolled back.
+"""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from confluent_kafka import Message
+from msgspec.structs import replace
+
+from pipeline.kafka.reading import Inbox
+from pipeline.messages.avro import RegistryUnavailable
+from pipeline.partition import Outputs, Partition
+from pipeline.state.records import Journal, Progress
+from pipeline.state.snapshot import Entry, SnapshotWriter, size_of
+from pipeline.worker.labels import LabelFeed
+from pipeline.worker.processing import counted, inputs_of
+from pipeline.worker.recovery import Recovered
+
+log = logging.getLogger(__name__)
+
+REPLAY_SECONDS = 2.0  # a snapshot is due after this much work, which a recovery would have to repeat
+SNAPSHOT_SECONDS = 60.0  # and at this age, so that a slow stream's never falls behind the input's retention
+WORK_PER_SNAPSHOT_COST = 20  # large snapshots come more seldom, so as to take at most 5% of the time
+_STATE_BYTES_PER_SECOND = 100e6  # for estimating that cost
+_REGISTRY_RETRY_SECONDS = 2.0
+
+
+@dataclass
+class Step:
+    """What one transaction carries for one partition."""
+
+    progress: Progress
+    entries: list[Entry] = field(default_factory=list)
+    outputs: Outputs | None = None
+    timestamps: Sequence[int] = ()
+    journal: Journal = field(default_factory=list)
+    began: float = 0.0
+    snapshot_seconds: float | None = None  # spent on building the snapshot that this step completes
+
+
+class Task:
+    def __init__(self, recovered: Recovered, labels: LabelFeed | None, reports_labels: bool) -> None:
+        self.place, self.partition = recovered.place, recovered.partition
+        self.state_partition = recovered.state_partition
+        self.inbox = Inbox(self.place, recovered.progress.offset)
+        self.steps: deque[Step] = deque()
+        self.progress = recovered.progress
+        self._writer, self._labels, self._reports_labels = recovered.writer, labels, reports_labels
+        self._held: list[Message] = []  # taken from the inboxes, while the registry does not answer
+        self._retry_at = self._work_seconds = self._snapshot_cost = self._snapshot_at = 0.0
+        self._snapshot_progress: Progress | None = None
+        self.snapshot()
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self._held)
+
+    @property
+    def is_caught_up(self) -> bool:
+        is_waiting = self.inbox.messages or self._held or self.steps
+        return self.inbox.is_at_end and not is_waiting and (not self._labels or self._labels.is_drained)
+
+    def work(self) -> int:
+        """Processes what it can, and returns how many messages that was."""
+        began = time.monotonic()
+        if self.steps or began < self._retry_at:
+            return 0
+        messages = self._held or (self._labels.merge(self.inbox) if self._labels else self.inbox.take())
+        try:
+            step = self._process(messages, began)
+        except RegistryUnavailable as error:
+            if not self._held:
+                log.warning("%s/%d waits: %s", *self.place, error)
+            self._held, self._retry_at = messages, time.monotonic() + _REGISTRY_RETRY_SECONDS
+            return 0
+        self._held = []
+        if messages:
+            self._work_seconds += time.monotonic() - began
+        # A new schema is saved with the first outputs that rest on it, so that no replay asks the registry.
+        if self.partition.needs_snapshot or self._is_snapshot_due():
+            self._snapshot_with(step)
+        elif step.progress != self.progress:
+            step.entries = [self._writer.journal(step.journal)] if step.journal else []
+            self._append(step)
+        return len(messages)
+
+    def snapshot(self) -> None:
+        """Saves whatever has been processed since the last snapshot."""
+        if self.progress != self._snapshot_progress:
+            self._snapshot_with(Step(self.progress))
+
+    def close(self) -> None:
+        if self._labels:
+            self._labels.close()
+
+    def _process(self, messages: list[Message], began: float) -> Step:
+        labels = self._labels.progress() if self._labels else None
+        progress = replace(self.progress, offset=self.inbox.offset, labels=labels)
+        if not messages:  # the offset may still have moved, past a transaction's marker
+            return Step(progress)
+        inputs = inputs_of(messages, progress.label_topic)
+        outputs = self.partition.process(inputs)
+        if inputs.labels and not self._reports_labels:  # every partition finds the same labels malformed
+            own = ("awoe.topic", self.place[0].encode())
+            outputs.dead_letters[:] = [letter for letter in outputs.dead_letters if own in letter[2]]
+        journal = [(progress.messages + position, source[1]) for position, source in inputs.labels.items()]
+        return Step(counted(progress, len(messages), outputs), [], outputs, inputs.timestamps, journal, began)
+
+    def _is_snapshot_due(self) -> bool:
+        worth = WORK_PER_SNAPSHOT_COST * self._snapshot_cost
+        age = time.monotonic() - self._snapshot_at
+        return self._work_seconds > max(REPLAY_SECONDS, worth) or age > max(SNAPSHOT_SECONDS, 5 * worth)
+
+    def _snapshot_with(self, last: Step) -> None:
+        began = time.monotonic()
+        last.progress = self._snapshot_progress = replace(last.progress, has_snapshot=True)
+        *earlier, last.entries = transactions = plan_snapshot(self.partition, self._writer, last.progress)
+        last.snapshot_seconds = time.monotonic() - began
+        for step in [*(Step(self.progress, entries) for entries in earlier), last]:
+            self._append(step)
+        self._snapshot_at, self._work_seconds = time.monotonic(), 0.0
+        sending = sum(map(size_of, transactions)) / _STATE_BYTES_PER_SECOND
+        self._snapshot_cost = last.snapshot_seconds + sending
+
+    def _append(self, step: Step) -> None:
+        self.steps.append(step)
+        self.progress = step.progress
+
+
+def plan_snapshot(partition: Partition, writer: SnapshotWriter, progress: Progress) -> list[list[Entry]]:
+    export = partition.export(everything=writer.is_new)
+    return writer.snapshot(
+        export.changed, export.names, progress, partition.options.flat(), partition.pending_records
+    )

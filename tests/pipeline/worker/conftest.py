@@ -1,0 +1,24 @@
+from contextlib import ExitStack, closing
+
+import pytest
+
+from core.engine import warm_up
+from tests.pipeline.worker.rig import Rig
+
+
+@pytest.fixture
+def make_rig(request, tmp_path):
+    """`make_rig(partitions, servers)`; by default on the shared real Kafka."""
+    warm_up("awoe")  # so that no worker spends its test's time on compiling
+    with ExitStack() as rigs:
+
+        def make(partitions=1, servers=None):
+            servers = servers or request.getfixturevalue("bootstrap_servers")
+            return rigs.enter_context(closing(Rig(servers, tmp_path, partitions)))
+
+        yield make
+
+
+@pytest.fixture
+def rig(bootstrap_servers, make_rig):
+    return make_rig(1, bootstrap_servers)
