@@ -4,10 +4,10 @@ The paper builds the candidate C' from the buffer B. The online learner C0 has l
 it is promoted instead, and only the buffer's length is kept. Line numbers are the paper's.
 """
 
-from core.compiled.jit import kernel
+from core.compiled.jit import inlined, kernel
 from core.compiled.state import integer, part
-from core.learners.base import Learner
-from core.learners.errors import RecentErrors, weakest
+from core.learners.base import Learner, weakest
+from core.learners.errors import RecentErrors
 from core.settings import Settings
 
 
@@ -25,14 +25,18 @@ class Awoe(Learner):
 
     @kernel
     def learn(self, label: int, has_drifted: bool) -> None:
+        self.score_and_train(label)
+        if self.buffered == self.buffer_size or has_drifted:  # line 4
+            self.promote_online()
+
+    @inlined
+    def score_and_train(self, label: int) -> None:
         forest = self.forest
         self.errors.add(forest.votes, label)
         self.errors.weigh(self.weights, forest.row.classes)  # lines 5 and 6, after every record
         for tree in range(self.planted):  # line 2; the members learn too (section 3.3)
             forest.train(tree, label, 1.0)
         self.buffered += 1  # line 3
-        if self.buffered == self.buffer_size or has_drifted:  # line 4
-            self.promote_online()
 
     @kernel
     def promote_online(self) -> None:

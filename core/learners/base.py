@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from core.compiled.jit import inlined
+from core.compiled.jit import ROUNDING, inlined, kernel
 from core.compiled.lanes import padded
 from core.compiled.maths import dot
 from core.compiled.state import Floats, State, array, integer, part, scratch
@@ -41,3 +41,13 @@ class Learner(State):
 
     def learn(self, label: int, has_drifted: bool) -> None:
         raise NotImplementedError
+
+
+@kernel
+def weakest(weights: Floats, trees: int, spared: int) -> int:
+    """The first of the lightest trees, other than `spared`."""
+    found = -1
+    for tree in range(trees):
+        if tree != spared and (found < 0 or weights[tree] < weights[found] - ROUNDING * abs(weights[found])):
+            found = tree
+    return found

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from core.compiled.jit import ROUNDING, inlined, kernel
+from core.compiled.jit import inlined, kernel
 from core.compiled.state import Floats, Ints, State, array, integer
 
 EPSILON = 1e-6  # keeps a weight finite when there is one class and no error
@@ -48,18 +48,16 @@ class RecentErrors(State):
         self.sums[tree] = self.ages[tree] = 0.0
 
     @inlined
+    def _floor(self, classes: int) -> float:
+        return random_error(self.class_counts, classes, min(self.records, len(self.labels))) + EPSILON
+
+    @inlined
+    def flawless_weight(self, classes: int) -> float:
+        return 1 / self._floor(classes)
+
+    @inlined
     def weigh(self, weights: Floats, classes: int) -> None:
         """Equation 6: 1 / (MSE_r + MSE_i + ε). A tree that has not been scored has no weight."""
-        floor = random_error(self.class_counts, classes, min(self.records, len(self.labels))) + EPSILON
+        floor = self._floor(classes)
         for tree in range(len(self.sums)):
             weights[tree] = self.ages[tree] / (floor * max(self.ages[tree], 1.0) + self.sums[tree])
-
-
-@kernel
-def weakest(weights: Floats, trees: int, spared: int) -> int:
-    """The first of the lightest trees, other than `spared`."""
-    found, lightest = -1, np.inf
-    for tree in range(trees):
-        if tree != spared and weights[tree] < lightest * (1 - ROUNDING):
-            found, lightest = tree, weights[tree]
-    return found

@@ -26,7 +26,6 @@ class Forest(State):
     summaries: Summaries = part(Summaries)
     search: SplitSearch = part(SplitSearch)
 
-    inherit: float = real(saved=False)
     trees: int = integer(saved=False)
     grace_period: int = integer(saved=False)
     tie_threshold: float = real(saved=False)
@@ -58,11 +57,14 @@ class Forest(State):
         for tree in range(self.trees):
             leaf = self.leaves[tree]
             self.bayes_leads[tree] = nodes.progress[leaf]["bayes_lead"]
+            summarised = 0
+            for label in range(row.classes):
+                summarised += nodes.summary_ids[leaf, label] != NO_SUMMARY
             for label in range(row.classes):
                 count, summary = nodes.counts[leaf, label], nodes.summary_ids[leaf, label]
                 surprise, factor = np.inf, 0.0
                 if summary != NO_SUMMARY:
-                    surprise, factor = self.summaries.surprise(summary, row)
+                    surprise, factor = self.summaries.surprise(summary, row) if summarised > 1 else (0.0, 1.0)
                 self.counts[label, tree] = count
                 self.surprises[label, tree], self.bayes[label, tree] = surprise, factor * count
 
@@ -135,7 +137,7 @@ class Forest(State):
         """Split when the Hoeffding bound (equation 2) separates the two best columns, or calls them tied."""
         nodes, search = self.nodes, self.search
         search.begin()
-        weight = 0.0
+        weight = 0.0  # as in MOA, what the leaf inherited counts towards the bound
         for label in range(self.row.classes):
             weight += nodes.counts[leaf, label]
             if nodes.summary_ids[leaf, label] != NO_SUMMARY:
@@ -145,7 +147,6 @@ class Forest(State):
             return
         column, runner_up = search.run(self.summaries, self.row)
         gain, gain_range = search.gains[column], log_of(search.classes) / LN_2
-        weight = self.inherit * weight + (1 - self.inherit) * search.weight
         bound = gain_range * math.sqrt(-log_of(self.split_confidence) / (2 * weight))
         if gain > ROUNDING and (gain - runner_up > bound or bound < self.tie_threshold):
             self._split(leaf, column)

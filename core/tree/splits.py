@@ -19,7 +19,6 @@ THRESHOLDS = 10  # tried on each real, evenly spaced over the range that the lea
 class SplitSearch(State):
     """Weighs four candidates at a time. `begin`, `include` each class at the leaf, then `run`."""
 
-    least_share: float = real(saved=False)
     classes: int = integer(saved=False)
     weight: float = real(saved=False)
     summary_ids: Ints = scratch(np.int32, "classes")
@@ -59,8 +58,7 @@ class SplitSearch(State):
             left_weight += left
         right_weight = greatest(self.weight - left_weight, 0)
         nats += x_log_x(left_weight) + x_log_x(right_weight)
-        is_balanced = least(left_weight, right_weight) > (self.least_share + ROUNDING) * self.weight
-        return where(is_balanced, entropy - nats / (self.weight * LN_2), 0)
+        return entropy - nats / (self.weight * LN_2)
 
     @kernel
     def _fit_scales(self, summaries: Summaries, at: int) -> None:

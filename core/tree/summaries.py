@@ -25,7 +25,7 @@ from core.compiled.lanes import (
     where,
 )
 from core.compiled.maths import TINY, log, log_of
-from core.compiled.state import Floats, Ints, State, array, integer, real, scratch
+from core.compiled.state import Floats, Ints, State, array, integer, scratch
 from core.tree.row import Row
 
 MEASURES = ("count", "mean", "squares", "low", "high", "curvature", "offset")
@@ -38,13 +38,13 @@ STREAM_SUMMARIES = 2
 RECENT_HALF_LIFE = 128
 REFERENCE_STRIDE = 4
 
+VARIANCE_FLOOR = 1e-4  # the share of a feature's recent variance that is added to each class's
+BINARY_PRIOR = 0.1  # imagined records of each value; a whole one would count heavily against a new class
 LEAST_VARIANCE = 1e-100  # below it a feature is constant, and says nothing
 SMALL_PRODUCT = 1e-20  # a product of probabilities moves into the logarithm here
 
 
 class Summaries(State):
-    floor_share: float = real(saved=False)
-    pseudo: float = real(saved=False)
     records: int = integer()
     issued: int = integer()
     free_count: int = integer(saved=False)
@@ -61,8 +61,6 @@ class Summaries(State):
     def __init__(self) -> None:
         super().__init__(summaries=STREAM_SUMMARIES)
         self.issued = STREAM_SUMMARIES
-        self.floor_share = 0.01
-        self.pseudo = 0.5
 
     def blank_numerics(self, first: int) -> None:
         self.gaussians[: self.issued, :, first:] = np.array(BLANK)[:, None]
@@ -133,7 +131,7 @@ class Summaries(State):
             curvature = 0.5 / greatest(variance, LEAST_VARIANCE)
             offset = where(variance > LEAST_VARIANCE, 0.5 * log(variance), np.nan)
         if any_of((is_real == 0) & (count > 0)):
-            share = (mean * count + self.pseudo) / (count + 2 * self.pseudo)
+            share = (mean * count + BINARY_PRIOR) / (count + 2 * BINARY_PRIOR)
             log_zero, log_one = log(1 - share), log(share)
             curvature = where(is_real > 0, curvature, log_zero - log_one)
             offset = where(is_real > 0, offset, 0 - log_zero)
@@ -184,7 +182,7 @@ class Summaries(State):
         if self.records % REFERENCE_STRIDE == 0:
             self.add(REFERENCE, row, 1.0)
         for at in range(0, row.numerics, WIDTH):
-            store(self.floor_share * self.variance(RECENT, at), self.variance_floors, at)
+            store(VARIANCE_FLOOR * self.variance(RECENT, at), self.variance_floors, at)
         if has_new_real:
             self._refit_all(row)
         self.records += 1

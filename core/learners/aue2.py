@@ -1,0 +1,29 @@
+"""Accuracy Updated Ensemble (Brzezinski and Stefanowski, 2014): weigh the members on a chunk, then train them on it."""
+
+from core.compiled.jit import kernel
+from core.learners.base import weakest
+from core.learners.chunks import ChunkLearner
+from core.learners.errors import EPSILON
+from core.settings import Settings
+
+
+class Aue2(ChunkLearner):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, trees=settings.members + 1)
+        self.burst = settings.buffer_size
+
+    @kernel
+    def learn(self, label: int, has_drifted: bool) -> None:
+        self.forest.train(self.candidate, label, 1.0)
+        if not self.store(label):
+            return
+        candidate = self.candidate
+        self.errors[candidate] = 0  # it is taken to be a perfect classifier
+        for tree in range(self.planted):
+            self.weights[tree] = 1 / (self.chance_error() + self.errors[tree] + EPSILON)
+        self.begin_chunk(weakest(self.weights, self.planted, candidate), self.members)
+        for at in range(self.buffer_size):
+            stored_label = self.revisit(at)
+            for tree in range(self.planted):
+                if tree != candidate and tree != self.candidate:
+                    self.forest.train(tree, stored_label, 1.0)

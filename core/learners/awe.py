@@ -1,0 +1,39 @@
+"""Accuracy Weighted Ensemble (Wang, Fan, Yu and Han, 2003): a tree for each chunk, which then learns no more."""
+
+from core.compiled.jit import kernel
+from core.learners.base import weakest
+from core.learners.chunks import ChunkLearner
+from core.settings import Settings
+
+FOLDS = 10  # the candidate's error is cross-validated, on trees that stand after the members
+
+
+class Awe(ChunkLearner):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, trees=settings.members + 1 + FOLDS)
+
+    @kernel
+    def learn(self, label: int, has_drifted: bool) -> None:
+        self.forest.train(self.candidate, label, 1.0)
+        for fold in range(FOLDS):
+            if fold != self.stored % FOLDS:
+                self.forest.train(self.members + 1 + fold, label, 1.0)
+        if not self.store(label):
+            return
+        self.errors[self.candidate] = self._cross_validate()
+        for tree in range(self.planted):
+            self.weights[tree] = self.chance_error() - self.errors[tree]
+        dropped = weakest(self.weights, self.planted, -1)
+        self.begin_chunk(dropped, self.members)
+        for tree in range(self.planted):
+            self.weights[tree] = max(self.weights[tree], 0.0)  # one that is worse than chance has no vote
+
+    @kernel
+    def _cross_validate(self) -> float:
+        error = 0.0
+        for at in range(self.buffer_size):
+            label = self.revisit(at)
+            error += self.squared_error(self.members + 1 + at % FOLDS, label)
+        for fold in range(FOLDS):
+            self.forest.replant(self.members + 1 + fold)
+        return error / self.buffer_size

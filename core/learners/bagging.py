@@ -1,0 +1,64 @@
+"""Trees that learn each record a random number of times, and are replaced only when errors rise."""
+
+import math
+
+import numpy as np
+
+from core.compiled.jit import inlined, kernel
+from core.compiled.state import State, integer, part, real
+from core.detectors.adwin import shrink_by_adwin
+from core.detectors.windows import Windows
+from core.settings import Settings
+from core.tree.forest import Forest
+
+MEAN_WEIGHT = 6  # λ of the Poisson distribution
+_CHANCE_OF_ZERO = 0.0024787521766663585  # e^-λ
+_CUMULATIVE = np.cumsum([_CHANCE_OF_ZERO * MEAN_WEIGHT**k / math.factorial(k) for k in range(20)])
+
+
+@inlined
+def poisson(draw: int) -> int:
+    """The draw-th weight. SplitMix64 hashes the count, so the generator's whole state is that count."""
+    bits = np.uint64(draw) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    uniform = np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+    weight = 0
+    for at in range(len(_CUMULATIVE)):
+        weight += uniform >= _CUMULATIVE[at]
+    return weight
+
+
+class Bag(State):
+    first_tree: int = integer(saved=False)
+    trees: int = integer(saved=False)
+    confidence: float = real(saved=False)
+    draws: int = integer()
+    windows: Windows = part(Windows)  # an ADWIN for each tree
+
+    def __init__(self, settings: Settings, first_tree: int, trees: int) -> None:
+        super().__init__()
+        self.first_tree, self.trees, self.confidence = first_tree, trees, settings.drift_confidence
+        self.windows = Windows(windows=trees)
+
+    @kernel
+    def learn(self, forest: Forest, label: int) -> int:
+        """If any tree's errors rose, replace the one that errs most, and return it; else -1."""
+        has_risen = False
+        for member in range(self.trees):
+            tree = self.first_tree + member
+            if self.windows.add(member, np.int64(forest.choice(tree) != label)):
+                has_risen |= shrink_by_adwin(self.windows, member, self.confidence)
+            self.draws += 1
+            weight = poisson(self.draws)
+            if weight:
+                forest.train(tree, label, float(weight))
+        if not has_risen:
+            return -1
+        worst = 0
+        for member in range(1, self.trees):
+            if self.windows.error_rate(member) > self.windows.error_rate(worst):
+                worst = member
+        self.windows.clear(worst)
+        forest.replant(self.first_tree + worst)
+        return self.first_tree + worst

@@ -1,0 +1,64 @@
+"""What AWE and AUE2 share: they act once for each chunk of `buffer_size` records, and keep the chunk till then."""
+
+import numpy as np
+
+from core.compiled.jit import inlined, kernel
+from core.compiled.state import Floats, Ints, array, integer
+from core.learners.base import Learner
+from core.learners.errors import random_error
+from core.settings import Settings
+
+
+class ChunkLearner(Learner):
+    stored: int = integer()
+    values: Floats = array(np.float64, "chunk", "columns", fill=np.nan)
+    labels: Ints = array(np.int32, "chunk")
+    class_counts: Floats = array(np.float64, "classes")
+    errors: Floats = array(np.float64, "trees")  # each tree's mean squared error, summed as the chunk fills
+    candidate: int = integer()
+    planted: int = integer()
+
+    def __init__(self, settings: Settings, trees: int) -> None:
+        super().__init__(settings, trees, chunk=settings.buffer_size)
+        self.planted = 1
+        self.weights[0] = 1  # until there is a member, the candidate answers
+
+    @kernel
+    def store(self, label: int) -> bool:
+        """Members stand still during a chunk, so they are scored as it comes. Returns whether it is full."""
+        self.forest.row.write(self.values, self.stored)
+        self.labels[self.stored] = label
+        self.class_counts[label] += 1
+        self.stored += 1
+        for tree in range(self.planted):
+            self.errors[tree] += self.squared_error(tree, label) / self.buffer_size
+        return self.stored == self.buffer_size
+
+    @inlined
+    def squared_error(self, tree: int, label: int) -> float:
+        miss = 1 - self.forest.votes[label, tree]
+        return float(miss * miss)
+
+    @inlined
+    def chance_error(self) -> float:
+        return random_error(self.class_counts, self.forest.row.classes, self.stored)
+
+    @kernel
+    def revisit(self, at: int) -> int:
+        """Have the trees vote on a stored record, and return its label."""
+        self.forest.row.read(self.values, at)
+        self.forest.vote()
+        return int(self.labels[at])
+
+    @kernel
+    def begin_chunk(self, dropped: int, kept: int) -> None:
+        """The next candidate takes a new tree while no more than `kept` are planted, and then `dropped`'s."""
+        self.candidate = self.planted if self.planted <= kept else dropped
+        self.planted = max(self.planted, self.candidate + 1)
+        self.forest.replant(self.candidate)
+        self.weights[self.candidate] = 0
+        self.stored = 0
+        for label in range(len(self.class_counts)):
+            self.class_counts[label] = 0
+        for tree in range(len(self.errors)):
+            self.errors[tree] = 0
