@@ -1,5 +1,6 @@
 """The Python face of a model: River's methods over dicts, and test-then-train over arrays."""
 
+import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from core.errors import UserError
 from core.features import is_missing
 from core.limits import LIMIT_NAMES, Refusal
 from core.options import SETTING_NAMES, Options
+from core.outcome import Outcome
 from core.records import Record, Value, text_of
 from core.saved import SavedModels
 from core.stream import Stream
@@ -35,12 +37,11 @@ class AWOE:
         label = _label(y)
         if label is None:
             raise Refusal("learn_one needs a label")
-        values, (row, must_grow) = x, self._model.features.encode(x)[:2]
-        if must_grow:
-            values = self._flat(x)
-            row, must_grow, _ = self._model.features.encode(values)
-        if must_grow or (code := self._model.code_of(label)) < 0:
-            for _, cause in self._stream.process([Record(values, label)]).refusals:
+        row, must_grow, unparsed = self._model.features.encode(x)
+        if must_grow:  # or it is only nested, or oddly typed
+            row, must_grow, unparsed = self._model.features.encode(x := self._flat(x))
+        if must_grow or unparsed or (code := self._model.code_of(label)) < 0:
+            for _, cause in self._process([Record(x, label)]).refusals:
                 raise Refusal(cause)
         else:
             self._model.engine.run_one(row, code, BOTH)
@@ -65,7 +66,7 @@ class AWOE:
         Columns are the features "0", "1" and so on, and those whose indices are in `categorical` hold
         categories. NaN and None are missing values; a row whose label is one of them is only predicted.
         """
-        outcome = self._stream.process(_batch(X, y, categorical))
+        outcome = self._process(_batch(X, y, categorical))
         for row, cause in outcome.refusals:
             raise Refusal(f"row {row}: {cause}; every row that was not refused has been learnt")
         return np.array([label for made in outcome.predictions for label in made.labels()], dtype=object)
@@ -76,6 +77,12 @@ class AWOE:
     def __setstate__(self, saved: SavedModels) -> None:
         self._stream, self._reader = Stream(saved.options, initial=saved), Reader(saved.options)
         self._model = self._stream.model
+
+    def _process(self, records: Batch | list[Record]) -> Outcome:
+        outcome = self._stream.process(records)
+        for warning in outcome.warnings:  # without the advice, which names the command's options
+            warnings.warn(warning.rpartition(": ")[0], stacklevel=3)
+        return outcome
 
     def _peek(self, x: Mapping[Any, Any]) -> int:
         row, has_more, _ = self._model.features.encode(x)

@@ -1,6 +1,6 @@
 """From decoded JSON or Avro documents to records: one at a time, or as a batch when all are alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import repeat
 from types import NoneType
 from typing import Any
@@ -29,7 +29,9 @@ class Reader:
         self._is_selective = bool(options.fields.feature_field or options.fields.ignore_field)
         self._reserved = frozenset({self._label_field, self._id_field, "learn_only", "features"})
         self._reserved_in_envelope = frozenset(
-            name.removeprefix("features.") for name in (self._label_field, self._id_field) if "." in name
+            name.removeprefix("features.")
+            for name in (self._label_field, self._id_field)
+            if name.startswith("features.")
         )
         self._has_own_names = (self._label_field, self._id_field) != ("label", "id")
 
@@ -73,8 +75,12 @@ class Reader:
         if is_envelope and not _CONTAINERS.issuperset(map(type, top["features"])):
             return None
         leaves: dict[str, tuple[Sequence[Any], set[type]]] = {}
-        if not self._collect(leaves, top, "", 1) or "learn_only" in top:
+        if not self._collect(leaves, top, "", 1):
             return None
+        flags = top.get("learn_only", ())
+        if any(flag is not None and flag is not False for flag in flags):
+            return None
+        leaves.pop("learn_only", None)
         label_field, id_field = self._label_field, self._id_field
         if self._has_own_names:
             names = set(map(self._names_in, documents))
@@ -97,11 +103,14 @@ class Reader:
     def _check_shape(self, document: Any) -> None:
         if type(document) is not dict:
             raise Refusal("the record is not an object")
-        level = [document]
+        values: Collection[Any] = document.values()
         for _ in range(self._limits.nesting):
-            values = (value for one in level for value in (one.values() if type(one) is dict else one))
-            if not (level := [value for value in values if type(value) in _CONTAINERS]):
+            if _CONTAINERS.isdisjoint(map(type, values)):
                 return
+            level, values = values, (deeper := list[Any]())
+            for one in level:
+                if type(one) in _CONTAINERS:
+                    deeper += one.values() if type(one) is dict else one
         raise self._limits.refusal("the record is nested too deeply", "nesting")
 
     def _names_in(self, document: dict[str, Any]) -> tuple[str, str]:
@@ -117,6 +126,9 @@ class Reader:
             return self.flatten(document, self._reserved.union(taken)) or None
         if type(features) not in _CONTAINERS:
             raise Refusal("`features` is neither an object nor an array")
+        is_flat = type(features) is dict and _CONTAINERS.isdisjoint(map(type, features.values()))
+        if is_flat and len(features) <= self._limits.features and not self._reserved_in_envelope:
+            return dict(features)  # a model passes over the fields that are not selected
         return self.flatten(features, self._reserved_in_envelope)
 
     def _flatten_into(

@@ -1,14 +1,12 @@
 """From named values to the numbered columns and category codes that an engine takes."""
 
 from collections.abc import Mapping, Sequence
+from hashlib import blake2b
 from math import inf, isfinite, nan
 from typing import Any
 
-import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
-from core.batch import Batch
 from core.fields import Fields
 from core.limits import Limits, is_longer
 from core.records import Value, text_of
@@ -46,13 +44,19 @@ class Features:
 
     def __init__(self, fields: Fields, limits: Limits, features: Sequence[Feature] = ()) -> None:
         self._fields, self._limits = fields, limits
-        self.all = list(features)
-        # A model may have been trained with a field that its present options leave out.
-        self.by_name = {feature.name: feature for feature in features if fields.selects(feature.name)}
+        self.all: list[Feature] = []
+        self.by_name: dict[str, Feature] = {}
+        self.layout = b""  # equal in models that have the same features in the same columns
+        for feature in features:
+            self.add(feature)
 
     def add(self, feature: Feature) -> None:
         self.all.append(feature)
-        self.by_name[feature.name] = feature
+        self.layout = blake2b(
+            self.layout + ascii((feature.name, feature.categories is None)).encode()
+        ).digest()
+        if self._fields.selects(feature.name):  # it may have been learnt under other options
+            self.by_name[feature.name] = feature
 
     def is_new(self, name: str, value: Value) -> bool:
         return name not in self.by_name and not is_missing(value) and self._fields.selects(name)
@@ -65,9 +69,11 @@ class Features:
             feature = by_name.get(name)
             if feature is None:
                 must_grow = must_grow or self.is_new(name, value)
-            elif feature.categories is None and type(value) is float:
+            elif feature.categories is None and (
+                type(value) is float or (type(value) is int and -1e9 < value < 1e9)
+            ):
                 row[feature.column] = value
-            elif feature.categories and value in feature.categories:
+            elif feature.categories and type(value) is str and value in feature.categories:
                 row[feature.column] = feature.categories[value]
             else:
                 row[feature.column] = code = feature.code(value, self._limits)
@@ -76,29 +82,6 @@ class Features:
                 elif code == UNPARSED:
                     unparsed += (name,)
         return row, must_grow, unparsed
-
-    def encode_batch(self, batch: Batch, rows: slice) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-        """The rows as `encode` gives them, and which of them need neither growth nor a warning."""
-        numbers = batch.numbers[rows]
-        values = np.full((len(numbers), len(self.all)), nan)
-        is_plain = np.ones(len(numbers), np.bool_)
-        to_look_up: dict[str, Sequence[Any]] = {
-            name: column[rows] for name, column in batch.categories.items()
-        }
-        for index, name in enumerate(batch.numeric_names):
-            feature = self.by_name.get(name)
-            if feature and feature.categories is None:
-                values[:, feature.column] = numbers[:, index]
-            elif self._fields.selects(name):
-                to_look_up[name] = np.where(np.isfinite(numbers[:, index]), numbers[:, index], inf).tolist()
-        for name, column in to_look_up.items():
-            if feature := self.by_name.get(name):
-                codes = {value: feature.code(value, self._limits) for value in set(column)}
-                values[:, feature.column] = np.fromiter(map(codes.__getitem__, column), np.float64)
-                is_plain &= ~np.isinf(values[:, feature.column])
-            elif self._fields.selects(name):
-                is_plain &= np.fromiter(map(is_missing, column), np.bool_)
-        return values, is_plain
 
 
 def is_missing(value: object) -> bool:

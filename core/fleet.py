@@ -1,12 +1,13 @@
 """The models of one partition, and how they share its memory.
 
-Each model has an allowance, near which its trees stop growing. Allowances and waiting records never add up to
-more than the partition's limit. They change only at fixed counts of records or when a record needs room, with
-every earlier record already learnt, so neither batch boundaries nor a restart can move them.
+Each model has an allowance, near which its trees stop growing. Together they get at most three quarters of
+the partition's limit, and waiting records get the rest. Allowances change only at fixed counts of records or
+when a record needs room, with every earlier record already learnt, so neither batch boundaries nor a restart
+can move them.
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from msgspec import Struct
@@ -34,19 +35,21 @@ class NoRoomForKey(Refusal):
 
 
 class Fleet:
-    def __init__(
-        self, name: str, options: Options, seed: Arrays | None, waiting_bytes: Callable[[], int]
-    ) -> None:
+    def __init__(self, name: str, options: Options, seed: Arrays | None) -> None:
         self._name, self._options, self._limits = name, options, options.limits
-        self._waiting_bytes = waiting_bytes
         self.seed = seed
         self.is_keyed = options.model_per == "key"
         self.by_key: OrderedDict[Key, Model] = OrderedDict()
+        self._spare: Model | None = None  # built for a key that was refused, and kept for the next
         self._last_use: dict[Key, Stamp] = {}
         self._timer = Timer(options.key_timeout) if options.key_timeout else None
+        self._budget = self._limits.partition_bytes * 3 // 4
+        if not self.is_keyed:
+            self._budget = min(self._budget, self._limits.model_bytes)
+        self.room_for_waiting = self._limits.partition_bytes - self._budget
         self._allowed = 0  # the sum of the allowances
-        self._share = self._limits.partition_bytes // 2  # how far each model may grow until the next review
-        self._records_to_review = _REVIEW_RECORDS
+        self._share = 0  # how far each model may grow until the next review
+        self.records_to_review = _REVIEW_RECORDS
 
     def populate(self, saved: Mapping[str, Arrays]) -> None:
         """Starts with the saved models that are named after this partition."""
@@ -55,18 +58,16 @@ class Fleet:
             if set(names) - {self._name}:
                 raise UserError("the saved models are one per key: run with --model-per key")
             model = self.by_key[None] = Model(self._name, self._options, saved.get(self._name, self.seed))
-            self._allow(model, min(self._limits.model_bytes, self._limits.partition_bytes // 2), was=0)
+            self._allow(model, self._budget, was=0)
             self.seed = None
-            if not model.engine.labels_seen and not model.fits(Growth(), model.allowance):
-                raise UserError(f"an empty model takes {model.size:,} bytes: raise --limit model_bytes")
-            return
+            return self._check_room_to_start(model)
         if len(names) > self._limits.models:
             raise self._limits.refusal(f"{self._name} has {len(names):,} saved models", "models")
-        Model(EVERY_MODEL, self._options, self.seed)  # what would refuse every key is refused at the start
+        self._check_room_to_start(Model(EVERY_MODEL, self._options, self.seed))
         for name in names:
             self.by_key[self._key_of(name)] = Model(name, self._options, saved[name])
             self.touch(self._key_of(name), -1)
-        self.review()
+        return self.review()
 
     def restore(self, state: FleetState, saved: Mapping[str, Arrays]) -> None:
         for name, allowance, stamp in state.models:
@@ -75,7 +76,7 @@ class Fleet:
             self._allow(model, allowance, was=0)
             if stamp:
                 self._last_use[self._key_of(name)] = stamp
-        self._share, self._records_to_review = state.share, state.records_to_review
+        self._share, self.records_to_review = state.share, state.records_to_review
         if self._timer:
             self._timer = Timer(self._timer.timeout, state.timer, self._last_use.values())
 
@@ -84,13 +85,8 @@ class Fleet:
             (model.name, model.allowance, self._last_use.get(key)) for key, model in self.by_key.items()
         ]
         return FleetState(
-            models, self._share, self._records_to_review, self._timer.export() if self._timer else None
+            models, self._share, self.records_to_review, self._timer.export() if self._timer else None
         )
-
-    @property
-    def room_for_waiting(self) -> int:
-        limit = self._limits.partition_bytes
-        return min(limit - self._allowed, limit // 2 if self.is_keyed else limit)
 
     def candidate(self, key: Key) -> Model:
         """A model for a new key. It joins the fleet when `make_room` first succeeds for it."""
@@ -100,7 +96,8 @@ class Fleet:
             cause = "a new key would be one model too many; --key-timeout retires idle ones"
             raise NoRoomForKey(self._limits.refusal(cause, "models"))
         name = self._name if key is None else f"{self._name}/{quote_from_bytes(key, safe='')}"
-        model = Model(name, self._options, self.seed)
+        model = self._spare = self._spare or Model(name, self._options, self.seed)
+        model.rename(name)
         model.allow(min(self._limits.model_bytes, model.size + self._share))
         return model
 
@@ -110,23 +107,19 @@ class Fleet:
         if is_member and not any(growth):
             return True
         was = model.allowance if is_member else 0
-        if model.allowance - was > self._unallotted() or not model.fits(growth, model.allowance):
+        if self._allowed + model.allowance - was > self._budget or not model.fits(growth, model.allowance):
             if not (self.is_keyed and self._take_from_others(model, growth)):
                 return False
         else:
             self._allow(model, model.allowance, was)
-        self.by_key[key] = model
+        if not is_member:
+            self.by_key[key], self._spare = model, None
         return True
 
     def review(self) -> None:
-        """Shares half of the free memory among the models, and keeps half for new keys and waits."""
-        self._records_to_review = max(_REVIEW_RECORDS, 8 * len(self.by_key))
+        """Shares half of the free memory among the models, and keeps half for new keys."""
+        self.records_to_review = max(_REVIEW_RECORDS, 8 * len(self.by_key))
         self._share_out(list(self.by_key.values()), 0)
-
-    def count_record(self) -> bool:
-        """Whether a review is due."""
-        self._records_to_review -= 1
-        return self._records_to_review <= 0
 
     def touch(self, key: Key, timestamp: int) -> None:
         if self._timer:
@@ -144,9 +137,16 @@ class Fleet:
                 self._allowed -= retired[-1].allowance
         return retired
 
+    def _check_room_to_start(self, model: Model) -> None:
+        """What would refuse every record is refused once, at the start."""
+        if model.size > min(self._budget, self._limits.model_bytes):
+            raise UserError(
+                f"a model starts at {model.size:,} bytes: raise --limit model_bytes or partition_bytes"
+            )
+
     def _take_from_others(self, model: Model, growth: Growth) -> bool:
         others = [other for other in self.by_key.values() if other is not model]
-        free = self._limits.partition_bytes - self._waiting_bytes() - sum(other.size for other in others)
+        free = self._budget - sum(other.size for other in others)
         most = min(self._limits.model_bytes, free)
         if not model.fits(growth, most):
             return False
@@ -159,13 +159,10 @@ class Fleet:
 
     def _share_out(self, models: list[Model], taken: int) -> None:
         sizes = [model.size for model in models]
-        free = self._limits.partition_bytes - self._waiting_bytes() - taken - sum(sizes)
+        free = self._budget - taken - sum(sizes)
         self._share, self._allowed = max(free, 0) // (2 * max(len(models), 1)), taken
         for model, size in zip(models, sizes, strict=True):
             self._allow(model, min(self._limits.model_bytes, size + self._share), was=0)
-
-    def _unallotted(self) -> int:
-        return max(0, self._limits.partition_bytes - self._allowed - self._waiting_bytes())
 
     def _allow(self, model: Model, allowance: int, was: int) -> None:
         self._allowed += allowance - was

@@ -82,6 +82,9 @@ class Model:
         names = _Names(self.features.all, list(self.classes.labels), unseen)
         return {"names": to_array(names)} | {_ENGINE + key: one for key, one in self.engine.export().items()}
 
+    def rename(self, name: str) -> None:
+        self.name, self.classes = name, self.classes._replace(model=name)
+
     def allow(self, allowance: int) -> None:
         self.allowance = allowance
         self.engine.max_bytes = allowance - self._name_bytes

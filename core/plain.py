@@ -1,49 +1,121 @@
-"""Finds the rows of a batch that need nothing but an engine: no growth, refusal, warning or wait."""
+"""Encodes the rows of a batch that need nothing but an engine: no growth, refusal, warning or wait."""
 
 from collections.abc import Sequence
+from itertools import repeat
+from math import inf, nan
 from types import NoneType
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from core.batch import Batch, Label
+from core.batch import Batch
+from core.features import Feature, is_missing
+from core.fleet import Fleet, Key
 from core.limits import is_longer
 from core.model import NEW_CLASS, UNLABELLED, Model
 from core.options import Options
 from core.records import Id, text_of
 from core.waiting import Waiting
 
+_Mask = NDArray[np.bool_]
 
-def encode_plain_prefix(
-    batch: Batch, rows: slice, model: Model, waiting: Waiting, options: Options
-) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
-    """The values and label codes of `rows`, up to the first that is not plain."""
-    values, is_plain = model.features.encode_batch(batch, rows)
-    labels = _codes(batch.labels[rows], model)
+
+class Block(NamedTuple):
+    models: list[Model]
+    owners: NDArray[np.int32]  # indexes `models`
+    values: NDArray[np.float64]
+    labels: NDArray[np.int32]
+
+
+def plain_prefix(
+    batch: Batch, keys: Sequence[Key] | None, rows: slice, fleet: Fleet, waiting: Waiting, options: Options
+) -> Block | None:
+    """`rows` up to the first that is not plain, encoded as they would be one by one; None for no rows."""
+    by_row = _models_by_row(keys[rows], fleet) if keys and fleet.is_keyed else None
+    first = by_row[0] if by_row else fleet.by_key.get(None)
+    if first is None or by_row == []:
+        return None
+    if by_row:
+        rows = slice(rows.start, rows.start + len(by_row))
+    values, is_plain = _values(batch, rows, first, by_row, options)
+    labels = _labels(batch.labels[rows], first, by_row)
     is_plain &= labels != NEW_CLASS
     if batch.ids is not None:
-        ids, most_bytes = batch.ids[rows], options.limits.name_bytes
-        if waiting or (labels == UNLABELLED).any() or not _are_surely_short(ids, most_bytes):
-            texts = [None if one is None else text_of(one) for one in ids]
-            is_plain &= [
-                text is None or (code >= 0 and text not in waiting.by_id and not is_longer(text, most_bytes))
-                for text, code in zip(texts, labels.tolist(), strict=True)
-            ]
-    count = len(labels) if is_plain.all() else is_plain.argmin()
-    return values[:count], labels[:count]
+        is_plain &= _have_plain_ids(batch.ids[rows], labels, waiting, options.limits.name_bytes)
+    count = len(labels) if is_plain.all() else int(is_plain.argmin())
+    if not count:
+        return None
+    if not by_row:
+        return Block([first], np.zeros(count, np.int32), values[:count], labels[:count])
+    index = {model: i for i, model in enumerate(dict.fromkeys(by_row[:count]))}
+    owners = np.fromiter(map(index.__getitem__, by_row), np.int32, count)
+    return Block(list(index), owners, values[:count], labels[:count])
 
 
-def _codes(labels: Sequence[Label | None], model: Model) -> NDArray[np.int32]:
-    if {bool, int} <= set(map(type, labels)):  # to a dict, True is 1
-        return np.fromiter(map(model.code_of, labels), np.int32)
-    codes = {label: model.code_of(label) for label in set(labels)}
+def _models_by_row(keys: Sequence[Key], fleet: Fleet) -> list[Model]:
+    """For as long as each row has a model, and its columns are those of the first."""
+    models: list[Any] = list(map(fleet.by_key.get, keys))
+    for model in dict.fromkeys(models):
+        if model is None or model.features.layout != models[0].features.layout:
+            return models[: models.index(model)]
+    return models
+
+
+def _values(
+    batch: Batch, rows: slice, first: Model, by_row: list[Model] | None, options: Options
+) -> tuple[NDArray[np.float64], _Mask]:
+    numbers, features = batch.numbers[rows], first.features
+    values = np.full((len(numbers), len(features.all)), nan)
+    is_plain = np.ones(len(numbers), np.bool_)
+    to_look_up: dict[str, Sequence[Any]] = {name: column[rows] for name, column in batch.categories.items()}
+    for name, numeric in zip(batch.numeric_names, numbers.T, strict=True):
+        feature = features.by_name.get(name)
+        if feature and feature.categories is None:
+            values[:, feature.column] = numeric
+        elif options.fields.selects(name):  # unlike NaN, infinity equals itself
+            to_look_up[name] = np.where(np.isfinite(numeric), numeric, inf).tolist()
+    for name, column in to_look_up.items():
+        if feature := features.by_name.get(name):
+            if by_row:
+                own = [model.features.all[feature.column] for model in by_row]
+                codes = map(Feature.code, own, column, repeat(options.limits))
+            else:
+                codes = map(
+                    {one: feature.code(one, options.limits) for one in set(column)}.__getitem__, column
+                )
+            values[:, feature.column] = np.fromiter(codes, np.float64)
+            is_plain &= ~np.isinf(values[:, feature.column])
+        elif options.fields.selects(name):
+            is_plain &= np.fromiter(map(is_missing, column), np.bool_)
+    return values, is_plain
+
+
+def _labels(labels: Sequence[Any], first: Model, by_row: list[Model] | None) -> NDArray[np.int32]:
+    if by_row or {bool, int} <= set(map(type, labels)):  # to a dict, True is 1
+        return np.fromiter(map(Model.code_of, by_row or repeat(first), labels), np.int32)
+    codes = {label: first.code_of(label) for label in set(labels)}
     return np.fromiter(map(codes.__getitem__, labels), np.int32, len(labels))
 
 
-def _are_surely_short(ids: Sequence[Id | None], most_bytes: int) -> bool:
+def _have_plain_ids(
+    ids: Sequence[Id | None], labels: NDArray[np.int32], waiting: Waiting, most_bytes: int
+) -> _Mask | bool:
+    if not waiting and UNLABELLED not in labels and _are_surely_short(ids, most_bytes):
+        return True
+    texts = [None if one is None else text_of(one) for one in ids]
+    return np.array(
+        [
+            text is None or (code >= 0 and text not in waiting.by_id and not is_longer(text, most_bytes))
+            for text, code in zip(texts, labels.tolist(), strict=True)
+        ]
+    )
+
+
+def _are_surely_short(ids: Sequence[Any], most_bytes: int) -> bool:
     types = set(map(type, ids))
     if types == {str}:
-        return 4 * max(map(len, ids)) <= most_bytes  # type: ignore[arg-type]
+        return 4 * max(map(len, ids)) <= most_bytes
     if types == {int}:
-        return max(map(int.bit_length, ids)) < 3 * (most_bytes - 1)  # type: ignore[arg-type]
+        return max(map(int.bit_length, ids)) < 3 * (most_bytes - 1)
     return types == {NoneType}

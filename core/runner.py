@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from core.engine import BOTH, LATE, PREDICT, Results, Rows, run_many
 from core.model import Model
 from core.outcome import Drift, Outcome, Predictions, Scored
+from core.plain import Block
 from core.waiting import Wait
 
 _MOST_ROWS = 4_096
@@ -51,21 +52,17 @@ class Runner:
         self._run(list(self._models), owners.astype(np.int32), rows, positions)
         self._clear()
 
-    def run_block(
-        self, position: int, model: Model, values: NDArray[np.float64], labels: NDArray[np.int32]
-    ) -> None:
+    def run_block(self, position: int, block: Block) -> None:
         """Predicts consecutive records, and scores and learns those with a label."""
         self.flush()
-        count = len(labels)
-        modes = np.where(labels < 0, PREDICT, BOTH).astype(np.uint8)
-        rows = Rows(values, labels, modes, np.full(count, -1, np.int32))
-        self._run([model], np.zeros(count, np.int32), rows, np.arange(position, position + count))
+        modes = np.where(block.labels < 0, PREDICT, BOTH).astype(np.uint8)
+        rows = Rows(block.values, block.labels, modes, np.full(len(modes), -1, np.int32))
+        self._run(block.models, block.owners, rows, np.arange(position, position + len(modes)))
 
     def _run(
         self, models: list[Model], owners: NDArray[np.int32], rows: Rows, positions: NDArray[np.int64]
     ) -> None:
-        engines = [model.engine for model in models]
-        results = engines[0].run(rows) if len(engines) == 1 else run_many(engines, owners, rows)
+        results = run_many([model.engine for model in models], owners, rows)
         for model in models:
             model.note_change()
         self._report_scores(rows, results)

@@ -18,7 +18,7 @@ from core.limits import Refusal, quoted
 from core.model import NEW_CLASS, UNLABELLED, Model
 from core.options import Options
 from core.outcome import Outcome
-from core.plain import encode_plain_prefix
+from core.plain import plain_prefix
 from core.records import Record, records_of, text_of
 from core.runner import Runner
 from core.saved import EVERY_MODEL, SavedModels
@@ -42,8 +42,8 @@ class Stream:
         """`is_empty` is for a stream whose `fleet` and `waiting` are about to be restored."""
         self.options, self.name = options, name
         saved = initial.models if initial else {}
-        self.waiting = waiting = Waiting(options)
-        self.fleet = Fleet(name, options, saved.get(EVERY_MODEL), lambda: waiting.size)
+        self.waiting = Waiting(options)
+        self.fleet = Fleet(name, options, saved.get(EVERY_MODEL))
         if not is_empty:
             self.fleet.populate(saved)
         self._runner = Runner()
@@ -59,15 +59,6 @@ class Stream:
     def models(self) -> dict[str, Model]:
         return {model.name: model for model in self.fleet.by_key.values()}
 
-    @property
-    def takes_blocks(self) -> bool:
-        """Whether a batch can be any faster than its records."""
-        timeout = self.options.label_timeout
-        needs_each = self.options.default_label is not None or (
-            timeout and (timeout.is_duration or self.waiting)
-        )
-        return not (self.fleet.is_keyed or needs_each)
-
     def process(
         self,
         records: Batch | Sequence[Record | None],
@@ -77,12 +68,10 @@ class Stream:
         """A None is passed over, and keeps its position. Timestamps are in milliseconds."""
         if timestamps is None and self.options.label_timeout and self.options.label_timeout.is_duration:
             raise UserError("these records have no timestamps: give --label-timeout as a count of records")
-        if isinstance(records, Batch) and not self.fleet.is_keyed:
-            self._take_batch(records, timestamps)
+        if isinstance(records, Batch):
+            self._take_batch(records, keys, timestamps)
         else:
-            self._take_each(
-                records_of(records) if isinstance(records, Batch) else records, 0, keys, timestamps
-            )
+            self._take_each(records, 0, keys, timestamps)
         return self._conclude()
 
     def finish(self) -> Outcome:
@@ -101,34 +90,36 @@ class Stream:
         outcome, self._runner.outcome = self._runner.outcome, Outcome()
         return outcome
 
-    def _take_batch(self, batch: Batch, timestamps: Sequence[int] | None) -> None:
-        """Runs plain rows in blocks and the rest one by one. Steps double while rows stay of one sort."""
+    def _take_batch(self, batch: Batch, keys: Sequence[Key] | None, times: Sequence[int] | None) -> None:
+        """Runs plain rows in blocks and the rest one by one. Steps lengthen while rows stay of one sort."""
         start, careful_step = 0, _FEWEST_ROWS
         while start < len(batch):
-            stop = min(start + self._step, len(batch))
-            count = self._take_block(batch, start, stop) if self.takes_blocks else 0
+            stop = min(start + min(self._step, self.fleet.records_to_review), len(batch))
+            count = self._take_block(batch, keys, slice(start, stop))
             if (start := start + count) == stop:
                 self._step = min(4 * self._step, _MOST_ROWS)
                 continue
             self._step = max(count, _FEWEST_ROWS)
             careful_step = min(2 * careful_step, 1_024) if count < _FEWEST_ROWS else _FEWEST_ROWS
-            stop = start + careful_step
+            rows = slice(start, start + careful_step)
             self._take_each(
-                records_of(batch, start, stop), start, None, timestamps and timestamps[start:stop]
+                records_of(batch, start, rows.stop), start, keys and keys[rows], times and times[rows]
             )
-            start = stop
+            start = rows.stop
 
-    def _take_block(self, batch: Batch, start: int, stop: int) -> int:
-        values, labels = encode_plain_prefix(
-            batch, slice(start, stop), self.model, self.waiting, self.options
-        )
-        if len(labels):
-            self._runner.run_block(start, self.model, values, labels)
-            self._runner.outcome.counts["records"] += len(labels)
-            self._runner.outcome.labels["inline"] += int(np.count_nonzero(labels >= 0))
-            if self.waiting.timer:
-                self.waiting.timer.tick(-1, len(labels))
-        return len(labels)
+    def _take_block(self, batch: Batch, keys: Sequence[Key] | None, rows: slice) -> int:
+        options, timeout = self.options, self.options.label_timeout
+        if options.key_timeout or options.default_label is not None:
+            return 0
+        if timeout and (timeout.is_duration or self.waiting):
+            return 0
+        if not (block := plain_prefix(batch, keys, rows, self.fleet, self.waiting, options)):
+            return 0
+        self._runner.run_block(rows.start, block)
+        self._runner.outcome.counts["records"] += len(block.labels)
+        self._runner.outcome.labels["inline"] += int(np.count_nonzero(block.labels >= 0))
+        self._pass_time(rows.start, -1, len(block.labels))
+        return len(block.labels)
 
     def _take_each(
         self,
@@ -243,7 +234,8 @@ class Stream:
         if self.fleet.is_keyed:
             if self.options.key_timeout:
                 self._retire_idle(timestamp, records)
-            if records and self.fleet.count_record():
+            self.fleet.records_to_review -= records
+            if not self.fleet.records_to_review:
                 self._runner.flush()
                 self.fleet.review()
 

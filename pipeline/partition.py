@@ -114,7 +114,7 @@ class Partition:
 
     def process(self, inputs: Inputs) -> Outputs:
         """No message can make this raise. RegistryUnavailable is raised before anything changes."""
-        records, refusals = self._decoder.decode(inputs, self.stream.takes_blocks)
+        records, refusals = self._decoder.decode(inputs)
         outcome = self.stream.process(records, inputs.keys, inputs.timestamps)
         if isinstance(records, list):
             outcome.counts["tombstones"] += inputs.values.count(None)

@@ -36,12 +36,12 @@ class Decoder:
     def __init__(self, options: Options, schemas: Schemas) -> None:
         self._limits, self._reader, self._schemas = options.limits, Reader(options), schemas
 
-    def decode(self, inputs: Inputs, prefers_batch: bool) -> Decoded:
+    def decode(self, inputs: Inputs) -> Decoded:
         documents = self._documents_at_once(inputs)
         if documents is None:
             self._schemas.fetch(value for value in inputs.values if value and value.startswith(AVRO_MARK))
             documents = list(map(self._document, inputs.values, inputs.keys))
-        may_be_batch = prefers_batch and len(documents) >= _FEWEST_FOR_A_BATCH and not inputs.labels
+        may_be_batch = len(documents) >= _FEWEST_FOR_A_BATCH and not inputs.labels
         if may_be_batch and (batch := self._reader.batch(documents)):
             return Decoded(batch, [])
         records: list[Record | None] = [None] * len(documents)

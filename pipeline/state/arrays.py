@@ -27,7 +27,12 @@ class UnreadableState(UserError):
 
 def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     described = {
-        name: (dtype_to_descr(array.dtype), array.shape, array.tobytes()) for name, array in arrays.items()
+        name: (
+            dtype_to_descr(array.dtype) if array.dtype.names else array.dtype.str,
+            array.shape,
+            array.tobytes(),
+        )
+        for name, array in arrays.items()
     }
     body = msgspec.msgpack.encode(described)
     return _HEADER.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body

@@ -1,0 +1,141 @@
+"""Outputs depend on the sequence of messages, and on nothing else."""
+
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from core.options import OptionConflict
+from pipeline.partition import Partition
+from pipeline.state.arrays import UnreadableState
+from tests.support.records import START_MS, Driver, Message, label_for, simple_records, unlabelled
+
+ODD_VALUES = [None, "7", "n/a", True, 3, 2**60, 10**400, -1e308, "x" * 300, [], [1], {}, {"k": 1}, "red"]
+OPTIONS = [
+    {},
+    {"categories": 3, "classes": 4, "features": 8, "category_field": ["n"], "numeric_field": ["s"]},
+    {"model_bytes": 70_000, "ignore_field": ["card"], "label_field": "y"},
+    {"label_timeout": "30", "feature_field": ["a", "card.kind"], "declared_classes": ["1", "low"]},
+    {"label_timeout": "70ms", "default_label": "low", "waiting_records": 40},
+    {"model_per": "key", "waiting_records": 10},
+    {"model_per": "key", "partition_bytes": 300_000, "label_timeout": "50"},
+    {"model_per": "key", "key_timeout": "12", "models": 3, "label_timeout": "20", "default_label": "low"},
+]
+
+
+def messy_messages(rng, count, mess):
+    """Mostly alike, so that batches take the fast path, with a share `mess` of every kind of oddity."""
+    is_flat, has_ids, labels = (
+        rng.random() < 0.5,
+        rng.random() < 0.7,
+        rng.choice([("low", "high"), (1, True)]),
+    )
+    messages = []
+    for i in range(count):
+        a = rng.random()
+        features = {
+            "a": a,
+            "n": rng.randrange(3),
+            "s": str(a),
+            "card": {"kind": rng.choice("uvw"), "v": [a, 1]},
+        }
+        features["s"] = features["s"][:3]
+        head = {"id": i if has_ids else None, "label": labels[(a > 0.5) != (i > count * 0.7)]}
+        key, timestamp = rng.choice([b"a", b"b", None]), START_MS + i
+        match rng.randrange(12) if rng.random() < mess else None:
+            case 0 | 1:
+                features[rng.choice([*features, "late", "later"])] = rng.choice(ODD_VALUES)
+            case 2:
+                del features[rng.choice(list(features))]
+            case 3:
+                features["card"]["kind"] = f"kind {rng.randrange(9)}"
+            case 4:
+                head[rng.choice(["label", "id", "learn_only"])] = rng.choice(ODD_VALUES)
+            case 5 | 6 | 7:
+                head = {"id": i}
+            case 8:
+                head["id"] = i - rng.randrange(40)
+            case 9:
+                head["id"], features = i - rng.randrange(10), None
+            case 10:
+                key = b"%d" % rng.randrange(4)
+            case 11:
+                timestamp = rng.choice([-1, 0, 2 * START_MS, START_MS + i + 90])
+        document = head | ((features or {}) if is_flat else {"features": features})
+        messages.append(Message(document, key, timestamp))
+    return messages
+
+
+def shuffled(value, rng):
+    if not isinstance(value, dict):
+        return value
+    return {name: shuffled(value[name], rng) for name in rng.sample(list(value), len(value))}
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=range(len(OPTIONS)))
+@settings(max_examples=8)
+@given(seed=st.integers(0, 2**32), mess=st.sampled_from([0.01, 0.05, 0.6]))
+def test_batches_restarts_and_the_order_of_fields_change_no_byte(options, seed, mess):
+    rng = random.Random(seed)
+    messages = messy_messages(rng, 700, mess)
+    one_by_one, batched = Driver(**options).send(messages, batch_size=1), Driver(**options)
+    while batched.offset < len(messages):
+        some = messages[batched.offset : batched.offset + rng.choice([5, 20, 40, 150])]
+        batched.send([one._replace(value=shuffled(one.value, rng)) for one in some])
+        if rng.random() < 0.2:
+            batched.restart(**options)
+    for name in ("values", "keys", "alarms", "causes", "counts", "delays"):
+        assert getattr(batched, name) == getattr(one_by_one, name), name
+    assert batched.snapshot().keys() == one_by_one.snapshot().keys()
+    assert [batched.parts[name] == one_by_one.parts[name] for name in ("partition", "waiting")] == [
+        True,
+        True,
+    ]
+
+
+def test_shares_of_scarce_memory_do_not_depend_on_batches_or_restarts():
+    messages = [Message(one, b"%d" % (i % 5)) for i, one in enumerate(simple_records(30_000, flip_at=9_000))]
+    options = {"model_per": "key", "partition_bytes": 420_000}
+    whole, pieces = Driver(**options).send(messages, 30_000), Driver(**options)
+    for start in range(0, 30_000, 3_000):
+        pieces.send(messages[start : start + 3_000], 15 if start % 2_000 else 700).restart()
+    assert pieces.values == whole.values and not whole.letters
+    assert whole.values != Driver(model_per="key").send(messages).values
+
+
+@pytest.mark.parametrize(
+    ("given_now", "words"),
+    [
+        ({"learner": "dwm"}, "--learner 'dwm' conflicts with the model, which was saved with 'awoe'"),
+        ({"members": 3}, "--set members=3"),
+        ({"features": 9}, "--limit features=9"),
+        ({"label_timeout": "2h"}, "--label-timeout '7200000ms'"),
+        ({"category_field": ["a"]}, "saved without --category-field"),
+    ],
+)
+def test_an_option_that_conflicts_with_the_state_is_refused(given_now, words):
+    driver = Driver(label_timeout="1h", ignore_field=["x", "y"])
+    driver.restart(label_timeout="60m", ignore_field=["y", "x"], members=10).restart()
+    with pytest.raises(OptionConflict, match=words):
+        driver.restart(**given_now)
+
+
+def test_an_override_changes_limits_and_keeps_models_and_waiting_records():
+    documents = simple_records(101)
+    driver = Driver(features=2, label_timeout="1h").send([*documents[:100], unlabelled(documents[100])])
+    with pytest.raises(OptionConflict):
+        driver.restart(override=True, members=3)
+    driver.restart(override=True, features=3, label_timeout="5").restart()
+    driver.send([{"a": 1}, label_for(documents[100]), {"c": 1}])
+    assert (driver.predictions[-1]["labels_seen"], driver.letters) == (101, [])
+
+
+@pytest.mark.parametrize("part", ["partition", "waiting", "model/t/0"])
+def test_a_missing_or_damaged_part_is_refused(part):
+    parts = Driver().send(simple_records(10)).snapshot()
+    with pytest.raises(UnreadableState, match="damaged"):
+        Partition.restore("t", 0, parts | {part: parts[part][:-1]}, {})
+    del parts[part]
+    with pytest.raises(UnreadableState, match="incomplete"):
+        Partition.restore("t", 0, parts, {})
