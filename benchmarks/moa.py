@@ -2,7 +2,10 @@
 
 import csv
 import subprocess
+from bisect import bisect_left
+from itertools import accumulate
 from pathlib import Path
+from statistics import mean
 from typing import NamedTuple
 
 from tests.support.maven import maven_jars
@@ -19,64 +22,47 @@ PEERS = {
     "lev": f"meta.LeveragingBag -s 10 -l {TREE}",
     "oaue": f"meta.OnlineAccuracyUpdatedEnsemble -n 10 -l {TREE}",
 }
-NO_LEARNING = "functions.NoChange"
-SAMPLE_ROWS = 2_000
+CHUNK_ROWS = 100
+SAMPLE_ROWS = 1_000
 
 
-class Sample(NamedTuple):
-    seconds: float  # CPU time of MOA's main thread, which leaves out its garbage collector and compiler
-    accuracy: float
-
-
-class Run(NamedTuple):
-    """Accuracy is over the rows up to `stop`, and the rate over those from `start` to `stop`."""
-
+class Timing(NamedTuple):
     start: int
     stop: int
-    accuracy: float
-    records_per_second: float
+    records_per_second: float  # over the rows from `start` to `stop`
 
 
-class Moa:
-    """Runs learners over one file, each in a new JVM, for `seconds` of CPU time or else to the end."""
-
-    def __init__(self, arff: Path, seconds: int | None) -> None:
-        self._arff, self._seconds = arff, seconds
-        self._reading = self._curve(NO_LEARNING, None)
-        self._runs: dict[str, Run] = {}
-
-    def run(self, learner: str) -> Run:
-        if learner not in self._runs:
-            self._runs[learner] = warm_half(self._curve(learner, self._seconds), self._reading)
-        return self._runs[learner]
-
-    def _curve(self, learner: str, seconds: int | None) -> dict[int, Sample]:
-        task = (
-            f"EvaluatePrequential -l ({learner}) -s (ArffFileStream -f {self._arff.name}) "
-            f"-e BasicClassificationPerformanceEvaluator -f {SAMPLE_ROWS} -t {seconds or -1}"
-        )
-        jars = maven_jars(Path(__file__).with_name("pom.xml"))
-        command = ["java", "-cp", f"{jars}/*", "moa.DoTask", task]
-        moa = subprocess.run(command, cwd=self._arff.parent, capture_output=True, text=True)
-        lines = [line for line in moa.stdout.splitlines() if line.count(",") > 3]
-        if len(lines) < 3:
-            raise RuntimeError(f"MOA gave too few results for {task}:\n{moa.stderr[-2000:]}")
-        return {
-            int(float(row["learning evaluation instances"])): Sample(
-                float(row["evaluation time (cpu seconds)"]),
-                float(row["classifications correct (percent)"]) / 100,
-            )
-            for row in csv.DictReader(lines)
-        }
+def run_task(task: str, learner: str, arff: Path) -> list[dict[str, str]]:
+    """In a new JVM, with its default compilers. Returns the task's samples."""
+    task += f" -l (moa.classifiers.{learner}) -s (ArffFileStream -f {arff.name})"
+    task += " -e BasicClassificationPerformanceEvaluator"
+    command = ["java", "-cp", f"{maven_jars(Path(__file__).with_name('pom.xml'))}/*", "moa.DoTask", task]
+    moa = subprocess.run(command, cwd=arff.parent, capture_output=True, text=True)
+    if not (samples := list(csv.DictReader(line for line in moa.stdout.splitlines() if "," in line))):
+        raise RuntimeError(f"MOA gave no results for {task}:\n{moa.stderr[-2000:]}")
+    return samples
 
 
-def warm_half(curve: dict[int, Sample], reading: dict[int, Sample]) -> Run:
-    """The first half of the time warms the JVM up. From the rest goes what reading those rows takes."""
-    *earlier, stop = curve
-    start = next((rows for rows in earlier if curve[rows].seconds >= curve[stop].seconds / 2), earlier[-1])
-    # The rate of reading is taken where it is warm too: a slow learner stops before that.
-    *_, end = reading
-    middle = list(reading)[len(reading) // 2 - 1]
-    seconds_per_row = (curve[stop].seconds - curve[start].seconds) / (stop - start)
-    seconds_per_row -= (reading[end].seconds - reading[middle].seconds) / (end - middle)
-    return Run(start, stop, curve[stop].accuracy, 1 / seconds_per_row)
+def accuracy(learner: str, arff: Path) -> float:
+    *_, last = run_task("EvaluatePrequential", learner, arff)
+    return float(last["classifications correct (percent)"]) / 100
+
+
+def timing(learner: str, arff: Path, seconds: int) -> Timing:
+    """Runs for `seconds` or to the end of the file; the first half of that time only warms the JVM up.
+
+    Of MOA's tasks, this one keeps the CPU time of testing and training apart from that of parsing. It tests
+    a chunk's rows and then trains on them, which is the same work as taking turns.
+    """
+    task = f"EvaluateInterleavedChunks -c {CHUNK_ROWS} -f {SAMPLE_ROWS} -t {seconds}"
+    chunk_seconds = [
+        float(sample["average chunk test time"]) + float(sample["average chunk train time"])
+        for sample in run_task(task, learner, arff)
+    ]
+    return warm_half(chunk_seconds)
+
+
+def warm_half(chunk_seconds: list[float]) -> Timing:
+    elapsed = list(accumulate(chunk_seconds))
+    cold = min(bisect_left(elapsed, elapsed[-1] / 2) + 1, len(elapsed) - 1)
+    return Timing(cold * SAMPLE_ROWS, len(elapsed) * SAMPLE_ROWS, CHUNK_ROWS / mean(chunk_seconds[cold:]))

@@ -1,6 +1,8 @@
 """The rows that both sides of a comparison get: batches for awoe, an ARFF file for MOA."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, repeat
 from pathlib import Path
 
@@ -15,12 +17,14 @@ from producers.sources import open_source
 STREAMS = ("sea", "hyperplane", "led", "waveform", "covertype", "poker", "electricity")
 
 
-def rows_of(stream: str, records: int | None = None) -> list[Batch]:
-    """The whole stream, or its first `records`; a stream that is shorter starts again."""
-    if records is None:
-        return list(open_source(stream).batches)
+def rows_of(stream: str, records: int) -> list[Batch]:
+    """The first `records` of the stream; one that is shorter starts again."""
     cycles = chain.from_iterable(open_source(name).batches for name in repeat(stream))
     return list(first_records(cycles, records))
+
+
+def share_of(stream: str, share: float) -> list[Batch]:
+    return rows_of(stream, int(share * (open_source(stream).records or 0)))
 
 
 def between(batches: Sequence[Batch], start: int, stop: int) -> Iterator[Batch]:
@@ -30,7 +34,8 @@ def between(batches: Sequence[Batch], start: int, stop: int) -> Iterator[Batch]:
         start, stop = start - len(batch), stop - len(batch)
 
 
-def write_arff(batches: Sequence[Batch], path: Path) -> None:
+@contextmanager
+def arff_file(batches: Sequence[Batch]) -> Iterator[Path]:
     """Categories and columns of only 0 and 1 are nominal, since awoe counts them too."""
     numbers = np.concatenate([batch.numbers for batch in batches])
     texts = [
@@ -46,6 +51,8 @@ def write_arff(batches: Sequence[Batch], path: Path) -> None:
             names = [f"v{code}" for code in range(len(values))]
             kind, columns[f"c{number}"] = f"{{{','.join(names)}}}", pa.array(names).take(codes)
         header.append(f"@attribute c{number} {kind}")
-    with path.open("wb") as file:
+    with tempfile.NamedTemporaryFile(suffix=".arff") as file:
         file.write("\n".join([*header, "@data\n"]).encode())
         csv.write_csv(pa.table(columns), file, csv.WriteOptions(include_header=False, quoting_style="none"))
+        file.flush()
+        yield Path(file.name)

@@ -1,0 +1,59 @@
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
+
+from cyclopts import App, Parameter, validators
+
+from benchmarks import learners, workers
+from benchmarks.report import machine
+from core.errors import UserError
+from tests.support.maven import has_java_and_maven
+
+PARTS: dict[str, Callable[[float], None]] = {
+    "awoe": partial(learners.beside_moa, "awoe", "OAUE"),
+    "awoe-plus": partial(learners.beside_moa, "awoe-plus", "adaptive random forest"),
+    "baselines": learners.baselines,
+    "river": learners.beside_river,
+    "growth": learners.growth,
+    "footprint": learners.footprint,
+    "start-up": workers.start_up,
+    "worker": workers.throughput,
+    "latency": workers.latency,
+    "scaling": workers.scaling,
+    "keyed": workers.keyed,
+    "endurance": workers.endurance,
+    "accuracy": learners.accuracy,
+}
+ONLY_WHEN_NAMED = ("accuracy",)
+
+app = App(name="python -m benchmarks", version_flags=())
+
+
+@app.default
+def bench(*parts: str, scale: Annotated[float, Parameter(validator=validators.Number(gte=0.1))] = 1) -> None:
+    """Measure awoe beside its peers, and print Markdown tables.
+
+    Parameters
+    ----------
+    parts
+        Which to run, of those in docs/benchmarks.md. Default: all but `accuracy`.
+    scale
+        Multiplies the length of every stream.
+    """
+    if unknown := set(parts) - PARTS.keys():
+        sys.exit(f"no part is named {unknown.pop()}: choose from {', '.join(PARTS)}")
+    if not has_java_and_maven():
+        sys.exit("the benchmarks need Java 17 and Maven, for MOA and for Kafka")
+    print(f"Measured on {machine()}" + (f" Streams were {scale:g} times their length." if scale != 1 else ""))
+    for part in parts or [name for name in PARTS if name not in ONLY_WHEN_NAMED]:
+        began = time.monotonic()
+        try:
+            PARTS[part](scale)
+        except UserError as error:
+            sys.exit(str(error))
+        print(f"({part} took {time.monotonic() - began:.0f} s)", file=sys.stderr)
+
+
+app()

@@ -1,0 +1,176 @@
+"""The learners alone, without Kafka: beside MOA, beside River, and as the problem grows."""
+
+import time
+from collections.abc import Iterator, Sequence
+from statistics import geometric_mean, median
+from typing import Any, NamedTuple
+
+import numpy as np
+from river.forest import ARFClassifier
+
+from awoe import AWOE
+from benchmarks import moa
+from benchmarks.report import count, megabytes, percent, table, times
+from benchmarks.streams import STREAMS, arff_file, between, rows_of, share_of
+from core.batch import Batch
+from core.engine import warm_up
+from core.saved import starting_options
+from core.settings import Settings
+from core.stream import Stream
+
+BASELINES = ("hoeffding-tree", "awe", "aue2", "dwm", "lev", "oaue")
+BASELINE_STREAMS = ("sea", "covertype", "electricity")
+MOA_SECONDS = 6
+# More than MOA's ensembles get through in that time. Its single tree needs four times as many to warm up.
+ARFF_CELLS = 6_000_000
+REPEATS = 3
+
+
+class Comparison(NamedTuple):
+    ours: float
+    theirs: moa.Timing
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.theirs.records_per_second
+
+    def cells(self) -> list[str]:
+        start, stop, theirs = self.theirs
+        return [f"{start:,} to {stop:,}", count(self.ours), count(theirs), times(self.ratio)]
+
+
+def new_stream(**options: Any) -> Stream:
+    warm_up(options.get("learner", Settings.learner))
+    return Stream(starting_options(options, None))
+
+
+def records_per_second(batches: Sequence[Batch], start: int, stop: int, **options: Any) -> float:
+    """Test-then-train on the rows up to `stop`, timed from `start`: the median of a few runs' CPU time."""
+    timed, seconds = list(between(batches, start, stop)), list[float]()
+    while len(seconds) < REPEATS and sum(seconds) < 2:
+        stream = new_stream(**options)
+        for batch in between(batches, 0, start):
+            stream.process(batch)
+        began = time.process_time()
+        for batch in timed:
+            stream.process(batch)
+        seconds.append(time.process_time() - began)
+    return (stop - start) / median(seconds)
+
+
+def compare(stream: str, learners: Sequence[str], scale: float) -> dict[str, Comparison]:
+    (first,) = rows_of(stream, 1)
+    records = min(500_000, ARFF_CELLS / (len(first.numeric_names) + len(first.categories)))
+    batches = rows_of(stream, int(scale * records * (4 if "hoeffding-tree" in learners else 1)))
+    with arff_file(batches) as arff:
+        seconds = round(MOA_SECONDS * max(scale, 1))
+        timings = {peer: moa.timing(peer, arff, seconds) for peer in {moa.PEERS[name] for name in learners}}
+    theirs = {learner: timings[moa.PEERS[learner]] for learner in learners}
+    return {
+        learner: Comparison(records_per_second(batches, timing.start, timing.stop, learner=learner), timing)
+        for learner, timing in theirs.items()
+    }
+
+
+def comparison_table(title: str, comparisons: dict[str, Comparison]) -> None:
+    rows = [[name, *comparison.cells()] for name, comparison in comparisons.items()]
+    rows.append(["Geometric mean", "", "", "", times(geometric_mean(c.ratio for c in comparisons.values()))])
+    table(title, ["", "Rows timed", "Records/s", "MOA's", "Times MOA"], rows)
+
+
+def beside_moa(learner: str, peer: str, scale: float) -> None:
+    comparisons = {stream: compare(stream, [learner], scale)[learner] for stream in STREAMS}
+    comparison_table(f"`{learner}` beside MOA's {peer}", comparisons)
+
+
+def baselines(scale: float) -> None:
+    results = {stream: compare(stream, BASELINES, scale) for stream in BASELINE_STREAMS}
+    comparisons = {f"`{name}` on {on}": results[on][name] for name in BASELINES for on in BASELINE_STREAMS}
+    comparison_table("The baselines beside MOA's", comparisons)
+
+
+def accuracy_rows(stream: str, scale: float) -> Iterator[list[str]]:
+    batches = share_of(stream, scale)
+    records = sum(map(len, batches))
+    with arff_file(batches) as arff:
+        for learner in BASELINES:
+            model = new_stream(learner=learner)
+            ours = sum(model.process(batch).counts["correct"] for batch in batches) / records
+            theirs = moa.accuracy(moa.PEERS[learner], arff)
+            figures = [percent(ours, 2), percent(theirs, 2), f"{100 * (ours - theirs):+.2f}"]
+            yield [f"`{learner}` on {stream}", f"{records:,}", *figures]
+
+
+def accuracy(scale: float) -> None:
+    rows = (row for stream in BASELINE_STREAMS for row in accuracy_rows(stream, scale))
+    table("The baselines' accuracy beside MOA's", ["", "Records", "Ours", "MOA's", "Points"], rows)
+
+
+def river_forest() -> Any:
+    return ARFClassifier(n_models=10, seed=1)
+
+
+def rate_one_by_one(model: Any, batches: Sequence[Batch]) -> float:
+    records = [
+        (dict(zip(batch.numeric_names, row, strict=True)), label)
+        for batch in batches
+        for row, label in zip(batch.numbers.tolist(), batch.labels, strict=True)
+    ]
+    began = time.process_time()
+    for features, label in records:
+        model.predict_one(features)
+        model.learn_one(features, label)
+    return len(records) / (time.process_time() - began)
+
+
+def beside_river(scale: float) -> None:
+    records = int(20_000 * scale)
+    batches = rows_of("sea", records)
+    rates = {"`awoe` on batches": records_per_second(batches, 0, records)}
+    rate_one_by_one(AWOE(), rows_of("sea", 10))  # loads the kernel
+    rates["`AWOE.predict_one` and `learn_one`"] = rate_one_by_one(AWOE(), batches)
+    rates["River's adaptive random forest"] = river = rate_one_by_one(river_forest(), batches)
+    rows = [[name, count(rate), times(rate / river)] for name, rate in rates.items()]
+    table(f"Beside River, on {records:,} records of SEA", ["", "Records/s", "Times River"], rows)
+
+
+def gaussian_classes(records: int, features: int, classes: int) -> Batch:
+    """Each class is a cloud around its own centre; the centres lie about as far apart at every width."""
+    random = np.random.default_rng(1)
+    centres = random.normal(scale=2 / np.sqrt(features), size=(classes, features))
+    labels = random.integers(classes, size=records)
+    numbers = centres[labels] + random.normal(size=(records, features))
+    return Batch(tuple(f"x{column}" for column in range(features)), numbers, labels.tolist())
+
+
+def growth_rows(records: int) -> Iterator[list[str]]:
+    usual = {"features": 10, "classes": 2, "members": 10}
+    sizes = {"features": (10, 100, 1_000), "classes": (8, 32, 128), "members": (2, 20, 40)}
+    for shape in (usual | {name: size} for name in sizes for size in sizes[name]):
+        batches = [gaussian_classes(2 * records, shape["features"], shape["classes"])]
+        row = [f"{value:,}" for value in shape.values()]
+        for learner in ("awoe", "awoe-plus"):
+            rate = records_per_second(
+                batches, records, 2 * records, learner=learner, members=shape["members"]
+            )
+            row.append(f"{1e6 / rate:,.1f}")
+        yield row
+
+
+def growth(scale: float) -> None:
+    header = ["Features", "Classes", "Members", "`awoe`", "`awoe-plus`"]
+    # Forty members are complete after 20,000 records, so the next 20,000 are timed.
+    table("Microseconds per record as the problem grows", header, growth_rows(int(20_000 * scale)))
+
+
+def footprint(scale: float) -> None:
+    def row(name: str) -> list[str]:
+        stream, largest, records = new_stream(), 0, 0
+        for batch in share_of(name, scale):
+            stream.process(batch)
+            largest, records = max(largest, stream.model.size), records + len(batch)
+        return [name, f"{records:,}", megabytes(largest)]
+
+    table(
+        "The largest that an `awoe` model gets", ["", "Records", "MB"], map(row, ("sea", "led", "covertype"))
+    )

@@ -1,0 +1,152 @@
+"""`awoe worker` through a real Kafka, with transactions."""
+
+import json
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from statistics import median
+
+import numpy as np
+from confluent_kafka import OFFSET_BEGINNING, TopicPartition
+
+from benchmarks.kafka import (
+    command_of,
+    fill,
+    moments,
+    own_cluster,
+    rate,
+    running,
+    snapshot_share,
+    steady_rate,
+)
+from benchmarks.report import count, megabytes, percent, table, times
+from pipeline.kafka.cluster import Cluster
+from pipeline.kafka.topics import Topic, ensure_topics
+from tests.support.processes import AWOE, unique_name
+
+ROUNDS = 3
+KEYS = 1_000
+
+
+def evaluate(*options: str) -> float:
+    printed = subprocess.run([*AWOE, "evaluate", "--json", *options], capture_output=True, check=True).stdout
+    return float(json.loads(printed)["records_per_second"])
+
+
+def throughput(scale: float) -> None:
+    records = max(300_000, int(1_000_000 * scale))
+    with own_cluster() as cluster:
+        source = fill(cluster, "sea", records)
+        steady_rate(cluster, source, "bare")  # warms the broker's JVM up
+        rounds = [
+            [evaluate("sea", "--records", str(records))]
+            + [
+                steady_rate(cluster, source, kind)
+                for kind in ("worker", "worker without snapshots", "lean", "bare")
+            ]
+            for _ in range(ROUNDS)
+        ]
+        river = steady_rate(cluster, fill(cluster, "sea", max(5_000, int(20_000 * scale))), "river")
+    alone, worker, unsaved, lean, bare = map(median, zip(*rounds, strict=True))
+    rates = {
+        "`awoe worker`": worker,
+        "The worker without snapshots": unsaved,
+        "A: `awoe evaluate`, without Kafka": alone,
+        "B: a lean loop that decodes, and encodes a constant prediction": lean,
+        "1/(1/A + 1/B)": 1 / (1 / alone + 1 / lean),
+        "A bare loop that consumes and produces": bare,
+        "A loop around River's forest": river,
+    }
+    rows = [[name, count(value), f"{worker / value:,.2f}"] for name, value in rates.items()]
+    table(f"The worker on {records:,} records of SEA", ["", "Records/s", "Worker's rate over this"], rows)
+
+
+def latencies_ms(cluster: Cluster, records: int, per_second: int) -> Iterator[float]:
+    """From each input's timestamp until a `read_committed` reader holds its prediction."""
+    topic, group = unique_name("sea"), unique_name("bench")
+    ensure_topics(cluster, [Topic(topic, 1), Topic(f"{group}.predictions", 1)])
+    produce = [*AWOE, "produce", "sea", "--bootstrap-servers", cluster.servers, "--topic", topic]
+    reader = cluster.consumer(f"{group}.reader", fixed={"fetch.wait.max.ms": 10})
+    with closing(reader), running(command_of("worker", cluster, topic, group)):
+        reader.assign([TopicPartition(f"{group}.predictions", 0, OFFSET_BEGINNING)])
+        subprocess.run([*produce, "--records", "1"], capture_output=True, check=True)
+        if not reader.poll(120):
+            raise RuntimeError("the worker did not start")
+        with running([*produce, "--records", str(records), "--rate", str(per_second)]):
+            while records:
+                if not (first := reader.poll(30)):
+                    raise RuntimeError(f"{records:,} predictions did not come")
+                messages, now = [first, *reader.consume(10_000, timeout=0)], time.time() * 1_000
+                records -= len(messages)
+                yield from (now - json.loads(message.value() or b"")["timestamp"] for message in messages)
+
+
+def latency(scale: float) -> None:
+    per_second, records = 10_000, int(300_000 * scale)
+    with own_cluster() as cluster:
+        measured = list(latencies_ms(cluster, records, per_second))[records // 6 :]
+    row = [f"{per_second:,}", *(f"{ms:,.0f}" for ms in np.percentile(measured, (50, 95, 99, 100)))]
+    header = ["Records/s", "Median", "95th percentile", "99th", "Most"]
+    table("Milliseconds from input timestamp to a committed prediction", header, [row])
+
+
+def keyed(scale: float) -> None:
+    records = int(5_000 * scale) * KEYS
+    with own_cluster() as cluster:
+        source = fill(cluster, "hyperplane", records, keys=KEYS)
+        single = moments(cluster, source, (0.05, 0.25), "worker")
+        start, late, stop = moments(cluster, source, (0.05, 0.8, 1), "keyed worker")
+    spans = {"One model": single, f"{KEYS:,} models": [start, stop], "Their last fifth": [late, stop]}
+    rows = [
+        [
+            name,
+            count(rate(*span)),
+            percent(rate(*span) / rate(*single)),
+            percent(snapshot_share(*span), 1),
+            megabytes(span[1].metrics["awoe_model_bytes"]),
+            count(span[1].metrics["awoe_dead_letters_total"]),
+        ]
+        for name, span in spans.items()
+    ]
+    header = ["", "Records/s", "Of one model's", "Time in snapshots", "Model MB", "Dead letters"]
+    table(f"A model per key, on {records:,} records of HyperPlane", header, rows)
+
+
+def endurance(scale: float) -> None:
+    records = int(10_000_000 * scale)
+    with own_cluster() as cluster:
+        marks = moments(cluster, fill(cluster, "sea", records), (0.1, 0.2, 0.9, 1), "worker")
+    spans = marks[:2], marks[2:]
+    rates = [rate(*span) for span in spans]
+    sizes = [stop.metrics["process_resident_memory_bytes"] for _, stop in spans]
+    rows = [
+        ["Records/s", *map(count, rates), percent(rates[1] / rates[0])],
+        ["Resident MB", *map(megabytes, sizes), percent(sizes[1] / sizes[0])],
+        ["Time in snapshots", *(percent(snapshot_share(*span), 1) for span in spans), ""],
+    ]
+    table(f"Over {records:,} records of SEA", ["", "Second tenth", "Last tenth", "Last over second"], rows)
+
+
+def scaling(scale: float) -> None:
+    def rows(cluster: Cluster) -> Iterator[list[str]]:
+        for partitions in (1, 6, 24):
+            source = fill(cluster, "sea", max(300_000, int(1_000_000 * scale)), partitions, keys=KEYS)
+            one = steady_rate(cluster, source, "worker")
+            two = steady_rate(cluster, source, "worker", copies=2) if partitions == 6 else None
+            yield [str(partitions), count(one), *((count(two), times(two / one)) if two else ("", ""))]
+
+    with own_cluster() as cluster:
+        header = ["Partitions", "One worker", "Two workers", "Two over one"]
+        table("Records per second of SEA, by partitions and workers", header, rows(cluster))
+
+
+def start_up(scale: float) -> None:
+    def seconds(arguments: str) -> float:
+        began = time.perf_counter()
+        subprocess.run([*AWOE, *arguments.split()], capture_output=True, check=True)
+        return time.perf_counter() - began
+
+    commands = ("--help", "evaluate sea --records 100", "evaluate sea --records 100 --learner awoe-plus")
+    rows = ([f"`awoe {line}`", f"{median(seconds(line) for _ in range(5)):.2f}"] for line in commands)
+    table("Seconds from start to exit, once compiled", ["", "Seconds"], rows)
