@@ -68,7 +68,8 @@ def evaluate(
             log.info("%s", line)
         print(*map(summary.json_line, results), sep="\n")
     else:
-        out.print(*map(printable, description), *summary.tables(results), sep="\n")
+        print(*map(printable, description), sep="\n")
+        out.print(*summary.tables(results), sep="\n")
     if save:
         write_model_file(save, evaluations[0].stream.saved(single=True))
     if plot:

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from core.features import is_missing
 from core.fields import Fields
 from core.limits import quoted
 from core.records import Record
+from producers.files.cells import is_number
 
 LEAST_EVIDENCE = 20  # records, or changes of label, below which a pattern may be chance
 DISTINCT_SHARE = 0.95
@@ -23,7 +25,14 @@ def column_warnings(records: Sequence[Record], fields: Fields) -> Iterator[str]:
     labelled = [record for record in records if record.features is not None and record.label is not None]
     labels = _codes([str(record.label) for record in labelled])
     for name in filter(fields.selects, dict.fromkeys(name for row in rows for name in row)):
-        if _is_id_like(name, [value for row in rows if (value := row.get(name)) is not None]):
+        values = [value for row in rows if not is_missing(value := row.get(name))]
+        if (
+            not fields.is_categorical(name, 0.0)
+            and fields.is_categorical(name, "")
+            and _are_quantities(values)
+        ):
+            yield f"column {quoted(name)} holds numbers as text, each a category: consider --numeric-field"
+        elif _is_id_like(name, values):
             yield f"column {quoted(name)} looks like an id or a time: consider --ignore-field"
         elif _gives_away([(record.features or {}).get(name) for record in labelled], labels):
             yield (
@@ -38,6 +47,14 @@ def class_warnings(classes: Iterable[str]) -> Iterator[str]:
         plain = unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".")
         if (first := spellings.setdefault(plain, text)) != text:
             yield f"the labels {quoted(first)} and {quoted(text)} are two classes, but may be meant as one"
+
+
+def _are_quantities(values: Sequence[Any]) -> bool:
+    """A few whole numbers as text are more likely codes."""
+    distinct = set(values)
+    if not all(isinstance(value, str) and is_number(value) for value in distinct):
+        return False
+    return any("." in value for value in distinct) or LEAST_EVIDENCE < len(distinct) < len(values) / 2
 
 
 def _is_id_like(name: str, values: Sequence[Any]) -> bool:

@@ -1,10 +1,12 @@
 """Several learners on one feed, which is read once."""
 
+import gc
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from core.errors import UserError
+from core.options import Options
 from pipeline.study.columns import class_warnings, column_warnings
 from pipeline.study.evaluation import Evaluation, Result
 from pipeline.study.progress import progress_bar
@@ -18,21 +20,27 @@ def compare(evaluations: Sequence[Evaluation], feed: Feed, labelling: Labelling,
     first = next(feed.parts)
     if feed.label_field:
         _warn(column_warnings(first.as_records(), evaluations[0].stream.options.fields))
+    gc.freeze()  # or every collection walks the compiler's many objects again
     with progress_bar() as bar:
         task = bar.add_task("Evaluating", total=feed.records)
         for part in labelling.apply(chain([first], feed.parts), seed):
             _warn(dict.fromkeys(warning for each in evaluations for warning in each.add(part, feed.unit)))
             bar.update(task, completed=evaluations[0].records)
     results = [evaluation.finish() for evaluation in evaluations]
-    _warn(class_warnings(results[0].classes))
-    if not results[0].scores.scored:
-        advice = (
-            f": the label is {feed.label_field!r}, and --label-field names another"
-            if feed.label_field
-            else ""
-        )
-        raise UserError(f"no record of {feed.name} got a label in time to be scored{advice}")
+    _check_labels(feed, results[0], evaluations[0].stream.options)
     return results
+
+
+def _check_labels(feed: Feed, result: Result, options: Options) -> None:
+    _warn(class_warnings(result.classes))
+    learnt = result.scores.scored + result.labels["learn_only"]
+    never_waited = result.records - learnt - result.labels["forgotten"] - result.labels["replaced"]
+    if never_waited > 0 and options.default_label is not None:
+        advice = "give --id-field, or --label-delay to number them"
+        _warn([f"{never_waited:,} records have no id, so they did not wait for --default-label: {advice}"])
+    if not learnt:
+        advice = f": the label is {feed.label_field!r}, and --label-field names another"
+        raise UserError(f"no record of {feed.name} got a label in time{advice if feed.label_field else ''}")
 
 
 def describe(feed: Feed, evaluation: Evaluation, result: Result) -> Iterator[str]:

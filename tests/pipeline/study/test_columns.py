@@ -1,0 +1,50 @@
+import random
+
+import pytest
+
+from core.fields import Fields
+from core.records import Record
+from pipeline.study.columns import class_warnings, column_warnings
+
+ID, LEAK, TEXT = "looks like an id", "gives the label away", "numbers as text"
+COLUMNS = {
+    "row": (lambda row, label: float(row), ID),
+    "time": (lambda row, label: 1.7e9 + 60 * row, ID),
+    "customerId": (lambda row, label: float(random.randrange(10**9)), ID),
+    "token": (lambda row, label: f"t{row}", ID),
+    "outcome": (lambda row, label: "refunded" if label else "paid", LEAK),
+    "loss": (lambda row, label: label * random.uniform(1, 9), LEAK),
+    "score": (lambda row, label: label + random.random(), LEAK),
+    "closed": (lambda row, label: 1.0 if label else float("nan"), LEAK),
+    "price": (lambda row, label: f"{random.random():.2f}", TEXT),
+    "paid": (lambda row, label: float(random.randrange(10**9)), None),
+    "noise": (lambda row, label: random.random(), None),
+    "hint": (lambda row, label: random.gauss(2 * label, 1), None),
+    "suit": (lambda row, label: random.choice("1234"), None),
+    "constant": (lambda row, label: 1.0, None),
+}
+
+
+def records(name, is_sorted=False):
+    random.seed(1)
+    labels = [int(random.random() < 0.2) for _ in range(500)]
+    labels = sorted(labels) if is_sorted else labels
+    return [Record({name: COLUMNS[name][0](row, label)}, label) for row, label in enumerate(labels)]
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+@pytest.mark.parametrize("name", COLUMNS)
+def test_only_suspect_columns_are_warned_of(name, is_sorted):
+    warnings = list(column_warnings(records(name, is_sorted), Fields()))
+    expected = COLUMNS[name][1]
+    assert [expected in warning and repr(name) in warning for warning in warnings] == [True] * bool(expected)
+
+
+def test_a_column_that_the_options_have_dealt_with_is_not():
+    assert not list(column_warnings(records("token"), Fields(ignore_field=("token",))))
+    assert not list(column_warnings(records("price"), Fields(numeric_field=("price",))))
+
+
+def test_classes_that_differ_only_in_spelling():
+    (warning,) = class_warnings(["ok", "fraud", "OK."])
+    assert "'ok' and 'OK.'" in warning

@@ -1,0 +1,34 @@
+import math
+
+import pytest
+
+from pipeline.study import paper
+from pipeline.study.detection import detection
+from pipeline.study.sweep import Point, at_equal_delay
+from pipeline.study.tables import average_ranks
+
+
+def test_only_the_first_alarm_in_a_window_is_true():
+    runs = [[100, 260, 270, 551], [250, 530, 800]]
+    assert detection("sea", 1_000, (250, 500, 750), runs) == pytest.approx((3_500, 4 / 7, 3 / 6, 30))
+
+
+def test_a_gradual_change_starts_before_its_middle():
+    assert detection("led", 1_000, (250, 500, 750), [[220, 490]]) == pytest.approx((2_000, 1 / 2, 2 / 3, 20))
+
+
+def test_a_stream_without_change_points_has_no_rates():
+    per_million, *rates = detection("hyperplane", 500_000, (), [[1, 2], [3]])
+    assert per_million == 3 and all(map(math.isnan, rates))
+
+
+def test_false_alarms_are_compared_at_equal_delay():
+    curves = {"entropy": [(30, 100), (10, 200)], "adwin": [(90, 50), (40, 150), (19, 180)]}
+    points = [Point("sudden", name, 0.1, *point, 0) for name, curve in curves.items() for point in curve]
+    assert [ours for _, ours in at_equal_delay(points)] == pytest.approx([math.nan, 20], nan_ok=True)
+
+
+def test_average_ranks_are_those_that_the_paper_prints_for_time():
+    ranks = [3.71, 3.29, 2.57, 5.29, 3.14, 3.00]
+    assert list(average_ranks(paper.SECONDS).values()) == pytest.approx(ranks, abs=0.005)
+    assert set(average_ranks({"sea": dict.fromkeys(paper.LEARNERS, 1.0)}).values()) == {3.5}
