@@ -183,6 +183,8 @@ class Model:
         has_room = make_room(self, kept._replace(categories=1))
         feature.bucket = self.engine.add_category(feature.column) if has_room else NO_BUCKET
         self.note_change()
+        if _TIMESTAMP.match(next(iter(feature.categories), "")):
+            return []  # it has had its warning
         return [f"the field {name} {cause}; such values share one category: consider --ignore-field"]
 
     def _append_class(self, label: Label) -> None:

@@ -48,7 +48,7 @@ def unpack(data: bytes, what: str) -> dict[str, NDArray[Any]]:
             f"{what} has format {version}, from a newer version of awoe: upgrade to read it"
         )
     body = memoryview(data)[_HEADER.size :]
-    if zlib.crc32(body) != checksum:
+    if not version or zlib.crc32(body) != checksum:
         raise UnreadableState(f"{what} is damaged: its checksum does not match")
     try:
         described = msgspec.msgpack.decode(body, type=dict[str, tuple[Any, tuple[int, ...], bytearray]])

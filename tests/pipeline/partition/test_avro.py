@@ -75,7 +75,12 @@ def test_logical_types_are_numbers_or_text(registry, driver):
     }
     driver.send([registry.encoder(schema)(document | {"raw": b"\xff\0", "again": b"ab"})] * 20)
     assert {feature.name: feature.categories for feature in driver.model.features.all} == {
-        "again": {"YWI=": 0}, "at": None, "kind": {"B": 0}, "price": None, "raw": {"/wA=": 0}, "tags.t.0": None
+        "again": {"YWI=": 0},
+        "at": None,
+        "kind": {"B": 0},
+        "price": None,
+        "raw": {"/wA=": 0},
+        "tags.t.0": None,
     }
 
 
@@ -123,7 +128,12 @@ def test_a_replay_never_asks_the_registry(registry, driver):
         ({"type": "object"}, {"schemaType": "JSON"}, b"{}", "names no Avro schema"),
         ({"type": "nonsense"}, {}, b"", "not valid"),
         (record_of("List", next=["null", "List"]), {}, b"\2" * 500_000, "recursive"),
-        (record_of("R", a={"type": "array", "items": record_of("E", n="null")}), {}, b"\xfe" * 7 + b"\1", "no bytes"),
+        (
+            record_of("R", a={"type": "array", "items": record_of("E", n="null")}),
+            {},
+            b"\xfe" * 7 + b"\1",
+            "no bytes",
+        ),
     ],
     ids=lambda value: repr(value)[:20],
 )

@@ -39,11 +39,26 @@ def test_a_prediction_has_every_documented_field():
         (lambda id_, a, b, y: {"id": id_, "b": b, "a": a, "label": y, "learn_only": False}, {}),
         (lambda id_, a, b, y: {"id": id_, "x": {"v": [a], "w": {"z": b}}, "c": None, "label": y}, {}),
         (lambda id_, a, b, y: {"id": id_, "a": repr(a), "b": b, "label": y}, {"numeric_field": ["a"]}),
-        (lambda id_, a, b, y: {"id": id_, "a": a, "b": b, "c": {"d": y}, "label": y}, {"ignore_field": ["c"]}),
-        (lambda id_, a, b, y: {"id": id_, "x": {"a": a, "b": b, "c": y}, "label": y}, {"feature_field": ["x.a", "x.b"]}),
-        (lambda id_, a, b, y: {"m": {"n": id_, "y": y}, "a": a, "b": b}, {"label_field": "m.y", "id_field": "m.n"}),
-        (lambda id_, a, b, y: {"id": id_, "features": {"a": a, "b": b, "y": y}}, {"label_field": "features.y"}),
-        (lambda id_, a, b, y: {"id": id_, "features": {"a": a, "b": b}, "label": y}, {"label_field": "class"}),
+        (
+            lambda id_, a, b, y: {"id": id_, "a": a, "b": b, "c": {"d": y}, "label": y},
+            {"ignore_field": ["c"]},
+        ),
+        (
+            lambda id_, a, b, y: {"id": id_, "x": {"a": a, "b": b, "c": y}, "label": y},
+            {"feature_field": ["x.a", "x.b"]},
+        ),
+        (
+            lambda id_, a, b, y: {"m": {"n": id_, "y": y}, "a": a, "b": b},
+            {"label_field": "m.y", "id_field": "m.n"},
+        ),
+        (
+            lambda id_, a, b, y: {"id": id_, "features": {"a": a, "b": b, "y": y}},
+            {"label_field": "features.y"},
+        ),
+        (
+            lambda id_, a, b, y: {"id": id_, "features": {"a": a, "b": b}, "label": y},
+            {"label_field": "class"},
+        ),
     ],
 )
 def test_every_form_of_a_record_gives_the_same_predictions(reshape, given, batch_size):
@@ -111,7 +126,10 @@ def test_a_tombstone_is_counted_and_passed_over():
     "text", ["金額", "مبلغ", 'a"b\\', "<b>[red]", "a\nb\x1b[2J\u2028", "%s{0}/", "", "😀"]
 )
 def test_any_text_stays_text(text):
-    documents = [{"id": text, "features": {text: f"{text}{i % 2}"}, "label": text * (1 + i % 2) + "." * (i % 2)} for i in range(60)]
+    documents = [
+        {"id": text, "features": {text: f"{text}{i % 2}"}, "label": text * (1 + i % 2) + "." * (i % 2)}
+        for i in range(60)
+    ]
     driver = Driver(model_per="key", categories=1).send([Message(one, text.encode()) for one in documents])
     last = driver.restart().send([Message(documents[0], text.encode())]).predictions[-1]
     assert (last["id"], last["prediction"], list(last["probabilities"])) == (

@@ -1,0 +1,1 @@
+"""What is stored: packed arrays, model files, and snapshots in the state topic."""

@@ -1,0 +1,86 @@
+"""What late labels, missing labels and useless fields cost on a whole SEA stream."""
+
+import uuid
+from dataclasses import replace
+from datetime import UTC, datetime
+from random import Random
+
+import numpy as np
+import pytest
+
+from core.errors import UserError
+from core.options import Options
+from core.records import Record, records_of
+from core.stream import Stream
+from producers.sources import open_source
+
+RECORDS = 1_000_000
+
+
+def run(change):
+    """The share of all records that were predicted rightly, where alarms fired, and the warnings."""
+    stream, correct, drifts, warnings, start = Stream(Options()), 0, [], [], 0
+    for batch in open_source("sea", RECORDS).batches:
+        outcome = stream.process(change(batch, start))
+        predicted = [label for made in outcome.predictions for label in made.labels()]
+        correct += sum(one == label for one, label in zip(predicted, batch.labels, strict=True))
+        drifts += [drift.labels_seen for drift in outcome.drifts]
+        warnings += outcome.warnings
+        start += len(batch)
+    return correct / RECORDS, drifts, warnings
+
+
+@pytest.fixture(scope="module")
+def plain_accuracy():
+    return run(lambda batch, _: batch)[0]
+
+
+def test_labels_a_thousand_records_late_cost_under_half_a_point(plain_accuracy):
+    labels = []
+
+    def delay(batch, start):
+        labels.extend(batch.labels)
+        for i, record in enumerate(records_of(batch), start):
+            yield Record(record.features, id=i)
+            if i >= 1_000:
+                yield Record(None, labels[i - 1_000], i - 1_000)
+
+    accuracy, drifts, _ = run(lambda *arguments: list(delay(*arguments)))
+    assert accuracy > plain_accuracy - 0.005
+    for change in open_source("sea", RECORDS).drifts:
+        assert sum(change < alarm < change + 5_000 for alarm in drifts) == 1
+
+
+def test_a_tenth_of_the_labels_costs_under_two_points(plain_accuracy):
+    rng = Random(1)
+
+    def thin(batch, _):
+        return replace(batch, labels=[label if rng.random() < 0.1 else None for label in batch.labels])
+
+    assert run(thin)[0] > plain_accuracy - 0.02
+
+
+def test_an_id_and_a_timestamp_cost_under_half_a_point_and_are_named(plain_accuracy):
+    def add_fields(batch, start):
+        rows = range(start, start + len(batch))
+        times = [datetime.fromtimestamp(1.79e9 + i, UTC).isoformat() for i in rows]
+        return replace(batch, categories={"ref": [str(uuid.UUID(int=i * 7919)) for i in rows], "at": times})
+
+    accuracy, _, warnings = run(add_fields)
+    assert accuracy > plain_accuracy - 0.005
+    assert sorted(warning.split()[2] for warning in warnings) == ["'at'", "'ref'"]
+
+
+def test_each_scored_record_comes_with_the_probability_that_was_published():
+    records = records_of(next(iter(open_source("sea", 500).batches)))
+    stream = Stream(Options.of({"label_timeout": "100", "default_label": "0"}))
+    outcomes = [stream.process(records[:200]), stream.process(records[200:]), stream.finish()]
+    published = [row[1:].sum() for one in outcomes for made in one.predictions for row in made.probabilities]
+    scored = [np.concatenate(part) for part in zip(*(s for one in outcomes for s in one.scored), strict=True)]
+    assert scored[0].tolist() == [record.label for record in records]
+    assert np.isnan(scored[2][:102]).all() and scored[2][102:].tolist() == published[102:]
+
+
+def test_a_duration_needs_timestamps():
+    with pytest.raises(UserError, match="count of records"):
+        Stream(Options.of({"label_timeout": "1h"})).process([])
