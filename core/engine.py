@@ -159,6 +159,9 @@ class Engine:
     def members(self) -> list[Member]:
         return describe_members(self.learner)
 
+    def experts(self) -> dict[str, float]:
+        return self.learner.experts()
+
     def export(self) -> dict[str, NDArray[Any]]:
         return self._storage.export()
 

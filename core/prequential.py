@@ -81,8 +81,8 @@ def run_rows(
             state_at(like[0], addresses[owners[at], 0]),
             state_at(like[1], addresses[owners[at], 1]),
         )
-        forest, mode, label = learner.forest, modes[at], np.int64(labels[at])
-        is_labelled = mode != PREDICT and mode != PEEK
+        forest, mode, label = learner.forest, np.int64(modes[at]), np.int64(labels[at])
+        is_labelled = mode not in (PREDICT, PEEK)
         if is_labelled and not 0 <= label < forest.row.classes:
             return BAD_LABEL, at
         if mode == LATE and not -2 - at < published[at] < forest.row.classes:
@@ -93,12 +93,12 @@ def run_rows(
         forest.row.read(values, at)
         forest.vote()
         predictions[at], labels_seen[at] = -1, judge.labels_seen
-        if mode == LEARN or mode == LATE or judge.labels_seen == 0:  # noqa: SIM109
-            learner.recall()
-        else:
+        if mode not in (LEARN, LATE) and judge.labels_seen > 0:
             predictions[at] = _publish(learner, probabilities, at)
             if mode == PREDICT:
                 learner.await_label()
+        elif is_labelled:
+            learner.recall()
         if not is_labelled:
             continue
 

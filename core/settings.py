@@ -8,7 +8,7 @@ from core.errors import UserError
 # Each name stands beside the class that implements it, which is imported only when it is used.
 LEARNERS = {
     "awoe": "core.learners.awoe:Awoe",
-    "awoe-plus": "core.learners.awoe_plus:AwoePlus",
+    "awoe-plus": "core.learners.plus.awoe_plus:AwoePlus",
     "hoeffding-tree": "core.learners.hoeffding_tree:HoeffdingTree",
     "awe": "core.learners.awe:Awe",
     "aue2": "core.learners.aue2:Aue2",

@@ -22,7 +22,7 @@ from numba.core import caching, compiler, config, serialize
 KERNEL_SOURCES = (
     "compiled/*.py",
     "tree/*.py",
-    "learners/*.py",
+    "learners/**/*.py",
     "detectors/*.py",
     "scores.py",
     "prequential.py",

@@ -5,6 +5,8 @@ The C library's versions are slower, and round differently from one machine to t
 
 import math
 
+import numpy as np
+
 from core.compiled.jit import ROUNDING, inlined
 from core.compiled.lanes import (
     WIDTH,
@@ -15,6 +17,7 @@ from core.compiled.lanes import (
     least,
     load,
     low_bits_to_exponent,
+    store,
     total,
 )
 from core.compiled.state import Floats
@@ -85,3 +88,24 @@ def first_greatest(values: Floats, count: int) -> int:
         if values[at] > top + ROUNDING:
             best, top = at, values[at]
     return best
+
+
+@inlined
+def softmax(values: Floats, count: int) -> None:
+    """In place, over the first `count`. The array is padded to whole lanes."""
+    top, whole = values[first_greatest(values, count)], 0.0
+    for at in range(0, count, WIDTH):
+        store(exp(load(values, at) - top), values, at)
+    for at in range(count):
+        whole += values[at]
+    for at in range(count):
+        values[at] /= whole
+
+
+@inlined
+def scramble(number: int) -> int:
+    """53 well-mixed bits, by SplitMix64's steps (Steele, Lea and Flood, 2014)."""
+    bits = np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return int(np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)))

@@ -38,7 +38,7 @@ class Detector(State):
     @kernel
     def add(self, error: int) -> bool:
         """Returns whether this record raises an alarm."""
-        if self.kind == DDM or self.kind == EDDM:  # noqa: SIM109
+        if self.kind in (DDM, EDDM):
             return self._add_to_chart(error)
         is_alarm = self.windows.add(0, error) and self._shrink()
         # Line 10 of Algorithm 2 empties the window whenever a tree is promoted.

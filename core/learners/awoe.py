@@ -17,8 +17,8 @@ class Awoe(Learner):
     planted: int = integer()
     buffered: int = integer()  # |B|
 
-    def __init__(self, settings: Settings) -> None:
-        trees = settings.members + 1
+    def __init__(self, settings: Settings, other_trees: int = 0) -> None:
+        trees = settings.members + 1 + other_trees
         super().__init__(settings, trees)
         self.errors = RecentErrors(trees=trees, window=settings.buffer_size)
         self.planted = 1

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from core.compiled.jit import inlined, kernel
+from core.compiled.maths import scramble
 from core.compiled.state import State, integer, part, real
 from core.detectors.adwin import shrink_by_adwin
 from core.detectors.windows import Windows
@@ -18,11 +19,8 @@ _CUMULATIVE = np.cumsum([_CHANCE_OF_ZERO * MEAN_WEIGHT**k / math.factorial(k) fo
 
 @inlined
 def poisson(draw: int) -> int:
-    """The draw-th weight. SplitMix64 hashes the count, so the generator's whole state is that count."""
-    bits = np.uint64(draw) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    uniform = np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+    """The draw-th weight: the generator's whole state is a count."""
+    uniform = scramble(draw) * 2.0**-53
     weight = 0
     for at in range(len(_CUMULATIVE)):
         weight += uniform >= _CUMULATIVE[at]

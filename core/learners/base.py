@@ -25,6 +25,10 @@ class Learner(State):
         self.forest = Forest(settings, trees)
         self.members, self.buffer_size, self.burst = settings.members, settings.buffer_size, 1
 
+    def experts(self) -> dict[str, float]:
+        """What else has a say besides the trees, with its weight."""
+        return {}
+
     @inlined
     def predict(self) -> None:
         """Fill `support`, and change nothing that is saved. By default, the weighted sum of the votes."""
@@ -37,7 +41,7 @@ class Learner(State):
 
     @inlined
     def recall(self) -> None:
-        """The label of a published prediction has come. Called in place of `predict`, before `learn`."""
+        """Called in place of `predict` for a record that is to be learnt and not predicted."""
 
     def learn(self, label: int, has_drifted: bool) -> None:
         raise NotImplementedError

@@ -1,0 +1,64 @@
+"""The experts' opinions of some records whose labels have not come yet.
+
+The stack must learn from what the experts said when the prediction was made. By the time that a late label
+comes they have seen the labels just before it, and would teach the stack to trust the previous label. A record is
+found again by a hash of its values, and a sample is enough for the stack's few weights.
+"""
+
+import numpy as np
+
+from core.compiled.jit import inlined, kernel
+from core.compiled.maths import scramble
+from core.compiled.state import Floats, Records, State, array, integer, real
+from core.learners.plus.stack import EXPERT_LANES
+from core.tree.row import Row
+
+PLACES = 512
+ENTRY = np.dtype([("fingerprint", np.int64), ("predicted_at", np.int64), ("classes", np.int64)])
+
+
+class Awaited(State):
+    predictions: int = integer()
+    patience: float = real()  # predictions after which an entry's label is not expected any more
+    entries: Records = array(ENTRY, PLACES)  # free where `classes` is 0
+    opinions: Floats = array(np.float64, PLACES, "classes", EXPERT_LANES)
+
+    @inlined
+    def _fingerprint(self, row: Row) -> int:
+        fingerprint = 0
+        for column in range(row.columns):
+            if not np.isnan(row.values[column]):  # so that a column added meanwhile changes nothing
+                fingerprint ^= scramble(np.float64(row.values[column]).view(np.int64) + column + 1)
+        return fingerprint
+
+    @kernel
+    def keep(self, row: Row, opinions: Floats) -> None:
+        self.predictions += 1
+        fingerprint = self._fingerprint(row)
+        entry = self.entries[fingerprint % PLACES]
+        if entry["classes"] and self.predictions - entry["predicted_at"] <= PLACES + self.patience:
+            return
+        entry["fingerprint"], entry["predicted_at"], entry["classes"] = (
+            fingerprint,
+            self.predictions,
+            row.classes,
+        )
+        for label in range(row.classes):
+            for expert in range(EXPERT_LANES):
+                self.opinions[fingerprint % PLACES, label, expert] = opinions[label, expert]
+
+    @kernel
+    def take(self, row: Row, opinions: Floats) -> int:
+        """Fill in the record's opinions, and return how many classes there were; 0 if it was not kept."""
+        fingerprint = self._fingerprint(row)
+        entry = self.entries[fingerprint % PLACES]
+        classes = int(entry["classes"])
+        if classes == 0 or entry["fingerprint"] != fingerprint:
+            self.patience += 1
+            return 0
+        entry["classes"] = 0
+        self.patience = max(2.0 * (self.predictions - entry["predicted_at"]), 0.99 * self.patience)
+        for label in range(classes):
+            for expert in range(EXPERT_LANES):
+                opinions[label, expert] = self.opinions[fingerprint % PLACES, label, expert]
+        return classes
