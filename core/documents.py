@@ -69,7 +69,8 @@ class Reader:
 
     def batch(self, documents: Sequence[Any]) -> Batch | None:
         """The same records as `record` gives, column by column; None if any needs a closer look."""
-        if set(map(type, documents)) != {dict} or (top := _split(documents, dict)) is None:
+        is_objects = set(map(type, documents)) == {dict}
+        if not (top := is_objects and _split(documents, dict, self._limits.features)):
             return None
         is_envelope = "features" in top
         if is_envelope and not _CONTAINERS.issuperset(map(type, top["features"])):
@@ -165,7 +166,8 @@ class Reader:
             kind, *others = types - {NoneType}
             if others or depth >= self._limits.nesting:
                 return False
-            inner = _split([one or kind() for one in column] if NoneType in types else column, kind)
+            filled = [one or kind() for one in column] if NoneType in types else column
+            inner = _split(filled, kind, self._limits.features)
             if not inner or not self._collect(leaves, inner, name + ".", depth + 1):
                 return False
         return True
@@ -209,13 +211,13 @@ def _find(document: Any, name: str) -> Any:
     return value
 
 
-def _split(containers: Sequence[Any], kind: type) -> dict[str, Sequence[Any]] | None:
-    """Columns of dicts or of lists; None if they would be mostly gaps."""
+def _split(containers: Sequence[Any], kind: type, most: int) -> dict[str, Sequence[Any]] | None:
+    """Columns of dicts or of lists; None if they would be more than `most`, or mostly gaps."""
+    lengths = set(map(len, containers))
+    if max(lengths) > most or (kind is list and len(lengths) > 1):
+        return None
     if kind is list:
-        is_ragged = len(set(map(len, containers))) > 1
-        return (
-            None if is_ragged else {str(i): column for i, column in enumerate(zip(*containers, strict=True))}
-        )
+        return {str(i): column for i, column in enumerate(zip(*containers, strict=True))}
     keys = set().union(*containers)
     if len(keys) > 64 and len(keys) * len(containers) > 8 * sum(map(len, containers)):
         return None
