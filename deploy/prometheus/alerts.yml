@@ -20,13 +20,17 @@ groups:
           summary: No worker of {{ $labels.group }} has taken over {{ $labels.topic }}/{{ $labels.partition }}.
 
       - alert: AwoeWorkerStalled
+        # A loop that hangs no longer updates its lag, so its age is watched too.
         expr: >
-          max by (group, topic, partition) (awoe_consumer_lag) > 0
-          unless sum by (group, topic, partition) (rate(awoe_batch_seconds_count[2m])) > 0
+          (
+            max by (group, topic, partition) (awoe_consumer_lag) > 0
+            unless sum by (group, topic, partition) (rate(awoe_batch_seconds_count[2m])) > 0
+          )
+          or min by (group, topic, partition) (awoe_loop_age_seconds) > 120
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: Input waits on {{ $labels.topic }}/{{ $labels.partition }}, and {{ $labels.group }} commits nothing.
+          summary: Group {{ $labels.group }} makes no progress on {{ $labels.topic }}/{{ $labels.partition }}.
 
       - alert: AwoeLagGrowing
         expr: >

@@ -1,5 +1,6 @@
 """The `awoe` command: finds the subcommand, and turns whatever ends it into a line and an exit status."""
 
+import io
 import logging
 import os
 import signal
@@ -81,4 +82,6 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     # A container's first process ignores SIGTERM unless it has a handler. This one unwinds as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in a locale that lacks its letters
     sys.exit(run(sys.argv[1:]))

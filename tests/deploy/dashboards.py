@@ -11,8 +11,10 @@ PANELS = {panel["title"]: panel for dashboard in DASHBOARDS for panel in dashboa
 
 def filled(query, **variables):
     """The intervals are Grafana's for a 5-second scrape interval and a short time range."""
-    usual = {"group": ".*", "topic": ".*", "__interval": "5s", "__rate_interval": "20s", "__range": "5m"}
-    return Template(query).substitute(usual | variables)
+    intervals = {"__interval": "5s", "__rate_interval": "20s", "__range": "5m"}
+    return Template(query).substitute(
+        dict.fromkeys(("group", "topic", "marked"), ".*") | intervals | variables
+    )
 
 
 def query_of(title, target=0, **variables):

@@ -19,6 +19,7 @@ HEALTHY = {
     "awoe_dead_letters_total": "0x40",
     "awoe_drift_alarms_total": "0x40",
     "awoe_snapshot_age_seconds": "20x40",
+    "awoe_loop_age_seconds": "0.1x40",
     "awoe_accuracy": "0.89x40",
     "awoe_no_change_accuracy": "0.53x40",
 }
@@ -37,6 +38,10 @@ SITUATIONS = {
     "no worker left": ([GONE], ["AwoeWorkerDown", "AwoePartitionUnserved"]),
     "nobody takes over": ([GONE, dict.fromkeys(HEALTHY, "_") | {"up": "1x40"}], ["AwoePartitionUnserved"]),
     "stalled": ([IDLE], ["AwoeWorkerStalled"]),
+    "hung": (
+        [IDLE | {"awoe_consumer_lag": "0x40", "awoe_loop_age_seconds": "0+60x40"}],
+        ["AwoeWorkerStalled"],
+    ),
     "only late labels": ([{"awoe_records_total": "9x40"}], []),
     "falling behind": ([{"awoe_consumer_lag": "0+5000x40"}], ["AwoeLagGrowing"]),
     "catching up": ([{"awoe_consumer_lag": "9000000-5000x40"}], []),
