@@ -15,6 +15,8 @@ from core.errors import UserError
 from pipeline.kafka.settings import redact
 
 log = logging.getLogger(__name__)
+_client_log = logging.getLogger("librdkafka")
+_client_log.setLevel(logging.DEBUG)  # the client's own `log_level` decides
 Client = TypeVar("Client")
 
 CONNECT_SECONDS = 5.0
@@ -113,7 +115,7 @@ class Cluster:
     ) -> Client:
         # librdkafka's own log repeats what `error_cb` reports, many times a second; `-X debug=` turns it on.
         ours = {"client.id": "awoe", "log_level": 0, "error_cb": self._complain}
-        ours["reconnect.backoff.max.ms"] = 1_000
+        ours |= {"logger": _client_log, "reconnect.backoff.max.ms": 1_000}
         given = {name: value for name, value in self.settings.items() if not _is_for_registry(name)}
         try:
             return kind(ours | defaults | given | fixed)

@@ -1,11 +1,12 @@
 """Asking the brokers where partitions begin and end, and where a group stands."""
 
+import time
 from collections.abc import Iterable
 
 from confluent_kafka import IsolationLevel, TopicPartition
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
-from pipeline.kafka.cluster import Cluster
+from pipeline.kafka.cluster import Cluster, Unavailable
 from pipeline.kafka.topics import REQUEST_SECONDS
 
 EARLIEST, LATEST = -2, -1  # Kafka's own stand-ins for a time
@@ -15,19 +16,31 @@ def offsets_at(
     cluster: Cluster, topic: str, partitions: Iterable[int], time_ms: int, patience: float = REQUEST_SECONDS
 ) -> list[int]:
     """Each partition's first offset from `time_ms` on. The end lies after any transaction that is open."""
-    named = {EARLIEST: OffsetSpec.earliest(), LATEST: OffsetSpec.latest()}  # type: ignore[no-untyped-call]
     places = [TopicPartition(topic, partition) for partition in partitions]
-    with cluster.trying_to(f"look up offsets of topic {topic}"):
-        answers = cluster.shared_admin.list_offsets(
-            dict.fromkeys(places, named.get(time_ms) or OffsetSpec.for_timestamp(time_ms)),
-            isolation_level=IsolationLevel.READ_UNCOMMITTED,
-            request_timeout=patience,
-        )
-        offsets = [answers[place].result().offset for place in places]
-    if time_ms in named or min(offsets) >= 0:
-        return offsets
-    ends = offsets_at(cluster, topic, [place.partition for place in places], LATEST, patience)
-    return [offset if offset >= 0 else end for offset, end in zip(offsets, ends, strict=True)]
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            with cluster.trying_to(f"look up offsets of topic {topic}"):
+                offsets = _ask(cluster, places, time_ms, patience)
+                ends = _ask(cluster, places, LATEST, patience) if min(offsets) < 0 else offsets
+            return [offset if offset >= 0 else end for offset, end in zip(offsets, ends, strict=True)]
+        except Unavailable:  # a partition that is new, or changing leaders, answers a moment later
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
+def _ask(cluster: Cluster, places: list[TopicPartition], time_ms: int, patience: float) -> list[int]:
+    admin = cluster.shared_admin
+    # The client would go on naming a leader that has changed, and be refused, until it is told to look again.
+    admin.list_topics(places[0].topic, timeout=patience)
+    named = {EARLIEST: OffsetSpec.earliest(), LATEST: OffsetSpec.latest()}  # type: ignore[no-untyped-call]
+    answers = admin.list_offsets(
+        dict.fromkeys(places, named.get(time_ms) or OffsetSpec.for_timestamp(time_ms)),
+        isolation_level=IsolationLevel.READ_UNCOMMITTED,
+        request_timeout=patience,
+    )
+    return [answers[place].result().offset for place in places]
 
 
 def offset_range(cluster: Cluster, topic: str, partition: int) -> tuple[int, int]:

@@ -4,10 +4,9 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
-
 from pipeline.kafka.cluster import Cluster, Unavailable
 from pipeline.kafka.offsets import LATEST, offsets_at
+from pipeline.kafka.reading import Reader
 from pipeline.metrics import Metrics
 from pipeline.worker.task import Task
 
@@ -16,8 +15,8 @@ _SHARE_OF_TIME = 0.02  # scoring a thousand keyed models takes a while
 
 
 class Gauges:
-    def __init__(self, cluster: Cluster, consumer: Consumer, metrics: Metrics) -> None:
-        self._cluster, self._consumer, self._metrics = cluster, consumer, metrics
+    def __init__(self, cluster: Cluster, reader: Reader, metrics: Metrics) -> None:
+        self._cluster, self._reader, self._metrics = cluster, reader, metrics
         self._due_at = 0.0
 
     def refresh(self, tasks: Iterable[Task]) -> None:
@@ -27,12 +26,12 @@ class Gauges:
             if not task.steps:  # they show only what is committed
                 metrics = self._metrics.of(task.place)
                 metrics.show(task.partition, task.progress.messages)
-                with suppress(Unavailable, KafkaException):
+                with suppress(Unavailable):
                     metrics.lag = max(0, self._end_of(task) - task.progress.offset)
         self._due_at = began + max(REFRESH_SECONDS, min(5, (time.monotonic() - began) / _SHARE_OF_TIME))
 
     def _end_of(self, task: Task) -> int:
         topic, partition = task.place
-        if task.inbox.is_fetching:
-            return self._consumer.get_watermark_offsets(TopicPartition(topic, partition), cached=True)[1]
+        if (end := self._reader.known_end(task.place)) is not None:
+            return end
         return offsets_at(self._cluster, topic, [partition], LATEST, patience=0.5)[0]

@@ -12,23 +12,14 @@ from confluent_kafka import Message
 
 from pipeline.kafka.cluster import Cluster, Unavailable
 from pipeline.kafka.offsets import LATEST, offsets_at
-from pipeline.kafka.reading import (
-    FETCH_DEFAULTS,
-    FETCH_RULES,
-    Inbox,
-    Place,
-    assign_paused,
-    deliver,
-    error_of,
-    offset_of,
-)
+from pipeline.kafka.reading import Inbox, Reader, offset_of
 from pipeline.kafka.topics import find_topics
 from pipeline.state.records import LabelProgress
 from pipeline.worker.processing import timestamps_of
 
-BUFFERED_LABELS = 20_000  # for each partition of the label topic; also the most that one merge takes
+LABELS_AT_ONCE = 20_000  # the most that one merge takes
 GRACE_SECONDS = 1.0  # how long a label waits for a record that is still on its way to the broker
-_FETCH = FETCH_DEFAULTS | {"queued.max.messages.kbytes": 4_096}
+_FETCH = {"queued.max.messages.kbytes": 4_096}
 _PARTITION_CHECK_SECONDS = 30
 
 
@@ -46,7 +37,7 @@ def merge(records: Inbox, labels: list[Inbox], released: list[int]) -> list[Mess
     heads = [_head(inbox, own, 0) for inbox, own in zip(labels, label_times, strict=True)]
     merged: list[Message] = []
     taken, labels_taken = 0, [0] * len(labels)
-    for _ in range(BUFFERED_LABELS):
+    for _ in range(LABELS_AT_ONCE):
         number = heads.index(due := min(heads))
         start = taken
         while taken < len(times) and times[taken] <= due:
@@ -77,7 +68,7 @@ class LabelFeed:
 
     def __init__(self, cluster: Cluster, group: str, start: LabelProgress) -> None:
         self._cluster, self._start = cluster, start
-        self._consumer = cluster.consumer(group, _FETCH, FETCH_RULES)
+        self._reader = Reader(cluster, group, _FETCH)
         self._inboxes: list[Inbox] = []
         self._released: list[int] = []
         self._seen: tuple[float, list[int]] | None = None  # when labels were left waiting, and up to where
@@ -94,22 +85,16 @@ class LabelFeed:
         return LabelProgress(self._start.topic, self._start.topic_id, offsets)
 
     def merge(self, records: Inbox) -> list[Message]:
-        self._fetch()
+        for inbox in self._inboxes:
+            self._reader.fill_up_to(inbox, 2 * LABELS_AT_ONCE)
+        self._reader.fetch(LABELS_AT_ONCE, 0.001)
         with suppress(Unavailable):
             self._release(records)
             self._find_new_partitions()
         return merge(records, self._inboxes, self._released)
 
     def close(self) -> None:
-        self._consumer.close()
-
-    def _fetch(self) -> None:
-        for inbox in self._inboxes:
-            room = BUFFERED_LABELS if inbox.is_fetching else BUFFERED_LABELS // 2
-            inbox.steer(self._consumer, len(inbox.messages) < room)
-        inboxes: dict[Place, Inbox] = {inbox.place: inbox for inbox in self._inboxes}
-        for failure in deliver(self._consumer.consume(BUFFERED_LABELS, 0.001), inboxes):
-            raise self._cluster.explain(error_of(failure), f"read topic {self._start.topic}")
+        self._reader.close()
 
     def _release(self, records: Inbox) -> None:
         """Lets labels go once every record that the broker held a moment after they came has been taken."""
@@ -131,10 +116,6 @@ class LabelFeed:
                 self._add_partitions((0,) * (found.partitions - len(self._inboxes)))
 
     def _add_partitions(self, offsets: tuple[int, ...]) -> None:
-        added = [
-            Inbox((self._start.topic, n), offset) for n, offset in enumerate(offsets, len(self._inboxes))
-        ]
-        if added:
-            assign_paused(self._consumer, [inbox.place for inbox in added])
-            self._inboxes += added
-            self._released += [0] * len(added)
+        for offset in offsets:
+            self._inboxes.append(Inbox((self._start.topic, len(self._inboxes)), offset))
+            self._released.append(0)

@@ -1,29 +1,19 @@
 """The worker's loop: fetch, process, commit; and what it does when partitions come and go.
 
-A partition that the group assigns is paused and *recovering*, then a *task*. A revoked task snapshots and
-goes; a lost one only goes. After any failure whose outcome only Kafka knows, every task is recovering again.
-No transaction is open while the consumer is polled.
+A partition that the group assigns is first *recovering*, then a *task*. A revoked task snapshots and goes; a
+lost one only goes. After a failure whose outcome only Kafka knows, every task is recovering again. No
+transaction is open while the group is polled.
 """
 
 import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
-
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from core.errors import UserError
 from pipeline.kafka.cluster import Unavailable
-from pipeline.kafka.reading import (
-    FETCH_DEFAULTS,
-    FETCH_RULES,
-    Place,
-    assign_paused,
-    deliver,
-    error_of,
-    place_of,
-)
+from pipeline.kafka.membership import Membership
+from pipeline.kafka.reading import Place, Reader
 from pipeline.kafka.transactions import Rejected
 from pipeline.metrics import Metrics
 from pipeline.state.topic import StateTopic
@@ -41,31 +31,22 @@ LINGER_SECONDS = 0.04  # how long a batch that is not full waits for more
 BATCH_SECONDS = 0.5  # a backlog is taken in batches of about this much work
 FIRST_BATCH, LARGEST_BATCH = 500, 50_000
 STOP_SECONDS = 5.0
-_GROUP_DEFAULTS = FETCH_DEFAULTS | {
-    "session.timeout.ms": 10_000,
-    "heartbeat.interval.ms": 1_000,
-    "topic.metadata.refresh.interval.ms": 30_000,
-}
-_GROUP_RULES = FETCH_RULES | {
-    "group.protocol": "classic",
-    "partition.assignment.strategy": "cooperative-sticky",
-}
 
 
 class Worker:
     def __init__(self, job: Job, state: StateTopic, publisher: Publisher, metrics: Metrics) -> None:
         self._job, self._cluster, self._publisher, self._metrics = job, state.cluster, publisher, metrics
-        self._consumer = self._cluster.consumer(job.group, _GROUP_DEFAULTS, _GROUP_RULES)
+        self._membership = Membership(self._cluster, job.group)
+        self._reader = Reader(self._cluster, job.group)
         self._recoveries = Recoveries(job, state)
-        self._gauges = Gauges(self._cluster, self._consumer, metrics)
+        self._gauges = Gauges(self._cluster, self._reader, metrics)
         self._tasks: dict[Place, Task] = {}
-        self._membership: Any = None  # of the generation in which we were last given our partitions
         self._batch = FIRST_BATCH
         self._busy_at = time.monotonic()
         self._is_stopping = False
 
     def run(self, exit_when_idle: float | None = None) -> None:
-        self._consumer.subscribe(list(self._job.inputs), self._on_assign, self._on_revoke, self._on_lost)
+        self._membership.join(self._job.inputs, self._on_assign, self._on_revoke, self._on_lost)
         try:
             while not self._is_stopping:
                 self._turn()
@@ -89,9 +70,9 @@ class Worker:
         for recovered in self._recoveries.finished():
             self._adopt(recovered)
         try:
-            is_open = self._publisher.transactions.open()
+            self._membership.poll()
             self._fetch()
-            if is_open:
+            if self._publisher.transactions.open():
                 self._work()
         except Unavailable as error:
             self._recover_all(error)
@@ -101,18 +82,21 @@ class Worker:
 
     def _fetch(self) -> None:
         for task in self._tasks.values():
-            has_room = len(task.inbox.messages) < (2 if task.inbox.is_fetching else 1) * LARGEST_BATCH
-            task.inbox.steer(self._consumer, has_room and not task.is_held)
-        with self._cluster.trying_to(f"consume as group {self._job.group}"):
-            messages = self._consumer.consume(self._batch, LINGER_SECONDS)
-        for failure in deliver(messages, {place: task.inbox for place, task in self._tasks.items()}):
-            self._on_fetch_error(failure)
+            if task.is_held:
+                self._reader.stop(task.inbox)
+            else:
+                self._reader.fill_up_to(task.inbox, 2 * LARGEST_BATCH)
+        try:
+            self._reader.fetch(self._batch, LINGER_SECONDS)
+        except Unavailable:
+            self._save(self._tasks)  # if input was deleted, no replay could bring the models back
+            raise
 
     def _work(self) -> None:
         began = time.monotonic()
         count = sum(task.work() for task in self._tasks.values())
         with suppress(Rejected):  # the next poll tells which partitions are still ours
-            self._publisher.commit(self._tasks.values(), self._membership)
+            self._publisher.commit(self._tasks.values(), self._membership.proof)
         if count:
             self._busy_at = time.monotonic()
             fitting = int(count * BATCH_SECONDS / (self._busy_at - began))
@@ -130,51 +114,28 @@ class Worker:
         )
         log.info("%s/%d: at offset %d with %s", *place, progress.offset, how)
 
-    def _on_fetch_error(self, failure: Message) -> None:
-        error = error_of(failure)
-        explained = self._cluster.explain(
-            error, f"read {failure.topic() or 'input'} as group {self._job.group}"
-        )
-        if not isinstance(explained, Unavailable):
-            raise explained
-        if error.fatal():
-            raise UserError(str(explained))
-        log.warning("%s", explained)
-        place = place_of(failure)
-        if error.code() == KafkaError._AUTO_OFFSET_RESET and place in self._tasks:
-            self._save([place])
-            self._restart([place])  # a recovery finds what was deleted, and says so
-
-    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self._on_rebalance()
-        assign_paused(consumer, _places(partitions))
-        for place in _places(partitions):
+    def _on_assign(self, places: list[Place]) -> None:
+        self._busy_at = time.monotonic()
+        for place in places:
             self._recoveries.start(place)
 
-    def _on_revoke(self, _: Consumer, partitions: list[TopicPartition]) -> None:
-        self._on_rebalance()
+    def _on_revoke(self, places: list[Place]) -> None:
         try:
-            self._save(_places(partitions))
+            self._save(places)
         except Unavailable as error:
             self._recover_all(error)
-        self._drop(_places(partitions))
+        self._drop(places)
 
-    def _on_lost(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+    def _on_lost(self, places: list[Place]) -> None:
         log.warning("the group gave up on this worker; it drops its partitions and joins again")
-        self._membership = None
-        self._drop(_places(partitions))
-
-    def _on_rebalance(self) -> None:
-        self._membership, self._busy_at = self._consumer.consumer_group_metadata(), time.monotonic()
-        for task in self._tasks.values():
-            task.inbox.is_fetching = None  # the client pauses and resumes them all by itself
+        self._drop(places)
 
     def _save(self, places: Iterable[Place]) -> bool:
         tasks = [self._tasks[place] for place in places if place in self._tasks]
         with suppress(Rejected):
             for task in tasks:  # one at a time, so that only one snapshot is in memory
                 task.snapshot()
-                self._publisher.commit([task], self._membership)
+                self._publisher.commit([task], self._membership.proof)
             return True
         return False
 
@@ -183,43 +144,36 @@ class Worker:
         deadline = time.monotonic() + STOP_SECONDS
         try:
             while not self._save(self._tasks) and time.monotonic() < deadline:
-                self._fetch()
+                time.sleep(LINGER_SECONDS)
+                self._membership.poll()
         except Unavailable as error:
             log.warning("%s; the next worker will replay from the last snapshot", error)
 
     def _recover_all(self, error: Unavailable) -> None:
         log.warning("%s; recovering from what Kafka holds", error)
         self._batch = FIRST_BATCH
-        self._restart(list(self._tasks))
-
-    def _restart(self, places: list[Place]) -> None:
-        self._consumer.pause([TopicPartition(*place) for place in places])
-        self._drop(places)
-        for place in places:
-            self._recoveries.start(place)
+        self._drop(places := list(self._tasks))
+        self._on_assign(places)
 
     def _drop(self, places: list[Place]) -> None:
         for place in places:
             self._recoveries.cancel(place)
             if task := self._tasks.pop(place, None):
+                self._reader.stop(task.inbox)
                 task.close()
                 self._metrics.of(place).stop()
 
     def _close(self) -> None:
         self._drop(list(self._tasks))
-        with suppress(KafkaException):
-            self._consumer.close()
+        self._membership.leave()
+        self._reader.close()
         self._recoveries.close()
 
     def _holds_its_partitions(self) -> bool:
-        return self._membership is not None and not self._recoveries
+        return self._membership.proof is not None and not self._recoveries
 
     def _has_been_idle_for(self, seconds: float) -> bool:
         if self._holds_its_partitions() and all(task.is_caught_up for task in self._tasks.values()):
             return time.monotonic() - self._busy_at >= seconds
         self._busy_at = time.monotonic()
         return False
-
-
-def _places(partitions: list[TopicPartition]) -> list[Place]:
-    return [(partition.topic, partition.partition) for partition in partitions]

@@ -1,8 +1,10 @@
 from contextlib import ExitStack, closing
+from threading import Thread
 
 import pytest
 
 from core.engine import warm_up
+from tests.pipeline.worker.registry import Registry
 from tests.pipeline.worker.rig import Rig
 
 
@@ -22,3 +24,11 @@ def make_rig(request, tmp_path):
 @pytest.fixture
 def rig(bootstrap_servers, make_rig):
     return make_rig(1, bootstrap_servers)
+
+
+@pytest.fixture
+def registry():
+    with Registry() as server:
+        Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield server
+        server.shutdown()

@@ -1,0 +1,88 @@
+"""`python -m tests.pipeline.worker.launcher SIGNAL:MOMENT:N worker ...` is `awoe`, but sends itself
+the signal on reaching the moment for the Nth time.
+
+For a kill, batches, chunks and transactions are made small, so that a short stream has many of each.
+"""
+
+import itertools
+import os
+import signal
+import sys
+import threading
+
+from pipeline.cli.main import main
+from pipeline.kafka.transactions import Transactions
+from pipeline.partition import Partition
+from pipeline.state import snapshot
+from pipeline.worker import labels, loop
+from pipeline.worker.publisher import Publisher
+from pipeline.worker.recovery import Recovery
+from pipeline.worker.task import Task
+
+BATCH = 200
+SNAPSHOT_EVERY = 4 * BATCH
+
+
+def after(owner, name, action):
+    original = getattr(owner, name)
+
+    def wrapper(*arguments):
+        result = original(*arguments)
+        action(*arguments)
+        return result
+
+    setattr(owner, name, wrapper)
+
+
+def install(signal_name, wanted, count):
+    visits = itertools.count(1)
+
+    def reach(moment, before=lambda: None, delay=0.0):
+        if moment == wanted and next(visits) == count:
+            before()
+            strike = threading.Timer(delay, os.kill, (os.getpid(), signal.Signals[signal_name]))
+            strike.start() if delay else strike.run()
+
+    def processed(*_):
+        reach("mid-batch" if threading.current_thread() is threading.main_thread() else "mid-recovery")
+
+    def recovered(_):
+        if wanted == "mid-recovery":  # the replay was too short to reach it
+            os.kill(os.getpid(), signal.Signals[signal_name])
+
+    def sent(publisher, _, step):
+        def flush():  # so that the log really holds messages of the open transaction
+            publisher.transactions._producer.flush(10)
+
+        if step.snapshot_seconds is not None:
+            reach("mid-manifest", flush)
+        elif any(name.startswith("part/") for name, _ in step.entries):
+            reach("mid-snapshot", flush)
+        elif step.outputs:
+            reach("mid-transaction", flush)
+
+    def persist(transactions, call):
+        if call.__name__ == "commit_transaction":
+            reach("mid-commit", lambda: transactions._producer.flush(10), delay=0.0002 * count)
+        persist_plainly(transactions, call)
+
+    persist_plainly, Transactions._persist = Transactions._persist, persist
+    after(Partition, "process", processed)
+    after(Recovery, "run", recovered)
+    after(Publisher, "_send", sent)
+
+
+def shrink():
+    loop.FIRST_BATCH = loop.LARGEST_BATCH = labels.LABELS_AT_ONCE = BATCH
+    snapshot.CHUNK_BYTES, snapshot.TRANSACTION_BYTES = 2_000, 8_000
+    Task._is_snapshot_due = lambda task: (
+        task.progress.messages - task._snapshot_progress.messages >= SNAPSHOT_EVERY
+    )
+
+
+if __name__ == "__main__":
+    signal_name, moment, count = sys.argv.pop(1).split(":")
+    if signal_name == "SIGKILL":
+        shrink()
+    install(signal_name, moment, int(count))
+    main()

@@ -1,0 +1,68 @@
+"""Streams of each kind that the guarantee covers."""
+
+import json
+from io import BytesIO
+from typing import NamedTuple
+
+import fastavro
+
+from tests.pipeline.worker.rig import START_MS, Sent, documents
+
+SCHEMA_ID = 7
+SCHEMA = {
+    "type": "record",
+    "name": "Sale",
+    "fields": [
+        {"name": "id", "type": "string"},
+        *({"name": name, "type": ["null", "double"], "default": None} for name in "xy"),
+        *({"name": name, "type": ["null", "string"], "default": None} for name in ("shop", "label")),
+    ],
+}
+_PARSED = fastavro.parse_schema(SCHEMA)
+LABEL_DELAY = 150
+
+
+def as_json(document):
+    return json.dumps(document).encode()
+
+
+def as_avro(document):
+    datum = BytesIO()
+    fastavro.schemaless_writer(datum, _PARSED, document | document.get("features", {}))
+    return b"\0" + SCHEMA_ID.to_bytes(4) + datum.getvalue()
+
+
+class Scenario(NamedTuple):
+    given: dict
+    labels: str = "inline"  # or "late", or "topic"
+    is_avro: bool = False
+
+    def arguments(self):
+        return [f"--{name.replace('_', '-')}={value}" for name, value in self.given.items()]
+
+    def messages(self, count, partitions):
+        """The input topic's and the label topic's. Some of each are malformed; some labels never come."""
+        encode = as_avro if self.is_avro else as_json
+        records, labels = [], []
+        for partition in range(partitions):
+            for n, document in enumerate(documents(count, seed=partition)):
+                key, time = f"k{partition}-{n % 3}".encode(), START_MS + 2 * n
+                if self.labels != "inline":
+                    late = {"id": document["id"], "label": document.pop("label")}
+                    value, when = b"[" if n % 700 == 699 else as_json(late), time + 2 * LABEL_DELAY + 1
+                    if n % 10 and self.labels == "late":
+                        records.append(Sent(partition, key, value, when))
+                    elif n % 10:
+                        labels.append(Sent(n % 2, f"claim-{n % 5}".encode(), value, when))
+                records.append(Sent(partition, key, b"{oops" if n % 500 == 499 else encode(document), time))
+        return [sorted(sent, key=lambda message: message.timestamp) for sent in (records, labels)]
+
+
+SCENARIOS = {
+    "plain": Scenario({}),
+    "waiting": Scenario({"label_timeout": "1s", "default_label": "low"}, labels="late"),
+    "label-topic": Scenario({}, labels="topic"),
+    "keyed": Scenario({"model_per": "key"}),
+    "avro": Scenario({}, is_avro=True),
+    "all": Scenario({"model_per": "key", "label_timeout": "400"}, labels="topic", is_avro=True),
+}

@@ -1,0 +1,123 @@
+"""Rebalances, broker restarts and zombies leave exactly the outputs of an unbroken run."""
+
+import signal
+import time
+from collections import Counter
+from contextlib import contextmanager
+from threading import Event, Thread
+
+import pytest
+
+from pipeline.kafka.transactions import Transactions
+from tests.pipeline.worker.rig import stream
+
+
+@contextmanager
+def flowing(rig, messages):
+    """Sends a trickle while the block runs, and the rest after it."""
+    done = Event()
+
+    def feed():
+        start = 0
+        while not done.wait(0.05) and start < len(messages):
+            rig.send(messages[start : (start := start + 20)])
+        rig.send(messages[start:])
+
+    feeder = Thread(target=feed)
+    feeder.start()
+    try:
+        yield
+    finally:
+        done.set()
+        feeder.join()
+
+
+def wait_for_work(worker, partitions):
+    """Until the worker holds so many partitions, and has since committed records."""
+    worker.wait_for(lambda: len(worker.partitions()) == partitions, f"{partitions} partitions")
+    before = worker.total("awoe_records_total")
+    worker.wait_for(lambda: worker.total("awoe_records_total") > before, "records")
+
+
+def finish(rig, worker):
+    ends = Counter(sent.partition for sent in rig.sent)
+    worker.wait_for(lambda: all(rig.stored(n).progress().offset == end for n, end in ends.items()), "the end")
+    worker.stop()
+    rig.assert_unbroken()
+
+
+def test_from_one_worker_to_three_and_back(make_rig):
+    rig = make_rig(6)
+    first = rig.start()
+    with flowing(rig, stream(8_000, partitions=6)):
+        wait_for_work(first, 6)
+        others = [rig.start(), rig.start()]
+        for worker in (*others, first):
+            wait_for_work(worker, 2)
+        assert first.total("awoe_recoveries_total") == 0  # the partitions that stayed never stopped
+        assert len(first.samples("awoe_model_bytes")) == 2
+        assert len(first.samples("awoe_records_total")) == 6
+        for worker in others:
+            worker.stop()
+        wait_for_work(first, 6)
+        assert (first.total("awoe_recoveries_total"), first.total("awoe_replayed_records_total")) == (4, 0)
+    finish(rig, first)
+
+
+@pytest.mark.parametrize("outage", [0, pytest.param(40, marks=pytest.mark.slow)])
+def test_the_broker_is_killed_and_restarted(start_broker, make_rig, outage):
+    broker = start_broker()
+    rig = make_rig(2, broker.bootstrap_servers)
+    worker = rig.start()
+    with flowing(rig, stream(15_000, partitions=2)):
+        wait_for_work(worker, 2)
+        broker.kill()
+        time.sleep(outage)
+        assert worker.get("/healthz")[0] == 200
+        broker.start()
+        wait_for_work(worker, 2)
+    finish(rig, worker)
+
+
+@pytest.mark.parametrize("moment", ["mid-batch", "mid-transaction"])
+def test_a_frozen_worker_resumes_as_a_zombie(make_rig, moment):
+    rig = make_rig(2)
+    quick = ("-X", "session.timeout.ms=6000", "-X", "transaction.timeout.ms=5000")
+    zombie, heir = rig.start(*quick, fault=f"SIGSTOP:{moment}:5"), rig.start(*quick)
+    zombie.wait_for(lambda: len(zombie.partitions()) == len(heir.partitions()) == 1, "a partition each")
+    with flowing(rig, stream(15_000, partitions=2)):
+        wait_for_work(heir, 2)
+        zombie.process.send_signal(signal.SIGCONT)
+        zombie.wait_for(lambda: zombie.total("awoe_recoveries_total") > before_freezing(zombie), "its return")
+        wait_for_work(zombie, 1)
+        heir.stop()
+    finish(rig, zombie)
+
+
+def before_freezing(worker):
+    """How many recoveries its log shows before the group gave it up."""
+    earlier, gave_up, _ = worker.log.read_text().partition("gave up")
+    return earlier.count("its snapshot") if gave_up else float("inf")
+
+
+def test_a_fenced_producer_is_replaced(rig):
+    messages = stream(3_000)
+    rig.send(messages[:1_000])
+    worker = rig.start("-X", f"transactional.id={rig.group}.shared")
+    worker.wait_for(lambda: worker.total("awoe_dead_letters_total") == 2, "the first records")
+    usurper = Transactions(rig.cluster, f"{rig.group}.shared")
+    worker.wait_for(usurper.open, "the worker to be fenced")
+    rig.send(messages[1_000:])
+    worker.wait_for(lambda: worker.total("awoe_records_total") == 2_994, "each record to be counted once")
+    assert worker.total("awoe_replayed_records_total") == 1_000
+    finish(rig, worker)
+
+
+def test_expired_offsets_are_restored_from_the_state(rig):
+    messages = stream(600)
+    rig.send(messages[:300])
+    assert rig.work() == 0
+    rig.cluster.shared_admin.delete_consumer_groups([rig.group])[rig.group].result()
+    rig.send(messages[300:])
+    assert rig.work("--start-from", "latest") == 0
+    rig.assert_unbroken()

@@ -1,0 +1,73 @@
+"""SIGKILL at seeded moments leaves exactly the outputs of an unbroken run."""
+
+import json
+import random
+import re
+import signal
+import time
+
+import pytest
+
+from tests.pipeline.worker.rig import stream
+from tests.pipeline.worker.scenarios import SCENARIOS, SCHEMA, SCHEMA_ID
+from tests.support.processes import free_port
+
+pytestmark = pytest.mark.kills
+
+# Each moment with the latest visit at which it strikes. The first gives the second something to replay.
+MOMENTS = {
+    "mid-transaction": 7,
+    "mid-recovery": 1,
+    "mid-batch": 7,
+    "mid-snapshot": 9,
+    "mid-commit": 20,
+    "mid-manifest": 4,
+}
+PARTITIONS = 2
+LONG = [("plain", 50), *((name, 12) for name in ("waiting", "label-topic", "keyed", "avro"))]
+
+
+@pytest.mark.parametrize(
+    ("name", "kills"),
+    [("plain", 6), ("all", 6), *(pytest.param(*run, marks=pytest.mark.slow) for run in LONG)],
+)
+def test_kills_lose_and_repeat_nothing(make_rig, registry, name, kills):
+    rig, scenario, rng = make_rig(PARTITIONS), SCENARIOS[name], random.Random(f"{name}{kills}")
+    records, labels = scenario.messages(5_000 + 700 * kills, PARTITIONS)
+    rig.send(records)
+    options = [*scenario.arguments(), "--schema-registry-url", registry.url, "--exit-when-idle", 0]
+    if labels:
+        rig.create(rig.label_topic, 2)
+        rig.send(labels, rig.label_topic)
+        options += ["--label-topic", rig.label_topic]
+    # The same port and instance id let each life take over without waiting for the last one's timeouts.
+    options, port = [*options, "-X", "group.instance.id=only"], free_port()
+
+    replayed = 0
+    for number in range(kills):
+        moment = list(MOMENTS)[number % len(MOMENTS)]
+        visit = rng.randint(1 + MOMENTS[moment] // 3, MOMENTS[moment])
+        worker = rig.start(*options, fault=f"SIGKILL:{moment}:{visit}", port=port)
+        assert worker.process.wait(180) == -signal.SIGKILL, f"life {number} never came to {moment}"
+        replayed += sum(map(int, re.findall(r"(\d+) replayed", worker.log.read_text())))
+    assert rig.start(*options, port=port).process.wait(300) == 0
+
+    lookup = {SCHEMA_ID: [json.dumps(SCHEMA)]}.get
+    published = rig.assert_unbroken(scenario.given, labels, lookup)
+    assert {kind for kind, _ in published} == {"predictions", "drift", "dead-letters"}
+    assert replayed > 0
+    assert registry.requests <= scenario.is_avro * PARTITIONS * 2  # no replay asked it
+
+
+def test_default_settings_take_over_an_open_transaction_within_30_seconds(make_rig):
+    rig = make_rig(2)
+    messages = stream(600, partitions=2)
+    doomed, heir = rig.start(fault="SIGKILL:mid-transaction:1"), rig.start()
+    doomed.wait_for(lambda: len(doomed.partitions()) == len(heir.partitions()) == 1, "a partition each")
+    rig.send(messages)
+    assert doomed.process.wait(60) == -signal.SIGKILL
+    killed = time.monotonic()
+    heir.wait_for(lambda: heir.total("awoe_records_total") == 2 * 599, "the takeover")
+    rig.assert_unbroken()
+    print(f"a reader saw both partitions {(seconds := time.monotonic() - killed):.1f} s after the kill")
+    assert seconds < 30
