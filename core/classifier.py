@@ -34,7 +34,7 @@ class AWOE:
 
     def learn_one(self, x: Mapping[Any, Any], y: Hashable) -> None:
         """Scores what the model would predict for `x`, tells the drift detector, and learns."""
-        label = _label(y)
+        label = y if type(y) is str or type(y) is int else _label(y)
         if label is None:
             raise Refusal("learn_one needs a label")
         row, must_grow, unparsed = self._model.features.encode(x)

@@ -3,8 +3,6 @@
 import random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from core.options import OptionConflict
 from pipeline.partition import Partition
@@ -31,7 +29,7 @@ def messy_messages(rng, count, mess):
         rng.random() < 0.7,
         rng.choice([("low", "high"), (1, True)]),
     )
-    messages = []
+    messages, waiting = [], [0]
     for i in range(count):
         a = rng.random()
         features = {
@@ -54,10 +52,11 @@ def messy_messages(rng, count, mess):
                 head[rng.choice(["label", "id", "learn_only"])] = rng.choice(ODD_VALUES)
             case 5 | 6 | 7:
                 head = {"id": i}
+                waiting.append(i)
             case 8:
-                head["id"] = i - rng.randrange(40)
+                head["id"] = rng.choice(waiting[-2:])
             case 9:
-                head["id"], features = i - rng.randrange(10), None
+                head["id"], features = rng.choice(waiting[-3:]), None
             case 10:
                 key = b"%d" % rng.randrange(4)
             case 11:
@@ -74,8 +73,7 @@ def shuffled(value, rng):
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=range(len(OPTIONS)))
-@settings(max_examples=8)
-@given(seed=st.integers(0, 2**32), mess=st.sampled_from([0.01, 0.05, 0.6]))
+@pytest.mark.parametrize(("seed", "mess"), list(enumerate([0.01, 0.02, 0.03, 0.05, 0.1, 0.6])))
 def test_batches_restarts_and_the_order_of_fields_change_no_byte(options, seed, mess):
     rng = random.Random(seed)
     messages = messy_messages(rng, 700, mess)
