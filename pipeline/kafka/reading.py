@@ -18,7 +18,7 @@ from pipeline.kafka.cluster import Cluster, Unavailable
 
 Place = tuple[str, int]  # a topic and one of its partitions
 
-_DEFAULTS = {
+FETCH_DEFAULTS = {
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 10,  # the default idles for a second whenever the local queue has been full
     "fetch.error.backoff.ms": 100,
@@ -60,7 +60,7 @@ class Reader:
 
     def __init__(self, cluster: Cluster, group: str, defaults: dict[str, Any] | None = None) -> None:
         self._cluster = cluster
-        self._consumer = cluster.consumer(group, _DEFAULTS | (defaults or {}), _RULES)
+        self._consumer = cluster.consumer(group, FETCH_DEFAULTS | (defaults or {}), _RULES)
         self._inboxes: dict[Place, Inbox] = {}
 
     def start(self, inbox: Inbox) -> None:
