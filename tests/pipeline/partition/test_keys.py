@@ -12,6 +12,10 @@ def keyed(key, count=1, timestamp=None):
     return [Message(document, key, timestamp) for document in simple_records(count)]
 
 
+def alarms_of(driver, key):
+    return [json.loads(alarm)["labels_seen"] for its_key, alarm in driver.alarms if its_key == key]
+
+
 def test_each_key_predicts_as_if_it_were_alone_and_names_its_alarms():
     streams = {b"%d" % i: simple_records(1_500, seed=i) for i in range(12)}
     streams |= {None: simple_records(1_500), b"a/\xc3\xa9": simple_records(1_500, flip_at=1_200)}
@@ -19,11 +23,12 @@ def test_each_key_predicts_as_if_it_were_alone_and_names_its_alarms():
         [Message(streams[key][i], key) for i in range(1_500) for key in streams]
     )
     verdicts = driver.verdicts
-    for place, documents in enumerate(streams.values()):
-        alone = Driver().send(documents).verdicts
-        assert [one[2:] for one in verdicts[place :: len(streams)]] == [one[2:] for one in alone]
+    for place, (key, documents) in enumerate(streams.items()):
+        alone = Driver().send([Message(one, key) for one in documents])
+        assert [one[2:] for one in verdicts[place :: len(streams)]] == [one[2:] for one in alone.verdicts]
+        assert alarms_of(driver, key) == alarms_of(alone, key)
     assert [one[1] for one in verdicts[-3:]] == ["t/0/11", "t/0", "t/0/a%2F%C3%A9"]
-    ((key, alarm),) = driver.alarms
+    key, alarm = driver.alarms[-1]
     assert (key, json.loads(alarm)["key"], json.loads(alarm)["model"]) == (
         b"a/\xc3\xa9",
         "a/é",

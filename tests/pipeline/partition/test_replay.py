@@ -16,6 +16,7 @@ OPTIONS = [
     {"model_bytes": 70_000, "ignore_field": ["card"], "label_field": "y"},
     {"label_timeout": "30", "feature_field": ["a", "card.kind"], "declared_classes": ["1", "low"]},
     {"label_timeout": "70ms", "default_label": "low", "waiting_records": 40},
+    {"learner": "awoe-plus", "label_timeout": "25"},
     {"model_per": "key", "waiting_records": 10},
     {"model_per": "key", "partition_bytes": 300_000, "label_timeout": "50"},
     {"model_per": "key", "key_timeout": "12", "models": 3, "label_timeout": "20", "default_label": "low"},
