@@ -17,6 +17,7 @@ from pipeline.kafka.settings import redact
 log = logging.getLogger(__name__)
 _client_log = logging.getLogger("librdkafka")
 _client_log.setLevel(logging.DEBUG)  # the client's own `log_level` decides
+_client_log.addFilter(lambda record: record.levelno < logging.CRITICAL)  # the failing call reports these
 Client = TypeVar("Client")
 
 CONNECT_SECONDS = 5.0
@@ -128,7 +129,7 @@ class Cluster:
     def _complain(self, error: KafkaError) -> None:
         """Clients reconnect by themselves, so each kind of trouble is logged now and then."""
         now = time.monotonic()
-        if now >= self._complaints.get(error.code(), now):
+        if not error.fatal() and now >= self._complaints.get(error.code(), now):
             self._complaints[error.code()] = now + 30
             log.warning("Kafka: %s", redact(error.str(), self.settings))
 

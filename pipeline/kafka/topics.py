@@ -1,6 +1,6 @@
 """Looking up and creating topics."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from re import fullmatch
@@ -73,6 +73,26 @@ def ensure_topics(cluster: Cluster, topics: Sequence[Topic]) -> dict[str, FoundT
         sleep(0.05)
         found = find_topics(cluster, names)
     return found
+
+
+def require_rights(cluster: Cluster, needed: Mapping[str, Iterable[str]]) -> None:
+    """Some rights would be missed only much later: that to read the state topic, at the first recovery."""
+    if cluster.is_embedded:
+        return
+    answers = cluster.shared_admin.describe_topics(
+        TopicCollection(list(needed)), include_authorized_operations=True, request_timeout=REQUEST_SECONDS
+    )
+    lacking = []
+    for name, answer in answers.items():
+        with cluster.trying_to(f"describe topic {name}"):
+            granted = {one.name.replace("_", "") for one in answer.result().authorized_operations or ()}
+        if granted:  # not every broker tells
+            lacking += [f"{right} on topic {name}" for right in needed[name] if right.upper() not in granted]
+    if lacking:
+        raise UserError(
+            f"this Kafka user lacks a right: {', '.join(lacking)}; "
+            "`awoe topics` prints the ACLs that a worker needs"
+        )
 
 
 def topic_config(cluster: Cluster, name: str) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
-from pipeline.kafka.cluster import Cluster, Unavailable
+from pipeline.kafka.cluster import Cluster
 
 _DEFAULTS = {
     "transaction.timeout.ms": 10_000,  # how long a dead worker's transaction holds up its successor
@@ -25,7 +25,7 @@ class Rejected(Exception):
 
 
 class Transactions:
-    """After `Unavailable`, only Kafka knows whether the last transaction was committed."""
+    """After a `UserError`, only Kafka knows whether the last transaction was committed."""
 
     def __init__(self, cluster: Cluster, transactional_id: str) -> None:
         self.patience_seconds = 30.0
@@ -94,13 +94,11 @@ class Transactions:
             yield
         except KafkaException as failure:
             error = failure.args[0]
-            explained = self._cluster.explain(error, doing)
             self._producer.purge()
-            if isinstance(explained, Unavailable):
-                # If another worker has our id after all, keeping it would have each fence the other for ever.
-                is_fenced = error.code() == KafkaError._FENCED
-                self._renew(f"{self._first_id}-{uuid.uuid4().hex[:8]}" if is_fenced else self._id)
-            raise explained from None
+            # If another worker has our id after all, keeping it would have each fence the other for ever.
+            is_fenced = error.code() == KafkaError._FENCED
+            self._renew(f"{self._first_id}-{uuid.uuid4().hex[:8]}" if is_fenced else self._id)
+            raise self._cluster.explain(error, doing) from None
 
     def _renew(self, transactional_id: str) -> None:
         self._id, self._is_open = transactional_id, False

@@ -1,12 +1,14 @@
 """What a worker is asked to do, and the topics and rights that it needs for that."""
 
+import shlex
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 from core.errors import UserError
 from core.options import Given
-from core.saved import SavedModels
+from core.saved import EVERY_MODEL, SavedModels
 from pipeline.kafka.offsets import EARLIEST, LATEST
 from pipeline.kafka.topics import Topic
 from pipeline.state import topic as state_topic
@@ -35,7 +37,17 @@ class Job:
 
     def reset_command(self, topic: str, *options: str) -> str:
         renamed = [] if self.state_topic == f"{self.group}.state" else ["--state-topic", self.state_topic]
-        return f"`{' '.join(['awoe reset --group', self.group, '--topic', topic, *renamed, *options])}`"
+        command = shlex.join(["awoe", "reset", "--group", self.group, "--topic", topic, *renamed])
+        return f"`{' '.join([command, *options])}`"
+
+    def require_namesakes(self, topics: Collection[str]) -> None:
+        """A group's model file seeds only the models of the same names, so it must not miss them all."""
+        saved = {name.partition("/")[0] for name in self.initial.models} if self.initial else {EVERY_MODEL}
+        if EVERY_MODEL not in saved and saved.isdisjoint(topics):
+            raise UserError(
+                f"the model file holds models of {', '.join(sorted(saved)) or 'no topic'}, "
+                f"and none of {', '.join(topics)}: check --topic"
+            )
 
     def state(self) -> Topic:
         return Topic(self.state_topic, state_topic.PARTITIONS, state_topic.CONFIG)

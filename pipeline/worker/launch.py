@@ -6,11 +6,11 @@ import signal
 from dataclasses import replace
 
 from pipeline.kafka.cluster import Cluster
-from pipeline.kafka.topics import ensure_topics, find_topics
+from pipeline.kafka.topics import ensure_topics, find_topics, require_rights
 from pipeline.kafka.transactions import Transactions
 from pipeline.metrics import Metrics
 from pipeline.state.topic import StateTopic
-from pipeline.worker.job import Job, OutputTopics, needed_topics
+from pipeline.worker.job import Job, OutputTopics, needed_acls, needed_topics
 from pipeline.worker.loop import Worker
 from pipeline.worker.publisher import Publisher
 
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 def build_worker(cluster: Cluster, job: Job, outputs: OutputTopics, metrics: Metrics, name: str) -> Worker:
     """`name` must be unique among the group's live workers."""
     _create_topics(cluster, job, outputs)
+    acls = needed_acls(job, outputs)
+    require_rights(cluster, {acl.name: acl.operations for acl in acls if acl.resource == "topic"})
     state = StateTopic(cluster, job.state_topic, job.group)
     state.require_compaction()
     transactions = Transactions(cluster, f"{job.group}.{name}")

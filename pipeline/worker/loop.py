@@ -52,11 +52,6 @@ class Worker:
                 self._turn()
                 if exit_when_idle is not None and self._has_been_idle_for(exit_when_idle):
                     break
-        except UserError:
-            with suppress(UserError):  # a refusal concerns one partition; the others are saved
-                self._save_all()
-            raise
-        else:
             self._save_all()
         finally:
             self._close()
@@ -67,8 +62,12 @@ class Worker:
         self._publisher.transactions.patience_seconds = STOP_SECONDS
 
     def _turn(self) -> None:
-        for recovered in self._recoveries.finished():
-            self._adopt(recovered)
+        try:
+            for recovered in self._recoveries.finished():
+                self._adopt(recovered)
+        except UserError:  # a refusal concerns one partition, and the others are sound
+            self._save_all()
+            raise
         try:
             self._membership.poll()
             self._fetch()

@@ -52,6 +52,8 @@ class Reset:
         topics = find_topics(self._cluster, self._job.inputs or {topic for topic, _ in self._summaries})
         if missing := set(self._job.inputs) - topics.keys():
             raise UserError(f"topic {min(missing)} does not exist")
+        for topic in topics:
+            self._job.require_namesakes([topic])
         places = [(topic, n) for topic in sorted(topics) for n in range(topics[topic].partitions)]
         if absent := set(numbers or ()) - {number for _, number in places}:
             raise UserError(f"the group's input has no partition {min(absent)}")
@@ -134,6 +136,8 @@ class Reset:
         return LabelProgress(name, found.id, tuple(offsets))
 
     def _require_stopped(self) -> None:
+        if self._cluster.is_embedded:  # which cannot tell
+            return
         group, admin = self._job.group, self._cluster.shared_admin
         with self._cluster.trying_to(f"describe group {group}"):
             members = (

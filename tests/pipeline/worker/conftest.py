@@ -1,11 +1,11 @@
 from contextlib import ExitStack, closing
-from threading import Thread
 
 import pytest
 
 from core.engine import warm_up
-from tests.pipeline.worker.registry import Registry
 from tests.pipeline.worker.rig import Rig
+from tests.pipeline.worker.scenarios import SCHEMA
+from tests.support.registry import Registry
 
 
 @pytest.fixture
@@ -29,6 +29,5 @@ def rig(bootstrap_servers, make_rig):
 @pytest.fixture
 def registry():
     with Registry() as server:
-        Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        server.register(SCHEMA)
         yield server
-        server.shutdown()

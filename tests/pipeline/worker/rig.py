@@ -15,12 +15,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from pipeline.cli.main import run
 from pipeline.kafka.cluster import connect
-from pipeline.kafka.offsets import offset_range
-from pipeline.kafka.reading import read_range
-from pipeline.kafka.topics import Topic, ensure_topics, find_topics
+from pipeline.kafka.topics import Topic, ensure_topics
 from pipeline.partition import Inputs, Partition
 from pipeline.state.topic import StateTopic
 from tests.support.processes import AWOE, awoe_environment, free_port, unique_name, wait_until
+from tests.support.topics import read_topic
 
 OUTPUTS = ("predictions", "drift", "dead-letters")
 START_MS = (int(time.time()) - 3_600) * 1_000
@@ -105,10 +104,7 @@ class Rig:
 
     def read(self, kind):
         """What a `read_committed` reader finds in one of the group's topics."""
-        name = f"{self.group}.{kind}"
-        places = [(name, n) for n in range(find_topics(self.cluster, [name])[name].partitions)]
-        ranges = (read_range(self.cluster, "reader", at, *offset_range(self.cluster, *at)) for at in places)
-        return [message for batches in ranges for batch in batches for message in batch]
+        return read_topic(self.cluster, f"{self.group}.{kind}")
 
     def predictions(self):
         return [json.loads(message.value()) for message in self.read("predictions")]

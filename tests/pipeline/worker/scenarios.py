@@ -8,7 +8,7 @@ import fastavro
 
 from tests.pipeline.worker.rig import START_MS, Sent, documents
 
-SCHEMA_ID = 7
+SCHEMA_ID = 1  # the first that the `registry` fixture holds
 SCHEMA = {
     "type": "record",
     "name": "Sale",

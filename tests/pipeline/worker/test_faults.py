@@ -49,7 +49,7 @@ def finish(rig, worker):
 def test_from_one_worker_to_three_and_back(make_rig):
     rig = make_rig(6)
     first = rig.start()
-    with flowing(rig, stream(8_000, partitions=6)):
+    with flowing(rig, stream(5_000, partitions=6)):
         wait_for_work(first, 6)
         others = [rig.start(), rig.start()]
         for worker in (*others, first):

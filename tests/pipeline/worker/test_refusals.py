@@ -233,6 +233,9 @@ def test_a_running_group_is_read_but_not_reset_and_is_rolled_back_when_stopped(
     assert "is running" in capfd.readouterr().err
     worker.stop()
 
+    rig.create(other := f"{rig.group}-other")
+    assert rig.reset("--from", file, "--topic", other, "--start-from", "latest") == 1
+    assert f"and none of {other}" in capfd.readouterr().err
     before = rig.stored().entries
     for answer, status in [("", 1), ("n\n", 1), (" Y\n", 0)]:
         assert rig.stored().entries == before
@@ -251,3 +254,11 @@ def test_reset_moves_one_partition_and_leaves_the_other(make_rig):
     assert rig.work() == 0
     seen = [(one["source"]["partition"], one["labels_seen"]) for one in rig.predictions()]
     assert sorted(seen) == sorted((partition, n) for partition in (0, 1, 1) for n in range(50))
+
+
+def test_an_output_topic_that_refuses_its_messages_stops_the_worker(rig, capfd):
+    rig.create(f"{rig.group}.predictions", **{"max.message.bytes": "100"})
+    rig.send(MESSAGES)
+    assert rig.work() == 1
+    assert "size too large" in capfd.readouterr().err.splitlines()[-1]
+    assert rig.stored().progress().offset == 0

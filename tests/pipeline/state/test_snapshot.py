@@ -1,0 +1,90 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.partition import Inputs, Partition
+from pipeline.state import snapshot
+from pipeline.state.arrays import UnreadableState
+from pipeline.state.records import Progress, seal
+from pipeline.state.snapshot import PROGRESS, SnapshotWriter, Stored
+from pipeline.worker.task import plan_snapshot
+
+AT = Progress("topic-id", partitions=1, offset=0, has_snapshot=True)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_chunks():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(snapshot, "CHUNK_BYTES", 40)
+        patch.setattr(snapshot, "TRANSACTION_BYTES", 100)
+        yield
+
+
+def commit(stored, *transactions):
+    for entries in transactions:
+        stored.entries = {
+            name: data for name, data in (stored.entries | dict(entries)).items() if data is not None
+        }
+
+
+def stored_with(parts):
+    stored = Stored(0, {PROGRESS: seal(AT)})
+    commit(stored, *SnapshotWriter().snapshot(parts, parts, AT, {}, 0))
+    return stored
+
+
+parts = st.dictionaries(
+    st.sampled_from(["a", "a/0", "b"]), st.integers(0, 300).map(lambda n: bytes([n % 7]) * n)
+)
+
+
+@given(st.lists(st.tuples(parts, st.booleans()), max_size=8))
+def test_every_transaction_leaves_a_whole_snapshot_and_the_last_leaves_nothing_else(attempts):
+    stored = stored_with(saved := {"a": b"first"})
+    writer = SnapshotWriter(stored.entries, stored.manifest().parts)
+    for new, crashes in attempts:
+        *earlier, last = writer.snapshot(new, new, AT, {}, 0)
+        for entries in earlier:
+            commit(stored, entries)
+            assert stored.parts(stored.manifest()) == saved
+        if crashes:
+            writer = SnapshotWriter(stored.entries, stored.manifest().parts)
+            continue
+        commit(stored, last)
+        assert stored.parts(stored.manifest()) == (saved := new)
+        assert len(stored.entries) == len(stored_with(new).entries)
+        assert max(len(data) for name, data in stored.entries.items() if name != PROGRESS) <= 40
+
+
+def test_any_changed_or_missing_entry_is_noticed():
+    sound = stored_with({"a": bytes(range(100))}).entries
+    for name, data in sound.items():
+        changes = [data[:n] + bytes([data[n] ^ 2]) + data[n + 1 :] for n in range(len(data))]
+        for change in [None, *changes]:
+            commit(stored := Stored(0, sound), [(name, change)])
+            with pytest.raises(UnreadableState):
+                stored.progress()
+                stored.parts(stored.manifest())
+
+
+def test_the_journal_lasts_until_the_next_snapshot():
+    stored, writer = Stored(0), SnapshotWriter()
+    commit(stored, *([writer.journal([(n, 0)])] for n in range(12)))
+    assert stored.journal() == [(n, 0) for n in range(12)]
+    commit(stored, *writer.snapshot({}, [], AT, {}, 0), [writer.journal([(12, 1)])])
+    assert stored.journal() == [(12, 1)]
+
+
+def test_only_the_keyed_models_that_changed_are_written():
+    def models_written(partition, writer, keys):
+        count = len(keys)
+        partition.process(Inputs([b'{"x": 1, "label": 1}'] * count, keys, range(count), [0] * count))
+        commit(stored, *(transactions := plan_snapshot(partition, writer, AT)))
+        names = [name for entries in transactions for name, data in entries if data]
+        return {name.split("/")[4] for name in names if name.startswith("part/model/")}
+
+    stored, partition, writer = Stored(0), Partition("t", 0, {"model_per": "key"}), SnapshotWriter()
+    assert models_written(partition, writer, [b"a", b"b", b"c"]) == {"a", "b", "c"}
+    assert models_written(partition, writer, [b"b"]) == {"b"}
+    restored = Partition.restore("t", 0, stored.parts(manifest := stored.manifest()), {})
+    assert models_written(restored, SnapshotWriter(stored.entries, manifest.parts), [b"c"]) == {"c"}

@@ -1,0 +1,85 @@
+"""Through Kafka, a worker predicts what `evaluate` does."""
+
+import csv
+import json
+
+import pytest
+
+from core.stream import Stream
+from pipeline.cli.main import run
+from tests.pipeline.worker.rig import START_MS, Sent, documents, stream
+from tests.pipeline.worker.scenarios import SCHEMA, SCHEMA_ID, as_avro, as_json
+
+
+@pytest.fixture
+def evaluate(capfd, monkeypatch):
+    """Runs the command, and returns its result and the class and probabilities of each prediction it made."""
+
+    def evaluate(*arguments):
+        made, process = [], Stream.process
+
+        def spy(*inputs):
+            outcome = process(*inputs)
+            for some in outcome.predictions:
+                rows = zip(some.labels(), some.probabilities.tolist(), strict=True)
+                texts = some.classes[0].texts
+                made.extend(
+                    (one, {} if one is None else dict(zip(texts, row, strict=True))) for one, row in rows
+                )
+            return outcome
+
+        capfd.readouterr()
+        with monkeypatch.context() as patch:
+            patch.setattr(Stream, "process", spy)
+            assert run(["evaluate", *map(str, arguments), "--json"]) == 0
+        return json.loads(capfd.readouterr().out), made
+
+    return evaluate
+
+
+def published(rig):
+    return [(one["prediction"], one["probabilities"]) for one in rig.predictions()]
+
+
+@pytest.mark.parametrize(("source", "records"), [("sea", 40_000), ("led", 8_000), ("covertype", 8_000)])
+def test_every_record_gets_the_prediction_of_evaluate(request, rig, evaluate, source, records):
+    if source == "covertype":
+        request.getfixturevalue("data_dir")
+    assert run(["produce", source, "--records", str(records), "--topic", rig.topic, *rig.broker]) == 0
+    assert rig.work() == 0
+    result, expected = evaluate(source, "--records", records)
+    assert len(expected) == records
+    assert published(rig) == expected
+    assert [json.loads(alarm.value())["labels_seen"] for alarm in rig.read("drift")] == result["drifts"]
+
+
+@pytest.mark.parametrize("encode", [as_json, as_avro])
+def test_a_model_of_the_first_half_predicts_the_second_as_evaluate_does(
+    rig, registry, evaluate, tmp_path, encode
+):
+    rows = list(documents(6_000))
+    with (file := tmp_path / "sales.csv").open("w", newline="") as text:
+        table = csv.DictWriter(text, ["x", "y", "shop", "label"])
+        table.writeheader()
+        table.writerows(row["features"] | {"label": row["label"]} for row in rows)
+    evaluate(file, "--records", 3_000, "--save", model := tmp_path / "half.awoe")
+    rig.send([Sent(0, b"k", encode(row), START_MS) for row in rows[3_000:]])
+
+    options = ("--initial-model", model, "--schema-registry-url", registry.url)
+    assert rig.work(*options) == 1  # without --start-from
+    assert rig.work(*options, "--start-from", "earliest") == 0
+    assert published(rig) == evaluate(file)[1][3_000:]
+
+
+def test_a_registry_that_is_down_holds_the_worker_back(rig, registry):
+    registry.outage = 503
+    worker = rig.start("--schema-registry-url", registry.url)
+    messages = stream(900, encode=as_avro)
+    rig.send(messages[:400])
+    worker.wait_for(lambda: registry.requests >= 2, "a second try")
+    rig.send(messages[400:])
+    worker.wait_for(lambda: worker.total("awoe_consumer_lag") == 900, "the lag to show")
+    assert (worker.get("/healthz")[0], worker.get("/readyz")[0], rig.published()) == (200, 503, {})
+    registry.outage = None
+    worker.wait_for(lambda: worker.total("awoe_records_total") == 899, "the records")
+    rig.assert_unbroken(lookup={SCHEMA_ID: [json.dumps(SCHEMA)]}.get)

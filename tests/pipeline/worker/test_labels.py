@@ -1,0 +1,105 @@
+"""Labels on a topic of their own."""
+
+import json
+import time
+
+import pytest
+from confluent_kafka import Message
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.kafka.reading import Inbox
+from pipeline.worker.labels import merge
+from tests.pipeline.worker.rig import START_MS, Sent
+from tests.pipeline.worker.scenarios import as_json
+
+
+def messages(topic, times):
+    return [Message(topic=topic, partition=0, offset=n, timestamp=(1, time)) for n, time in enumerate(times)]
+
+
+def inbox(topic, times, is_at_end=True):
+    filled = Inbox((topic, 0), 0)
+    filled.messages, filled.is_at_end = messages(topic, times), is_at_end
+    return filled
+
+
+def spelt(merged):
+    return " ".join(f"{message.topic()}{message.timestamp()[1]}" for message in merged)
+
+
+@pytest.mark.parametrize(
+    ("records", "labels", "released", "expected"),
+    [
+        (inbox("r", [1, 2, 4]), inbox("L", [2, 3]), 0, "r1 r2 L2 L3 r4"),
+        (inbox("r", [1, 2], False), inbox("L", []), 0, "r1 r2"),
+        (inbox("r", [1, 2]), inbox("L", [], False), 0, ""),
+        (inbox("r", [1]), inbox("L", [5, 6]), 0, "r1"),
+        (inbox("r", [1]), inbox("L", [5, 6]), 1, "r1 L5"),
+        (inbox("r", [1, 999, 3, 5]), inbox("L", [4]), 0, "r1 r999 r3 L4 r5"),
+        (inbox("r", [1, 2]), inbox("L", [999, 2]), 2, "r1 r2 L999 L2"),
+    ],
+    ids=[
+        "by time",
+        "idle labels",
+        "labels not fetched",
+        "a record may come",
+        "released",
+        "wild",
+        "wild label",
+    ],
+)
+def test_the_order_of_a_merge(records, labels, released, expected):
+    assert spelt(merge(records, [labels], [released])) == expected
+
+
+@given(st.lists(st.lists(st.integers(0, 9), max_size=12), min_size=3, max_size=3), st.randoms())
+def test_a_backlog_merges_the_same_however_it_is_fetched(times, rng):
+    whole = [inbox(topic, own) for topic, own in zip("rAB", times, strict=True)]
+    unfetched = [list(one.messages) for one in whole]
+    growing, merged = [inbox(topic, [], False) for topic in "rAB"], []
+    while not all(one.is_at_end for one in growing):
+        number = rng.choice([n for n, one in enumerate(growing) if not one.is_at_end])
+        growing[number].is_at_end = not unfetched[number]
+        growing[number].messages += [unfetched[number].pop(0)] if unfetched[number] else []
+        merged += merge(growing[0], growing[1:], [0, 0])
+    merged += merge(growing[0], growing[1:], [99, 99])
+    assert spelt(merged) == spelt(merge(whole[0], whole[1:], [99, 99]))
+    assert len(merged) == sum(map(len, times))
+
+
+def test_live_labels_find_their_records_and_an_idle_label_topic_holds_nothing_up(make_rig):
+    rig = make_rig(2)
+    worker = rig.start("--label-topic", rig.label_topic, "--label-id-field", "sale", "--label-value", "fraud")
+    rig.send([Sent(n % 2, f"card-{n}".encode(), as_json({"id": n, "x": n}), START_MS + n) for n in range(10)])
+    worker.wait_for(lambda: worker.total("awoe_records_total") == 10, "predictions, without any label")
+
+    claims = [*(as_json({"sale": n}) for n in (2, 3, 5, 77)), b"{oops"]
+    rig.send([Sent(0, b"claim", value, START_MS + 60_000) for value in claims], rig.label_topic)
+    worker.wait_for(lambda: worker.total("awoe_labels_total") == 8, "both partitions to see the labels")
+    assert worker.total("awoe_labels_total", outcome="matched") == worker.total("awoe_scored_total") == 3
+    assert worker.total("awoe_labels_total", outcome="unknown") == 0
+    assert worker.total("awoe_label_delay_seconds_sum") == pytest.approx(3 * 60, abs=0.1)
+    (letter,) = rig.read("dead-letters")
+    assert (letter.key(), dict(letter.headers())["awoe.topic"]) == (b"claim", rig.label_topic.encode())
+
+    rig.send([Sent(1, b"card-10", as_json({"id": 10, "x": 1}), START_MS + 60_001)])
+    worker.wait_for(lambda: worker.total("awoe_records_total") == 11, "a record after the labels")
+    last = json.loads(next(one for one in rig.read("predictions") if one.key() == b"card-10").value())
+    assert (last["prediction"], last["labels_seen"]) == ("fraud", 2)
+    assert last["source"] == {"topic": rig.topic, "partition": 1, "offset": 5}
+
+
+def test_a_label_waits_for_its_record_in_an_open_transaction(rig):
+    worker = rig.start("--label-topic", rig.label_topic)
+    worker.wait_for(worker.partitions, "its partition")
+    upstream = rig.cluster.producer(fixed={"transactional.id": rig.group})
+    upstream.init_transactions(30)
+    upstream.begin_transaction()
+    upstream.produce(rig.topic, as_json({"id": 1, "x": 1}), timestamp=START_MS)
+    upstream.flush(30)
+    rig.send([Sent(0, None, as_json({"id": 1, "label": "a"}), START_MS + 1)], rig.label_topic)
+    time.sleep(2.5)  # well past the grace period
+    upstream.commit_transaction(30)
+    worker.wait_for(lambda: worker.total("awoe_labels_total") == 1, "the label")
+    assert worker.total("awoe_labels_total", outcome="matched") == 1
