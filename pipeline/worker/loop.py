@@ -164,6 +164,8 @@ class Worker:
 
     def _close(self) -> None:
         self._drop(list(self._tasks))
+        with suppress(UserError):  # this aborts a transaction that failed, which would hold readers up
+            self._publisher.transactions.open()
         self._membership.leave()
         self._reader.close()
         self._recoveries.close()
