@@ -25,7 +25,7 @@ PARAMETERS: dict[str, tuple[type[int] | type[float], float, float]] = {
     "grace_period": (int, 1, 1_000_000_000),
     "tie_threshold": (float, 0, 1),
     "split_confidence": (float, 1e-100, 0.999),
-    "drift_confidence": (float, 1e-100, 0.999),
+    "drift_confidence": (float, 1e-50, 0.999),
     "recent_labels": (int, 1, 1_000_000),
 }
 

@@ -2,10 +2,11 @@
 
 import math
 
-from core.compiled.jit import kernel
+from core.compiled.jit import inlined, kernel
 from core.compiled.maths import log_of
 from core.detectors.windows import Windows
 
+INTERVAL = 32  # records between searches for a cut
 LEAST_PART = 5  # records on each side of a cut
 
 
@@ -28,9 +29,11 @@ def _has_cut(windows: Windows, window: int, confidence: float) -> bool:
     return False
 
 
-@kernel
+@inlined
 def shrink_by_adwin(windows: Windows, window: int, confidence: float) -> bool:
     """Drop the oldest bucket for as long as some cut parts two different means. Returns whether errors rose."""
+    if not windows.is_due(window, INTERVAL):
+        return False
     rate = windows.error_rate(window)
     while _has_cut(windows, window, confidence):
         windows.drop_oldest(window, 1)

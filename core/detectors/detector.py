@@ -7,7 +7,7 @@ from core.compiled.jit import entry, inlined, kernel
 from core.compiled.state import Longs, State, integer, part, real
 from core.detectors.adwin import shrink_by_adwin
 from core.detectors.control_charts import ControlChart
-from core.detectors.entropy import shrink_as_printed, shrink_by_entropy
+from core.detectors.entropy import INTERVAL, shrink_as_printed, shrink_by_entropy
 from core.detectors.windows import Windows
 from core.settings import DETECTORS, Settings
 
@@ -40,7 +40,8 @@ class Detector(State):
         """Returns whether this record raises an alarm."""
         if self.kind in (DDM, EDDM):
             return self._add_to_chart(error)
-        is_alarm = self.windows.add(0, error) and self._shrink()
+        self.windows.add(0, error)
+        is_alarm = self.windows.is_due(0, INTERVAL) and self._shrink()
         # Line 10 of Algorithm 2 empties the window whenever a tree is promoted.
         if self.kind == ENTROPY_PAPER and (is_alarm or self.windows.totals[0]["added"] >= self.buffer_size):
             self.windows.clear(0)

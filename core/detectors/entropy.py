@@ -2,39 +2,72 @@
 
 import math
 
+import numpy as np
+
 from core.compiled.jit import inlined, kernel
-from core.compiled.maths import TINY, log_of
+from core.compiled.lanes import WIDTH, Lanes, any_of, greatest, lanes, least, load, store, total, where
+from core.compiled.maths import TINY, exp, first_greatest, log, log_of
 from core.detectors.windows import Windows
 
-# A window is tested at many cuts, many times over. With this margin, in nats, a steady stream raises a false
-# alarm about once in 10,000 / confidence records.
-REPEATED_TEST_MARGIN = 7.8
+INTERVAL = 16  # records between searches for a cut; ADWIN's is a multiple
+USUAL_CHANGE = 0.2  # the expected size of a change, in standard deviations of one record's error
+LEAST_CHI_SQUARED = 4.0  # cuts below it would add next to no evidence, and are spared the logarithms
+FALL_CAUTION = 20.0  # a needless cut blinds the detector for a while, and a fall in error is never urgent
+
+_LANE = np.arange(WIDTH, dtype=np.float64)
 
 
 @inlined
-def relative_entropy(p: float, q: float) -> float:
+def relative_entropy(p: Lanes, q: Lanes) -> Lanes:
     """Equation 5, between two error rates, in nats."""
-    return p * log_of(max(p / q, TINY)) + (1 - p) * log_of(max((1 - p) / (1 - q), TINY))
+    return p * log(greatest(p / q, TINY)) + (1 - p) * log(greatest((1 - p) / (1 - q), TINY))
+
+
+@inlined
+def _threshold(confidence: float) -> float:
+    """A steady stream runs some four times this many records between false alarms."""
+    return 200 / (confidence * math.sqrt(confidence))
+
+
+@kernel
+def _weigh_cuts(windows: Windows, direction: float) -> float:
+    """Set each cut's log odds that errors rose there (or, for direction -1, fell), and return the summed odds.
+
+    n0 KL(p0, p) + n1 KL(p1, p) is the log likelihood ratio of a change. It is discounted as a Gaussian prior on
+    the change's size demands, and a cut stands for as many moments of change as its bucket has records.
+    """
+    records, errors, rate = windows.totals[0]["records"], windows.totals[0]["errors"], windows.error_rate(0)
+    odds = lanes(0.0)
+    for at in range(0, windows.cuts, WIDTH):
+        older, older_errors = load(windows.older_records, at), load(windows.older_errors, at)
+        newer, surplus = records - older, direction * (older * rate - older_errors)
+        effective = older * newer / records
+        is_notable = (surplus > 0) & (surplus * surplus > LEAST_CHI_SQUARED * rate * (1 - rate) * effective)
+        is_notable = is_notable & (load(_LANE, 0) + at < windows.cuts)
+        log_odds = lanes(-np.inf)
+        if any_of(is_notable):
+            ratio = older * relative_entropy(older_errors / older, lanes(rate))
+            ratio += newer * relative_entropy((errors - older_errors) / newer, lanes(rate))
+            clarity = 1 + effective * (USUAL_CHANGE * USUAL_CHANGE)
+            moments = least(load(windows.bucket_sizes, at), effective)
+            log_odds = where(
+                is_notable, ratio - ratio / clarity + 0.5 * log(moments * moments / clarity), log_odds
+            )
+            odds += where(is_notable, exp(log_odds), 0)
+        store(log_odds, windows.log_odds, at)
+    return total(odds)
 
 
 @kernel
 def shrink_by_entropy(windows: Windows, confidence: float) -> None:
-    """Drop the older part at the cut where n0 KL(p0, p) + n1 KL(p1, p) is greatest, if it is significant."""
-    records, errors, rate = windows.totals[0]["records"], windows.totals[0]["errors"], windows.error_rate(0)
-    best, evidence = -1, REPEATED_TEST_MARGIN - log_of(confidence)
+    """Drop what is older than the likeliest cut, once the odds of a change anywhere are high enough.
+
+    Summing over the cuts, and not taking the best, is the rule of Shiryaev (1963) and Roberts (1966).
+    """
     windows.list_cuts(0)
-    for cut in range(windows.cuts):
-        older, older_errors = windows.older_records[cut], windows.older_errors[cut]
-        newer, excess = records - older, older_errors - older * rate
-        # Chi-squared is never less than the statistic, and rules most cuts out with no logarithm.
-        if excess * excess * records <= evidence * rate * (1 - rate) * older * newer:
-            continue
-        statistic = older * relative_entropy(older_errors / older, rate)
-        statistic += newer * relative_entropy((errors - older_errors) / newer, rate)
-        if statistic > evidence:
-            best, evidence = cut, statistic
-    if best >= 0:
-        windows.drop_oldest(0, best + 1)
+    threshold = _threshold(confidence)
+    if _weigh_cuts(windows, 1.0) > threshold or _weigh_cuts(windows, -1.0) > FALL_CAUTION * threshold:
+        windows.drop_oldest(0, first_greatest(windows.log_odds, windows.cuts) + 1)
 
 
 @kernel
@@ -49,5 +82,7 @@ def shrink_as_printed(windows: Windows, confidence: float) -> None:
     # Half an error is added to each side: a half with none would make the distance infinite.
     older_rate = (older_errors + 0.5) / (older + 1)
     newer_rate = (errors - older_errors + 0.5) / (records - older + 1)
-    if relative_entropy(older_rate, newer_rate) > math.sqrt(-2 * log_of(confidence) / records):
+    if any_of(
+        relative_entropy(lanes(older_rate), lanes(newer_rate)) > math.sqrt(-2 * log_of(confidence) / records)
+    ):
         windows.drop_oldest(0, cut + 1)

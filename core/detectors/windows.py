@@ -11,7 +11,6 @@ from core.compiled.state import Floats, Ints, Records, State, array, integer, sc
 
 BUCKETS = 5
 LEVELS = 44  # enough for 8e13 records
-CHECK_INTERVAL = 32  # records between searches for a cut
 
 TOTALS = np.dtype([("records", np.int64), ("errors", np.int64), ("added", np.int64)])
 
@@ -23,8 +22,10 @@ class Windows(State):
 
     # Set by `list_cuts`: what is older than each place where the window can be cut, the oldest place first.
     cuts: int = integer(saved=False)
+    bucket_sizes: Floats = scratch(np.float64, LEVELS * BUCKETS)  # of the bucket just before the place
     older_records: Floats = scratch(np.float64, LEVELS * BUCKETS)
     older_errors: Floats = scratch(np.float64, LEVELS * BUCKETS)
+    log_odds: Floats = scratch(np.float64, LEVELS * BUCKETS)  # of a change there, for the entropy detector
 
     @inlined
     def _shift(self, window: int, level: int, count: int) -> None:
@@ -33,8 +34,7 @@ class Windows(State):
             self.buckets[window, level, at] = self.buckets[window, level, at + count]
 
     @kernel
-    def add(self, window: int, error: int) -> bool:
-        """Returns whether it is time to search for a cut."""
+    def add(self, window: int, error: int) -> None:
         totals = self.totals[window]
         totals["records"] += 1
         totals["errors"] += error
@@ -47,7 +47,10 @@ class Windows(State):
                 break
             carried = self.buckets[window, level, 0] + self.buckets[window, level, 1]
             self._shift(window, level, 2)
-        return bool(totals["added"] % CHECK_INTERVAL == 0)
+
+    @inlined
+    def is_due(self, window: int, interval: int) -> bool:
+        return bool(self.totals[window]["added"] % interval == 0)
 
     @inlined
     def error_rate(self, window: int) -> float:
@@ -61,6 +64,7 @@ class Windows(State):
                 records += 1 << level
                 errors += self.buckets[window, level, at]
                 self.older_records[cuts], self.older_errors[cuts] = records, errors
+                self.bucket_sizes[cuts] = 1 << level
                 cuts += 1
         self.cuts = max(cuts - 1, 0)  # nothing is newer than the last bucket
 

@@ -3,6 +3,7 @@
 from core.compiled.jit import kernel
 from core.learners.base import weakest
 from core.learners.chunks import ChunkLearner
+from core.learners.errors import EPSILON
 from core.settings import Settings
 
 FOLDS = 10  # the candidate's error is cross-validated, on trees that stand after the members
@@ -26,7 +27,8 @@ class Awe(ChunkLearner):
         dropped = weakest(self.weights, self.planted, -1)
         self.begin_chunk(dropped, self.members)
         for tree in range(self.planted):
-            self.weights[tree] = max(self.weights[tree], 0.0)  # one that is worse than chance has no vote
+            if tree != self.candidate:  # one that is no better than chance counts only if all are so
+                self.weights[tree] = max(self.weights[tree], EPSILON)
 
     @kernel
     def _cross_validate(self) -> float:

@@ -45,8 +45,8 @@ class Bag(State):
         has_risen = False
         for member in range(self.trees):
             tree = self.first_tree + member
-            if self.windows.add(member, np.int64(forest.choice(tree) != label)):
-                has_risen |= shrink_by_adwin(self.windows, member, self.confidence)
+            self.windows.add(member, np.int64(forest.choice(tree) != label))
+            has_risen |= shrink_by_adwin(self.windows, member, self.confidence)
             self.draws += 1
             weight = poisson(self.draws)
             if weight:

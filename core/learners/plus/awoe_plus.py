@@ -1,4 +1,4 @@
-"""Half of the trees are an AWOE ensemble and half are bagged. They vote twice, beside five other experts."""
+"""Half of the trees are an AWOE ensemble and half are bagged. They vote three ways, beside five other experts."""
 
 from dataclasses import replace
 
@@ -15,6 +15,7 @@ from core.learners.plus.linear import Linear
 from core.learners.plus.neighbours import Neighbours
 from core.learners.plus.sequence import Sequence
 from core.learners.plus.stack import (
+    AWOE_VOTE,
     EXPERT_LANES,
     FAST_LINEAR,
     FAST_VOTE,
@@ -34,7 +35,9 @@ NEW_TREE_RECORDS = 10  # imagined, at that error, so that a lucky start earns no
 DOUBT = 0.01  # added to a probability before its logarithm, so that no expert has a veto
 
 # These experts' opinions are log probabilities. The others' are too coarse for that, and stay as they are.
-_IS_LOGGED = np.isin(range(EXPERT_LANES), [SLOW_VOTE, FAST_VOTE, SLOW_LINEAR, FAST_LINEAR, FOLLOWERS]) * 1.0
+_IS_LOGGED = (
+    np.isin(range(EXPERT_LANES), [AWOE_VOTE, SLOW_VOTE, FAST_VOTE, SLOW_LINEAR, FAST_LINEAR, FOLLOWERS]) * 1.0
+)
 
 
 class AwoePlus(Awoe):
@@ -47,6 +50,7 @@ class AwoePlus(Awoe):
     awaited: Awaited = part(Awaited)
     fast_errors: Floats = array(np.float64, "trees", fill=NEW_TREE_ERROR)
     fast_weights: Floats = array(np.float64, "tree_lanes")
+    awoe_weights: Floats = array(np.float64, "tree_lanes")  # equation 6, and nothing for the bagged trees
     judged_classes: int = integer(saved=False)  # how many the stack has just weighed; 0 if it did not
 
     def __init__(self, settings: Settings) -> None:
@@ -72,6 +76,7 @@ class AwoePlus(Awoe):
     @kernel
     def predict(self) -> None:
         forest, opinions, previous = self.forest, self.stack.opinions, self.sequence.previous
+        self._count_votes(AWOE_VOTE, self.awoe_weights)
         self._count_votes(SLOW_VOTE, self.weights)
         self._count_votes(FAST_VOTE, self.fast_weights)
         self.slow_linear.predict(forest)
@@ -127,6 +132,8 @@ class AwoePlus(Awoe):
         if self.buffered == self.buffer_size or has_drifted:
             self.promote_online()
             self.fast_errors[self.online] = NEW_TREE_ERROR
+        for tree in range(self.planted):
+            self.awoe_weights[tree] = self.weights[tree]
         replaced = self.bag.learn(self.forest, label)
         if replaced >= 0:
             self.errors.forget(replaced)

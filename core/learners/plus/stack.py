@@ -17,11 +17,14 @@ EXPERTS = (
     "neighbours",
     "followers",
     "previous label",
+    "awoe vote",
 )
-SLOW_VOTE, FAST_VOTE, SLOW_LINEAR, FAST_LINEAR, NEIGHBOURS, FOLLOWERS, PREVIOUS = range(len(EXPERTS))
+SLOW_VOTE, FAST_VOTE, SLOW_LINEAR, FAST_LINEAR, NEIGHBOURS, FOLLOWERS, PREVIOUS, AWOE_VOTE = range(
+    len(EXPERTS)
+)
 EXPERT_LANES = padded(len(EXPERTS))
 
-RATE = 0.2
+RATE = 0.1
 BIAS_RATE = 0.05
 RETENTION = 1 - 1e-4  # of past squared gradients, so that the steps never shrink to nothing
 
@@ -37,7 +40,7 @@ class Stack(State):
 
     def __init__(self) -> None:
         super().__init__()
-        self.weights[[SLOW_VOTE, FAST_VOTE]] = 0.5
+        self.weights[[AWOE_VOTE, SLOW_VOTE, FAST_VOTE]] = 1 / 3
 
     def shares(self) -> dict[str, float]:
         return dict(zip(EXPERTS, self.weights.tolist(), strict=False))
