@@ -8,6 +8,7 @@ from core.errors import UserError
 
 # As in Java's properties files, `=`, `:` or blank space parts a name from its value.
 _SETTING = re.compile(r"([A-Za-z]\w*(?:\.\w+)*)\s*[=:]\s*(.*)|([A-Za-z]\w*(?:\.\w+)+)\s+(.*)", re.DOTALL)
+_QUOTED = re.compile(r"""\A(["'])(.*)\1\Z""", re.DOTALL)
 _JAAS_FIELD = re.compile(r"""\b(username|password)\s*=\s*(["'])(.*?)(?<!\\)\2""")
 _SECRET_NAME = re.compile(r"password|passphrase|secret|\.pem$|user\.info|token$|\.config$")
 _ALIASES = {"metadata.broker.list": "bootstrap.servers", "sasl.mechanisms": "sasl.mechanism"}
@@ -54,7 +55,7 @@ def _parse(place: str, line: str) -> dict[str, str]:
     if not match:
         raise UserError(f"{place}: expected a Kafka client setting in the form name=value")
     name, value = (part for part in match.groups() if part is not None)
-    name = name.lower()
+    name, value = name.lower(), _QUOTED.sub(r"\2", value)
     if name != "sasl.jaas.config":
         return {_ALIASES.get(name, name): value}
     # Managed clusters hand out this Java form, which librdkafka refuses and kcat translates.

@@ -10,6 +10,7 @@ CLEAN = {"security.protocol": "SASL_SSL", "sasl.username": "ada", "sasl.password
     "text",
     [
         "security.protocol=SASL_SSL\nsasl.username=ada\nsasl.password=p=a:s s#1",
+        "security.protocol='SASL_SSL'\nsasl.username=\"ada\"\nsasl.password='p=a:s s#1'",
         "\ufeff# Ours\r\n\r\n  Security.Protocol = SASL_SSL \r\n! old\r\nsasl.username: ada\r\n"
         "sasl.password\tp=a:s s#1\r\n",
         "security.protocol=SASL_SSL\nsasl.jaas.config=org.example.PlainLoginModule required \\\n"
