@@ -6,7 +6,6 @@ from core.errors import UserError
 from core.saved import SavedModels
 from pipeline.kafka.cluster import Cluster
 from pipeline.kafka.reading import Place
-from pipeline.messages.avro import RegistryUnavailable
 from pipeline.partition import Partition
 from pipeline.state.arrays import UnreadableState
 from pipeline.state.snapshot import Stored
@@ -38,7 +37,7 @@ def latest_models(state: StateTopic, place: Place, stored: Stored) -> Partition 
         Replay(state.cluster, state.group, place).run(
             partition, manifest.progress, progress, stored.journal()
         )
-    except (CannotReplay, UnreadableState, RegistryUnavailable) as error:
+    except (CannotReplay, UnreadableState) as error:
         lost = progress.messages - manifest.progress.messages
         log.warning("%s/%d: %s; taking the snapshot, which is %d messages older", *place, error, lost)
         return Partition.restore(*place, parts, {})

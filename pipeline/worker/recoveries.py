@@ -8,7 +8,6 @@ from threading import Event, Lock, Semaphore, Thread
 from core.engine import is_compiled, warm_up
 from pipeline.kafka.cluster import Unavailable
 from pipeline.kafka.reading import Cancelled, Place
-from pipeline.messages.avro import RegistryUnavailable
 from pipeline.state.topic import StateTopic
 from pipeline.worker.job import Job
 from pipeline.worker.recovery import Recovered, Recovery
@@ -55,7 +54,7 @@ class Recoveries:
         while not (result.done() or cancel.is_set()):
             try:
                 result.set_result(self._attempt(place, cancel))
-            except (Unavailable, RegistryUnavailable) as error:
+            except Unavailable as error:
                 log.warning("%s/%d waits: %s", *place, error)
                 cancel.wait(1)
             except Exception as error:

@@ -14,6 +14,7 @@ from core.options import OptionConflict
 from pipeline.kafka.offsets import EARLIEST, committed_offset, offset_range, offsets_at
 from pipeline.kafka.reading import Place
 from pipeline.kafka.topics import FoundTopic, find_topics
+from pipeline.messages.avro import Lookup
 from pipeline.partition import Partition
 from pipeline.state.arrays import UnreadableState
 from pipeline.state.records import LabelProgress, Manifest, Progress
@@ -39,6 +40,7 @@ class Recovery:
     def __init__(self, job: Job, state: StateTopic, place: Place, cancel: Event | None = None) -> None:
         self._job, self._state, self._place, self._cancel = job, state, place, cancel
         self._cluster = state.cluster
+        self._lookup: Lookup | None = None
 
     def run(self) -> Recovered:
         # The offset comes first: once it is known, the last owner has no transaction left that could commit.
@@ -70,13 +72,19 @@ class Recovery:
             raise OptionConflict(
                 f"--label-topic {job.label_topic} conflicts with the model, which reads {saved_label_topic}"
             )
-        partition = Partition.restore(*self._place, stored.parts(manifest), job.given, job.lookup)
+        lookup = self._look_up if job.lookup else None
+        partition = Partition.restore(*self._place, stored.parts(manifest), job.given, lookup)
         replay = Replay(self._cluster, job.group, self._place, self._cancel)
         replay.run(partition, manifest.progress, progress, stored.journal())
+        self._lookup = job.lookup
         progress = self._with_labels(progress, job.label_topic or saved_label_topic, EARLIEST)
         writer = SnapshotWriter(stored.entries, manifest.parts)
         replayed = progress.messages - manifest.progress.messages
         return Recovered(self._place, partition, progress, writer, stored.state_partition, replayed)
+
+    def _look_up(self, schema_id: int) -> list[str]:
+        """A replay knows only the snapshot's schemas, as the run that it repeats did."""
+        return self._lookup(schema_id) if self._lookup else []
 
     def _renew(self, stored: Stored, progress: Progress, elder: Manifest | None = None) -> Recovered:
         """A new model at a known position. A partition that was added takes its options from an `elder`."""

@@ -7,6 +7,7 @@ import pytest
 
 from core.stream import Stream
 from pipeline.cli.main import run
+from pipeline.worker.loop import Worker
 from tests.pipeline.worker.rig import START_MS, Sent, documents, stream
 from tests.pipeline.worker.scenarios import SCHEMA, SCHEMA_ID, as_avro, as_json
 
@@ -83,3 +84,14 @@ def test_a_registry_that_is_down_holds_the_worker_back(rig, registry):
     registry.outage = None
     worker.wait_for(lambda: worker.total("awoe_records_total") == 899, "the records")
     rig.assert_unbroken(lookup={SCHEMA_ID: [json.dumps(SCHEMA)]}.get)
+
+
+def test_a_replay_does_not_ask_a_registry_that_the_first_run_lacked(rig, registry, monkeypatch):
+    messages = stream(20, encode=as_avro)
+    rig.send(messages[:10])
+    with monkeypatch.context() as patch:
+        patch.setattr(Worker, "_save_all", lambda _: None)
+        assert rig.work() == 0
+    rig.send(messages[10:])
+    assert rig.work("--schema-registry-url", registry.url) == 0
+    assert (len(rig.read("dead-letters")), len(rig.predictions())) == (10, 10)
