@@ -1,3 +1,4 @@
+import logging
 import sys
 import time
 from collections.abc import Callable
@@ -46,6 +47,7 @@ def bench(*parts: str, scale: Annotated[float, Parameter(validator=validators.Nu
         sys.exit(f"no part is named {unknown.pop()}: choose from {', '.join(PARTS)}")
     if not has_java_and_maven():
         sys.exit("the benchmarks need Java 17 and Maven, for MOA and for Kafka")
+    logging.basicConfig(level=logging.ERROR)  # clients would remark on each broker that a part shuts down
     print(f"Measured on {machine()}" + (f" Streams were {scale:g} times their length." if scale != 1 else ""))
     for part in parts or [name for name in PARTS if name not in ONLY_WHEN_NAMED]:
         began = time.monotonic()

@@ -1,16 +1,16 @@
 """`awoe worker` through a real Kafka, with transactions."""
 
-import json
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from statistics import median
 
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
+from msgspec.json import decode
 
 from benchmarks.kafka import (
+    PATIENCE_SECONDS,
     command_of,
     fill,
     moments,
@@ -22,6 +22,7 @@ from benchmarks.kafka import (
 )
 from benchmarks.report import count, megabytes, percent, table, times
 from pipeline.kafka.cluster import Cluster
+from pipeline.kafka.reading import FETCH_DEFAULTS
 from pipeline.kafka.topics import Topic, ensure_topics
 from tests.support.processes import AWOE, unique_name
 
@@ -31,7 +32,7 @@ KEYS = 1_000
 
 def evaluate(*options: str) -> float:
     printed = subprocess.run([*AWOE, "evaluate", "--json", *options], capture_output=True, check=True).stdout
-    return float(json.loads(printed)["records_per_second"])
+    return float(decode(printed)["records_per_second"])
 
 
 def throughput(scale: float) -> None:
@@ -62,30 +63,33 @@ def throughput(scale: float) -> None:
     table(f"The worker on {records:,} records of SEA", ["", "Records/s", "Worker's rate over this"], rows)
 
 
-def latencies_ms(cluster: Cluster, records: int, per_second: int) -> Iterator[float]:
+def latencies_ms(cluster: Cluster, records: int, per_second: int) -> list[float]:
     """From each input's timestamp until a `read_committed` reader holds its prediction."""
     topic, group = unique_name("sea"), unique_name("bench")
     ensure_topics(cluster, [Topic(topic, 1), Topic(f"{group}.predictions", 1)])
-    produce = [*AWOE, "produce", "sea", "--bootstrap-servers", cluster.servers, "--topic", topic]
-    reader = cluster.consumer(f"{group}.reader", fixed={"fetch.wait.max.ms": 10})
-    with closing(reader), running(command_of("worker", cluster, topic, group)):
-        reader.assign([TopicPartition(f"{group}.predictions", 0, OFFSET_BEGINNING)])
-        subprocess.run([*produce, "--records", "1"], capture_output=True, check=True)
-        if not reader.poll(120):
-            raise RuntimeError("the worker did not start")
-        with running([*produce, "--records", str(records), "--rate", str(per_second)]):
-            while records:
-                if not (first := reader.poll(30)):
-                    raise RuntimeError(f"{records:,} predictions did not come")
+    produce = [*AWOE, "produce", "sea", f"--bootstrap-servers={cluster.servers}", f"--topic={topic}"]
+    reader = cluster.consumer(f"{group}.reader", fixed=FETCH_DEFAULTS)
+
+    def measure(records: int) -> list[float]:
+        measured: list[float] = []
+        with running([*produce, f"--records={records}", f"--rate={per_second}"]):
+            while len(measured) < records:
+                if (first := reader.poll(PATIENCE_SECONDS)) is None:
+                    raise RuntimeError(f"only {len(measured):,} predictions came")
                 messages, now = [first, *reader.consume(10_000, timeout=0)], time.time() * 1_000
-                records -= len(messages)
-                yield from (now - json.loads(message.value() or b"")["timestamp"] for message in messages)
+                measured += [now - decode(message.value() or b"")["timestamp"] for message in messages]
+        return measured
+
+    with reader, running(command_of("worker", cluster, topic, group)):
+        reader.assign([TopicPartition(f"{group}.predictions", 0, OFFSET_BEGINNING)])
+        measure(10 * per_second)  # while the worker starts and the broker's JVM warms up
+        return measure(records)
 
 
 def latency(scale: float) -> None:
     per_second, records = 10_000, int(300_000 * scale)
     with own_cluster() as cluster:
-        measured = list(latencies_ms(cluster, records, per_second))[records // 6 :]
+        measured = latencies_ms(cluster, records, per_second)
     row = [f"{per_second:,}", *(f"{ms:,.0f}" for ms in np.percentile(measured, (50, 95, 99, 100)))]
     header = ["Records/s", "Median", "95th percentile", "99th", "Most"]
     table("Milliseconds from input timestamp to a committed prediction", header, [row])

@@ -12,8 +12,9 @@ import pytest
 from tests.support.needs import need_program
 from tests.support.processes import ROOT
 
-# With no PYTHONPATH, only the installed copy can be found. Without .pyc files, pip takes half the time.
-OUTSIDE = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {"PIP_COMPILE": "no"}
+# With no PYTHONPATH, only the installed copy can be found.
+OUTSIDE = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+OUTSIDE["PIP_COMPILE"] = "no"  # halves the time of an install
 
 
 def run(*command, cwd, **variables):
