@@ -35,7 +35,7 @@ def detection(stream: str, records: int, drifts: Sequence[int], runs: Iterable[S
         return Detection(per_million, math.nan, math.nan, math.nan)
     return Detection(
         per_million,
-        1 - len(delays) / alarms if alarms else 0.0,
+        1 - len(delays) / alarms if alarms else math.nan,
         1 - len(delays) / (len(windows) * seeds),
         sum(delays) / len(delays) if delays else math.nan,
     )

@@ -4,7 +4,8 @@ import logging
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -98,16 +99,15 @@ def _evaluate(run: Run, records: int) -> Result:
 def _in_parallel(doing: str, jobs: Sequence[Callable[[], T]]) -> list[T]:
     processes = min(os.cpu_count() or 1, MOST_PROCESSES, len(jobs))
     context = multiprocessing.get_context("spawn")
-    # Ctrl-C is the parent's to handle: leaving the pool ends its processes.
-    with (
-        context.Pool(processes, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool,
-        progress_bar() as bar,
-    ):
-        done: Iterable[tuple[int, T]] = pool.imap_unordered(_call, enumerate(jobs))
-        results = dict(bar.track(done, len(jobs), description=doing))
-    return [results[number] for number in range(len(jobs))]
-
-
-def _call(numbered: tuple[int, Callable[[], T]]) -> tuple[int, T]:
-    number, job = numbered
-    return number, job()
+    # Ctrl-C is the parent's to handle.
+    with ProcessPoolExecutor(processes, context, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+        try:
+            futures = [pool.submit(job) for job in jobs]
+            with progress_bar() as bar:
+                for future in bar.track(as_completed(futures), len(jobs), description=doing):
+                    future.result()
+        except BaseException:
+            for process in multiprocessing.active_children():  # or leaving the pool would wait for every job
+                process.kill()
+            raise
+    return [future.result() for future in futures]

@@ -69,12 +69,15 @@ def _ranks(study: Study, accuracy: paper.Figures) -> Iterator[str]:
 
 
 def _detectors(study: Study) -> Iterator[str]:
-    if pairs := list(sweep.at_equal_delay(study.sweep)):
-        halved = sum(ours <= point.false_alarms / 2 for point, ours in pairs)
-        yield (
-            f"At the same mean delay, entropy raises at most half of ADWIN's false alarms at {halved} of the "
-            f"{len(pairs)} settings where ADWIN raises {sweep.LEAST_FALSE_ALARMS} or more."
-        )
+    for name, measure in sweep.MEASURES.items():
+        if pairs := list(sweep.at_equal_delay(study.sweep, measure)):
+            fewer = sum(ours < measure(point) for point, ours in pairs)
+            halved = sum(ours <= measure(point) / 2 for point, ours in pairs)
+            yield (
+                f"Our aim of half of ADWIN's {name} at the same mean delay is "
+                f"{'met' if halved == len(pairs) else 'not met'}: of {len(pairs)} settings compared, entropy "
+                f"raises at most half as many at {halved}, and fewer at {fewer}."
+            )
     yield "The entropy detector is our repair of the paper's rule. The rule as printed is entropy-paper."
 
 

@@ -2,14 +2,15 @@
 
 import warnings
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from core.errors import UserError
+from pipeline.study import sweep
 from pipeline.study.evaluation import Result
-from pipeline.study.sweep import Point
 from pipeline.terminal import printable
 
 ALARM_ROW = 0.022  # of the plot's height
@@ -48,20 +49,26 @@ def plot_accuracy(path: Path, title: str, results: Sequence[Result]) -> None:
     _save(figure, path)
 
 
-def plot_sweep(path: Path, points: Sequence[Point]) -> None:
-    figure = Figure(figsize=(9, 4), layout="constrained")
-    changes = dict.fromkeys(point.change for point in points)
-    for column, change in enumerate(changes):
-        axes = figure.add_subplot(1, len(changes), column + 1)
-        for detector in dict.fromkeys(point.detector for point in points):
-            curve = [point for point in points if (point.change, point.detector) == (change, detector)]
-            delays, false_alarms = (
-                [point.mean_delay for point in curve],
-                [point.false_alarms for point in curve],
-            )
-            axes.plot(delays, false_alarms, marker=".", label=detector)
+def plot_sweep(path: Path, points: Sequence[sweep.Point]) -> None:
+    """Lines join each detector's frontier. Crosses are points at which a change was missed."""
+    figure = Figure(figsize=(9, 7), layout="constrained")
+    for number, ((name, measure), change) in enumerate(product(sweep.MEASURES.items(), sweep.CHANGES), 1):
+        axes = figure.add_subplot(len(sweep.MEASURES), len(sweep.CHANGES), number)
+        for colour, detector in enumerate(sweep.DETECTORS):
+            line = [
+                (point.mean_delay, measure(point))
+                for point in sweep.frontier(points, change, detector, measure)
+            ]
+            axes.plot(*zip(*line, strict=True), label=detector, color=f"C{colour}")
+            for point in points:
+                if (point.change, point.detector) == (change, detector):
+                    axes.plot(
+                        point.mean_delay, measure(point), "x" if point.missed else ".", color=f"C{colour}"
+                    )
         axes.set_yscale("symlog", linthresh=1)
-        axes.set(title=f"{change} rise in error", xlabel="mean delay (records)", ylabel="false alarms")
+        axes.set(
+            title=f"{change} rise in error", xlabel="mean delay (records)", ylabel=name, ylim=(-0.2, None)
+        )
         axes.grid(alpha=0.25)
         axes.legend(frameon=False)
     _save(figure, path)

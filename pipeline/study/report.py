@@ -41,7 +41,10 @@ def write_report(study: Study, folder: Path) -> Path:
         for number, stream in enumerate(FIGURE_STREAMS, 1)
         if stream in study.streams
     ]
-    sections += [_sweep(study, folder), _table(sweep_table(study), folder)]
+    sections += [
+        _sweep(study, folder),
+        *(_table(sweep_table(study, name), folder) for name in sweep.MEASURES),
+    ]
     (folder / "report.md").write_text("\n".join(_markdown(sections)), encoding="utf-8")
     (folder / "index.html").write_text("\n".join(_html(sections)), encoding="utf-8")
     return folder / "index.html"
@@ -69,9 +72,9 @@ def _table(table: Table, folder: Path) -> Section:
         for row in rows
         for column in columns
     ]
-    _write_csv(folder / f"{table.name}.csv", ("row", "column", "ours", "paper"), cells)
     if not rows:
-        return Section(table.title, f"{table.note} There are none.")
+        return Section(table.title, "There is nothing to compare on streams this short.")
+    _write_csv(folder / f"{table.name}.csv", ("row", "column", "ours", "paper"), cells)
     grid = {row: [paper.STREAMS.get(row, row)] for row in rows}
     for row, _, ours, printed in cells:
         decimals = 2 if row == AVERAGE_RANK else table.decimals
@@ -101,7 +104,10 @@ def _sweep(study: Study, folder: Path) -> Section:
         f"then rise to {sweep.ERROR_AFTER}, at once or over {sweep.RAMP_RECORDS:,} records. Each point is "
         f"one confidence, from {sweep.CONFIDENCES[0]:g} to {sweep.CONFIDENCES[-1]:g}, over {sweep.SEEDS} "
         "seeds. A false alarm is a rise reported before the change, and a change that is missed counts as "
-        f"a delay of {sweep.RECORDS_AFTER:,}."
+        f"a delay of {sweep.RECORDS_AFTER:,}; crosses mark points with a miss. Once the error has finished "
+        "rising, every alarm but the first is a repeat. Our ADWIN is the published one, which shrinks its "
+        "window bit by bit and so repeats itself; River's starts afresh. Lines join the points that no other "
+        "of the same detector beats."
     )
     return Section("Delay against false alarms", note, "sweep")
 

@@ -97,20 +97,22 @@ def learner_tables(study: Study) -> list[Table]:
     ]
 
 
-def sweep_table(study: Study) -> Table:
+def sweep_table(study: Study, name: str) -> Table:
+    measure = sweep.MEASURES[name]
     rows = {
         f"{point.change}, confidence {point.confidence:g}": {
             "mean delay": point.mean_delay,
-            "adwin": point.false_alarms,
+            "missed": point.missed,
+            "adwin": measure(point),
             "entropy": ours,
         }
-        for point, ours in sweep.at_equal_delay(study.sweep)
+        for point, ours in sweep.at_equal_delay(study.sweep, measure)
     }
     return Table(
-        "equal-delay",
-        "False alarms at equal delay",
-        f"Each confidence at which ADWIN raises {sweep.LEAST_FALSE_ALARMS} false alarms or more, with "
-        "those of entropy at the same mean delay, read off its curve.",
+        name.replace(" ", "-"),
+        f"{name.capitalize()} at equal delay",
+        f"The points on ADWIN's line with {sweep.LEAST_FALSE_ALARMS} or more, and what entropy's line gives at "
+        "the same mean delay. A dash means that no confidence makes entropy so quick.",
         rows,
         {},
         0,

@@ -8,7 +8,8 @@ from core.errors import UserError
 from producers.files.cells import clean
 from producers.files.chunks import Chunk, Row, in_chunks
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+# A quote opens only where a value starts, so that a line is not searched to its end from every stray one.
+_QUOTED = r"""(?<![^\s,{])(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
 _VALUE = re.compile(rf"((?:{_QUOTED}|[^,])*+),")

@@ -33,7 +33,7 @@ def read_delimited(lines: Iterator[str]) -> tuple[str, Iterator[Chunk]]:
     else:
         log.info("line %d is data, not a header, so the columns are named by position", sample[0][0])
         names = [f"column_{column + 1}" for column in used]
-    return separator, in_chunks(names, _used_cells(chain(sample, rows), used), {})
+    return separator, in_chunks(names, _used_cells(chain(sample, rows), used, names), {})
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
@@ -116,7 +116,7 @@ def _names(header: Row, used: Sequence[int]) -> list[str]:
     return names
 
 
-def _used_cells(rows: Iterable[Row], used: Sequence[int]) -> Iterator[Row]:
+def _used_cells(rows: Iterable[Row], used: Sequence[int], names: list[str]) -> Iterator[Row]:
     width = used[-1] + 1
     for line, cells in rows:
         if not len(cells) == len(used) == width:
@@ -129,6 +129,8 @@ def _used_cells(rows: Iterable[Row], used: Sequence[int]) -> Iterator[Row]:
                     "a cell that holds the separator needs quotes"
                 )
             cells = kept
+        if cells == names:
+            raise UserError(f"line {line} repeats the header, as when files are joined; delete it")
         if cells[0].strip(" :").lower() in ("total", "totals", "grand total") and "" in cells:
             log.warning("line %d looks like a row of totals, and is read as a record", line)
         yield line, cells

@@ -1,10 +1,11 @@
 import math
 
+import numpy as np
 import pytest
 
 from pipeline.study import paper
 from pipeline.study.detection import detection
-from pipeline.study.sweep import Point, at_equal_delay
+from pipeline.study.sweep import MEASURES, Point, at_equal_delay, count_alarms
 from pipeline.study.tables import average_ranks
 
 
@@ -22,10 +23,21 @@ def test_a_stream_without_change_points_has_no_rates():
     assert per_million == 3 and all(map(math.isnan, rates))
 
 
-def test_false_alarms_are_compared_at_equal_delay():
-    curves = {"entropy": [(30, 100), (10, 200)], "adwin": [(90, 50), (40, 150), (19, 180)]}
+def test_false_alarms_repeats_and_misses_are_counted():
+    runs = [np.array([-9, -1, 40, 60, 120, 150, 160]), np.array([-5])]
+    assert count_alarms(runs, ramp=1) == (3, 4, 10_020, 1)
+    assert count_alarms(runs, ramp=100) == (3, 2, 10_020, 1)
+
+
+def test_frontiers_are_compared_at_equal_delay():
+    curves = {
+        "entropy": [(30, 0, 100), (50, 0, 140), (10, 0, 200)],
+        "adwin": [(90, 0, 50), (40, 0, 150), (60, 0, 160), (19, 6, 180)],
+    }
     points = [Point("sudden", name, 0.1, *point, 0) for name, curve in curves.items() for point in curve]
-    assert [ours for _, ours in at_equal_delay(points)] == pytest.approx([math.nan, 20], nan_ok=True)
+    false, with_repeats = ([ours for _, ours in at_equal_delay(points, each)] for each in MEASURES.values())
+    assert false == pytest.approx([math.nan, 20], nan_ok=True)
+    assert with_repeats == pytest.approx([math.nan, 20, 14], nan_ok=True)
 
 
 def test_average_ranks_are_those_that_the_paper_prints_for_time():

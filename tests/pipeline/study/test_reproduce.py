@@ -1,10 +1,16 @@
 import csv
+import multiprocessing
+import os
 import re
+import time
+from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 
 import pytest
 
 from core.settings import LEARNERS
 from pipeline.study import paper
+from pipeline.study.experiments import _in_parallel
 from tests.pipeline.study.samples import json_lines
 
 
@@ -37,3 +43,9 @@ def test_the_whole_study_on_short_streams(awoe, data_dir, tmp_path):
 def test_a_folder_that_cannot_be_made_is_refused_before_the_work(awoe, tmp_path):
     (tmp_path / "file").touch()
     assert "cannot create the folder" in awoe("reproduce", "--out", tmp_path / "file", status=1).err
+
+
+def test_a_process_that_dies_ends_the_study_at_once():
+    with pytest.raises(BrokenProcessPool):
+        _in_parallel("Dying", [partial(os._exit, 1), partial(time.sleep, 600)])
+    assert not multiprocessing.active_children()

@@ -14,13 +14,13 @@ HEADER = """% a comment
 
 
 def test_declared_types_quotes_comments_and_sparse_rows(tmp_path):
-    rows = """1.234, 2, it is, yes % why not
+    rows = """1.234, 2, it's, yes % it's so
 ?,'very, big','100% \\'so\\'',"no"
 
 {0 7, 2 'a b'}
 """
     assert read(tmp_path / "data.arff", HEADER + rows) == [
-        ({"net weight": 1.234, "size": "2", "note": "it is"}, "yes", None),
+        ({"net weight": 1.234, "size": "2", "note": "it's"}, "yes", None),
         ({"size": "very, big", "note": "100% 'so'"}, "no", None),
         ({"net weight": 7, "size": "1", "note": "a b"}, "yes", None),
     ]

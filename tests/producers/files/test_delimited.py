@@ -131,6 +131,8 @@ def test_an_option_or_another_column_settles_the_decimal_mark(path, mark, value)
         ("x,label\n1,a\n#DIV/0!,b\n2,a\n", "line 3: column 'x' holds numbers, but '#DIV/0!'"),
         (LONG + "many,b\n", "line 10502: column 'x' holds numbers, but 'many'"),
         ("x,price\n1,2.5\n", "line 2: the label column 'price' holds the quantity '2.5'"),
+        ("x,label\np,a\nx,label\nq,b\n", "line 3 repeats the header"),
+        ("x,label\n1,a\n2,a\nİnf,b\n", "line 4: column 'x' holds numbers"),
         ("x,id\n1,2\n", "the last column is the id"),
         (LONG.encode() + "2,é\n".encode("latin-1"), "line 10502 is not UTF-8"),
         (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
@@ -166,7 +168,9 @@ def test_a_doubtful_reading_is_warned_of(path, caplog, content, warning):
     assert warning in caplog.text
 
 
-def test_ten_times_the_rows_take_no_more_memory(path):
+def test_ten_times_the_rows_take_no_more_memory(path, monkeypatch):
+    monkeypatch.setattr("producers.files.chunks.chunk_rows", lambda columns: 1_000)
+
     def peak(rows):
         path.write_text("x,word,label\n" + "".join(f"{row}.5,w{row},a\n" for row in range(rows)))
         tracemalloc.start()
@@ -175,4 +179,4 @@ def test_ten_times_the_rows_take_no_more_memory(path):
         tracemalloc.stop()
         return most
 
-    assert peak(300_000) < 1.2 * peak(30_000)
+    assert peak(40_000) < 1.2 * peak(4_000)
