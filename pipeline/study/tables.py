@@ -111,8 +111,8 @@ def sweep_table(study: Study, name: str) -> Table:
     return Table(
         name.replace(" ", "-"),
         f"{name.capitalize()} at equal delay",
-        f"The points on ADWIN's line with {sweep.LEAST_FALSE_ALARMS} or more, and what entropy's line gives at "
-        "the same mean delay. A dash means that no confidence makes entropy so quick.",
+        f"The points on ADWIN's line with {sweep.LEAST_FALSE_ALARMS} or more, and what entropy's line gives "
+        "at the same mean delay. A dash means that no confidence makes entropy so quick.",
         rows,
         {},
         0,

@@ -14,8 +14,8 @@ NO_NUMBER = NO_LABEL | {"NA", "None", "-"}  # each of these is a fair name for a
 _BOOLEANS = {"true": True, "false": False}
 _NUMBERS = {
     mark: re.compile(
-        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
-        r"|[-+]?(?ai:inf|infinity|nan)"
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:[eE][-+]?\d+)?|[-+]?(?ai:inf|infinity|nan)"
     )
     for mark, group in (".,", ",.")
 }
