@@ -53,7 +53,7 @@ class Scenario(NamedTuple):
                     if n % 10 and self.labels == "late":
                         records.append(Sent(partition, key, value, when))
                     elif n % 10:
-                        labels.append(Sent(n % 2, f"claim-{n % 5}".encode(), value, when))
+                        labels.append(Sent(n % 2, f"claim-{partition}-{n % 5}".encode(), value, when))
                 records.append(Sent(partition, key, b"{oops" if n % 500 == 499 else encode(document), time))
         return [sorted(sent, key=lambda message: message.timestamp) for sent in (records, labels)]
 
