@@ -7,6 +7,7 @@ from tests.support.processes import ROOT
 
 DASHBOARDS = [json.loads(path.read_text()) for path in sorted(ROOT.glob("deploy/grafana/dashboards/*.json"))]
 PANELS = {panel["title"]: panel for dashboard in DASHBOARDS for panel in dashboard["panels"]}
+(DRIFT_MARKS,) = [marks["expr"] for dashboard in DASHBOARDS for marks in dashboard["annotations"]["list"]]
 
 
 def filled(query, **variables):

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 import yaml
 
-from tests.deploy.dashboards import DASHBOARDS, PANELS, filled, query_of
+from tests.deploy.dashboards import DASHBOARDS, DRIFT_MARKS, PANELS, filled, query_of
 from tests.support.needs import need_program
 from tests.support.processes import ROOT
 
@@ -124,7 +124,7 @@ def test_totals_hold_both_workers_shares_of_a_partition_that_moved(tmp_path):
 
 @pytest.mark.parametrize(("minute", "marks"), [(2, {}), (3, {'{group="g", topic="t"}': 1}), (4, {}), (6, {})])
 def test_an_alarm_is_marked_once_and_a_restart_is_not(tmp_path, minute, marks):
-    query = filled(DASHBOARDS[0]["annotations"]["list"][0]["expr"], __interval="1m")
+    query = filled(DRIFT_MARKS, __interval="1m")
     assert_evaluates(tmp_path, [{"awoe_drift_alarms_total": "0 0 0 1 1 1 0 0"}], query, minute, marks)
 
 
