@@ -23,6 +23,7 @@ COMMANDS = {
     "worker": "Predict the records of topics, and learn from their labels.",
     "evaluate": "Score learners on a generator, a data set or a file, without Kafka.",
     "reproduce": "Write the paper's tables and figures as a report.",
+    "inspect": "Show what a group's models or a model file have learnt, or save them.",
     "reset": "Replace a stopped group's models, or move its offsets.",
     "topics": "Print the topics, settings and ACLs that a worker needs.",
 }

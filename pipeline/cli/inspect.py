@@ -1,0 +1,63 @@
+"""`awoe inspect`: what a group's models, or those of a model file, have learnt."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from core.errors import UserError
+from pipeline.cli.kafka_options import KafkaOptions
+from pipeline.cli.learning_options import Texts
+from pipeline.cli.worker import GroupOptions
+from pipeline.state.model_file import read_model_file, write_model_file
+from pipeline.terminal import out
+
+log = logging.getLogger(__name__)
+
+
+def inspect(
+    file: Path | None = None,
+    *,
+    group: str | None = None,
+    state_topic: str | None = None,
+    save: Path | None = None,
+    model: Texts = None,
+    most: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 12,
+    kafka: KafkaOptions = KafkaOptions(),
+) -> None:
+    """Show the members, weights, features and rules of a group's models, or of a model file.
+
+    Parameters
+    ----------
+    file
+        A model file. Default: the group's models as of its last commit, whether or not it is running.
+    group
+        The consumer group. Default: awoe.
+    state_topic
+        The group's state topic. Default: GROUP.state.
+    save
+        Write all of the models to this file, for `awoe reset --from` and --initial-model.
+    model
+        Show only the model with this name or message key. Repeatable.
+    most
+        The most rows in a table, and so the most rules.
+    """
+    if file and (group or state_topic):
+        raise UserError("give a model file or a group, not both")
+    if file:
+        saved = read_model_file(file)
+    else:
+        from pipeline.worker.models import read_group_models
+
+        saved = read_group_models(
+            kafka.connect(), GroupOptions.group if group is None else group, state_topic
+        )
+    if save:  # first, so that a closed pipe cannot cost the file
+        write_model_file(save, saved)
+        log.info("wrote %s", save)
+
+    from pipeline.inspection.report import report
+
+    for part in report(saved, model or (), most):
+        out.print(part)

@@ -1,0 +1,1 @@
+"""What `awoe inspect` shows of a model."""
