@@ -14,7 +14,7 @@ from core.batch import Label
 BARS = "▁▂▃▄▅▆▇█"
 TREND_BARS = 20
 ALARMS_SHOWN = 3  # of each stream
-LEGEND = "No-change is the accuracy of repeating the previous label."
+LEGEND = "No-change repeats the previous label. A red bar holds a drift alarm."
 
 
 class Source(msgspec.Struct):
