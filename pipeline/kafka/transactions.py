@@ -3,7 +3,10 @@
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from functools import partial
+from threading import Thread
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
@@ -17,7 +20,7 @@ _DEFAULTS = {
     "compression.type": "lz4",
     "message.max.bytes": 1_048_576,
 }
-_WAIT_SECONDS = 1.0
+_WAIT_SECONDS, _ATTEMPT_SECONDS = 1.0, 5.0
 
 
 class Rejected(Exception):
@@ -28,17 +31,18 @@ class Transactions:
     """After a `UserError`, only Kafka knows whether the last transaction was committed."""
 
     def __init__(self, cluster: Cluster, transactional_id: str) -> None:
-        self.patience_seconds = 30.0
         self._cluster = cluster
         self._is_open = False
         self._first_id = cluster.settings.get("transactional.id", transactional_id)
         self._renew(self._first_id)
+        timeout_ms = (_DEFAULTS | cluster.settings)["transaction.timeout.ms"]
+        self.patience_seconds = float(str(timeout_ms)) / 1000 + _ATTEMPT_SECONDS  # for any one step
 
     def open(self) -> bool:
         """Tries for a moment to get ready, which also ends whatever this id last left open."""
         if not self._is_open:
             with self._renewing_on_failure("start transactions"):
-                self._is_open = _succeeds(self._producer.init_transactions)
+                self._is_open = _succeeds(self._producer.init_transactions, _WAIT_SECONDS)
         return self._is_open
 
     @contextmanager
@@ -75,7 +79,7 @@ class Transactions:
 
     def _send_offsets(self, offsets: list[TopicPartition], membership: Any) -> None:
         try:
-            self._persist(lambda wait: self._producer.send_offsets_to_transaction(offsets, membership, wait))
+            self._persist(partial(self._producer.send_offsets_to_transaction, offsets, membership))
         except KafkaException as failure:
             if failure.args[0].code() not in (KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID):
                 raise
@@ -83,10 +87,15 @@ class Transactions:
             raise Rejected from None
 
     def _persist(self, call: Callable[[float], object]) -> None:
-        began = time.monotonic()
-        while not _succeeds(call):
-            if time.monotonic() - began > self.patience_seconds:
-                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "Kafka does not answer"))
+        """Repeats a call in another thread, because the client can hang past its timeout if a broker dies."""
+        began, attempt = time.monotonic(), None
+        while time.monotonic() - began < self.patience_seconds:
+            attempt = attempt or _in_background(call)
+            if wait([attempt], _WAIT_SECONDS).done:
+                if attempt.result():
+                    return
+                attempt = None
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "Kafka does not answer"))
 
     @contextmanager
     def _renewing_on_failure(self, doing: str) -> Iterator[None]:
@@ -94,7 +103,7 @@ class Transactions:
             yield
         except KafkaException as failure:
             error = failure.args[0]
-            self._producer.purge()
+            self._producer.purge(blocking=False)
             # If another worker has our id after all, keeping it would have each fence the other for ever.
             is_fenced = error.code() == KafkaError._FENCED
             self._renew(f"{self._first_id}-{uuid.uuid4().hex[:8]}" if is_fenced else self._id)
@@ -106,10 +115,22 @@ class Transactions:
         self._producer: Producer = self._cluster.producer(_DEFAULTS, fixed)
 
 
-def _succeeds(call: Callable[[float], object]) -> bool:
+def _in_background(call: Callable[[float], object]) -> Future[bool]:
+    def run() -> None:
+        try:
+            outcome.set_result(_succeeds(call, _ATTEMPT_SECONDS))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    outcome = Future[bool]()
+    Thread(target=run, daemon=True).start()  # unlike an executor's, it does not keep the process from ending
+    return outcome
+
+
+def _succeeds(call: Callable[[float], object], seconds: float) -> bool:
     """False if the call must be repeated: it goes on in the background, and may yet succeed."""
     try:
-        call(_WAIT_SECONDS)
+        call(seconds)
     except KafkaException as failure:
         if not failure.args[0].retriable():
             raise

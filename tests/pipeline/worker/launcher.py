@@ -62,7 +62,7 @@ def install(signal_name, wanted, count):
             reach("mid-transaction", flush)
 
     def persist(transactions, call):
-        if call.__name__ == "commit_transaction":
+        if call == transactions._producer.commit_transaction:
             reach("mid-commit", lambda: transactions._producer.flush(10), delay=0.0002 * count)
         persist_plainly(transactions, call)
 
