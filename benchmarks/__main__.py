@@ -8,6 +8,7 @@ from typing import Annotated
 from cyclopts import App, Parameter, validators
 
 from benchmarks import learners, workers
+from benchmarks.payments import study
 from benchmarks.report import machine
 from core.errors import UserError
 from tests.support.maven import has_java_and_maven
@@ -25,6 +26,7 @@ PARTS: dict[str, Callable[[float], None]] = {
     "scaling": workers.scaling,
     "keyed": workers.keyed,
     "endurance": workers.endurance,
+    "payments": study.beside_river,
     "accuracy": learners.accuracy,
 }
 ONLY_WHEN_NAMED = ("accuracy",)

@@ -43,7 +43,8 @@ def test_a_saved_group_predicts_again_as_it_did(make_rig, tmp_path, capfd, model
     probe("after")
     assert rig.work() == 0
 
-    assert len(predictions := rig.predictions()) == 4_600
+    predictions = rig.predictions()
+    assert len(predictions) == 4_600
     by_id = {one["id"]: (one["prediction"], one["probabilities"], one["labels_seen"]) for one in predictions}
     before, spoilt, after = (
         [by_id[f"{name} {n}"] for n in range(200)] for name in ("before", "spoilt", "after")
