@@ -35,7 +35,8 @@ def quality(stream: Sequence[Payment], probabilities: NDArray[np.float64]) -> Qu
     ranking.add(truth, probabilities)
     scores = ranking.scores()
     assert scores
-    return Quality(scores.roc_auc, scores.average_precision, np.nanmean(probabilities), truth.mean())
+    mean = float(np.nanmean(probabilities))
+    return Quality(scores.roc_auc, scores.average_precision, mean, truth.mean())
 
 
 def send(cluster: Cluster, stream: Sequence[Payment], topic: str) -> None:
