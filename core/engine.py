@@ -6,6 +6,7 @@ row's prediction. Results then never depend on how the rows are divided into run
 
 import functools
 import pkgutil
+import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +17,19 @@ from core.compiled.jit import is_cached, specialise
 from core.compiled.state import Floats, Ints, Longs
 from core.inspection import Member, describe_members, moved_columns
 from core.learners.base import Learner
-from core.prequential import BAD_LABEL, BOTH, DONE, LATE, LEARN, NEEDS_ROOM, PEEK, PREDICT, Judge, run_rows
+from core.prequential import (
+    ALARM,
+    BAD_LABEL,
+    BOTH,
+    DONE,
+    LATE,
+    LEARN,
+    NEEDS_ROOM,
+    PEEK,
+    PREDICT,
+    Judge,
+    run_rows,
+)
 from core.scores import Scores
 from core.settings import LEARNERS, Settings
 from core.storage import Storage
@@ -61,7 +74,7 @@ class Engine:
         self._storage = Storage(self.learner, self._judge)
         self._max_bytes = max_bytes
         self._is_priced = False
-        self._single: tuple[Any, ...] | None = None  # the arguments with which `run_one` calls the kernel
+        self._single: _SingleRow | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Engine.restore, (self.settings, self.max_bytes, self.export())
@@ -141,16 +154,13 @@ class Engine:
     def run_one(self, values: Sequence[float], label: int, mode: int) -> int:
         """One row with a value for every column, in any mode but LATE. Returns the prediction."""
         if self._single is None:
-            self._single = _arguments([self], np.zeros(1, np.int32), _blank_rows(1, self.feature_count))
-        _, _, rows, results = self._single
-        rows[0][0], rows[1][0], rows[2][0] = values, label, mode
-        _run([self], self._single)
-        return int(results[0][0])
+            self._single = _SingleRow(self)
+        return self._single.run(self, values, label, mode)
 
     @property
     def last_probabilities(self) -> list[float]:
         """Of the prediction that `run_one` has just made."""
-        return self._single[3][1][0].tolist() if self._single else []
+        return self._single.probabilities.tolist() if self._single else []
 
     def scores(self, recent: bool) -> Scores:
         scoreboard = self._judge.scoreboard
@@ -181,6 +191,29 @@ class Engine:
         moved = moved_columns(forest)
         forest.summaries.restart_reference()
         return Alarm(row, self.labels_seen, error_before, error_after, before, after, moved)
+
+
+class _SingleRow:
+    """The kernel's arguments for one row, made once. Memory views are several times quicker to set than arrays."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._arguments = _arguments([engine], np.zeros(1, np.int32), _blank_rows(1, engine.feature_count))
+        _, _, (values, labels, modes, _, _), (predictions, probabilities, _) = self._arguments
+        self._call = functools.partial(_kernel(engine.settings.learner), *self._arguments, 0)
+        self._write = functools.partial(struct.Struct(f"{engine.feature_count}d").pack_into, values.data, 0)
+        self._labels, self._modes, self._predictions = labels.data, modes.data, predictions.data
+        self.probabilities: Floats = probabilities[0]
+
+    def run(self, engine: Engine, values: Sequence[float], label: int, mode: int) -> int:
+        self._write(*values)
+        self._labels[0], self._modes[0] = label, mode
+        reason, _ = self._call()
+        if reason == ALARM:
+            engine._alarm(0)
+        elif reason != DONE:  # the row was not run
+            _run([engine], self._arguments)
+        prediction: int = self._predictions[0]
+        return prediction
 
 
 def _blank_rows(count: int, width: int) -> Rows:

@@ -36,8 +36,8 @@ class Member:
 def describe_members(learner: Learner) -> list[Member]:
     """The trees that have learnt anything, the heaviest first."""
     forest = learner.forest
-    weights = learner.weights / (learner.weights.sum() or 1)
     trees = [tree for tree in range(forest.trees) if forest.nodes.counts[tree].any()]
+    weights = learner.weights / (learner.weights[trees].sum() or 1)
     return [_member(forest, tree, float(weights[tree])) for tree in sorted(trees, key=lambda t: -weights[t])]
 
 

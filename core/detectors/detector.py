@@ -7,7 +7,7 @@ from core.compiled.jit import entry, inlined, kernel
 from core.compiled.state import Longs, State, integer, part, real
 from core.detectors.adwin import shrink_by_adwin
 from core.detectors.control_charts import ControlChart
-from core.detectors.entropy import INTERVAL, shrink_as_printed, shrink_by_entropy
+from core.detectors.entropy import INTERVAL, search_as_printed, search_by_entropy
 from core.detectors.windows import Windows
 from core.settings import DETECTORS, Settings
 
@@ -41,7 +41,7 @@ class Detector(State):
         if self.kind in (DDM, EDDM):
             return self._add_to_chart(error)
         self.windows.add(0, error)
-        is_alarm = self.windows.is_due(0, INTERVAL) and self._shrink()
+        is_alarm = self.windows.is_due(0, INTERVAL) and self._search()
         # Line 10 of Algorithm 2 empties the window whenever a tree is promoted.
         if self.kind == ENTROPY_PAPER and (is_alarm or self.windows.totals[0]["added"] >= self.buffer_size):
             self.windows.clear(0)
@@ -53,19 +53,21 @@ class Detector(State):
         self.records_after, self.errors_after = records_after, errors_after
 
     @kernel
-    def _shrink(self) -> bool:
-        totals = self.windows.totals[0]
-        records, errors, rate = totals["records"], totals["errors"], self.windows.error_rate(0)
+    def _search(self) -> bool:
+        windows, totals = self.windows, self.windows.totals[0]
+        records, errors = totals["records"], totals["errors"]
+        if self.kind == ADWIN:
+            has_risen = shrink_by_adwin(windows, 0, self.confidence)
+            self._describe(records, errors, totals["records"], totals["errors"])
+            return has_risen
         if self.kind == ENTROPY:
-            shrink_by_entropy(self.windows, self.confidence)
-        elif self.kind == ADWIN:
-            shrink_by_adwin(self.windows, 0, self.confidence)
+            cut = search_by_entropy(windows, self.confidence)
         else:
-            shrink_as_printed(self.windows, self.confidence)
-        self._describe(records, errors, totals["records"], totals["errors"])
-        if self.kind == ENTROPY_PAPER:  # as printed, a fall in error is an alarm too
-            return self.records_before > 0
-        return self.windows.error_rate(0) > rate
+            cut = search_as_printed(windows, self.confidence)
+        if cut >= 0:
+            older, older_errors = int(windows.older_records[cut]), int(windows.older_errors[cut])
+            self._describe(records, errors, records - older, errors - older_errors)
+        return cut >= 0
 
     @kernel
     def _add_to_chart(self, error: int) -> bool:

@@ -12,7 +12,8 @@ from core.detectors.windows import Windows
 INTERVAL = 16  # records between searches for a cut; ADWIN's is a multiple
 USUAL_CHANGE = 0.2  # the expected size of a change, in standard deviations of one record's error
 LEAST_CHI_SQUARED = 4.0  # cuts below it would add next to no evidence, and are spared the logarithms
-FALL_CAUTION = 20.0  # a needless cut blinds the detector for a while, and a fall in error is never urgent
+FIRM_CONFIDENCE = 0.002  # a needless cut blinds the detector for a while, so none is made on less
+FALL_CAUTION = 20.0  # and a fall in error is never urgent
 
 _LANE = np.arange(WIDTH, dtype=np.float64)
 
@@ -30,11 +31,12 @@ def _threshold(confidence: float) -> float:
 
 
 @kernel
-def _weigh_cuts(windows: Windows, direction: float) -> float:
+def _weigh_cuts(windows: Windows, direction: float, skipped: int) -> float:
     """Set each cut's log odds that errors rose there (or, for direction -1, fell), and return the summed odds.
 
     n0 KL(p0, p) + n1 KL(p1, p) is the log likelihood ratio of a change. It is discounted as a Gaussian prior on
-    the change's size demands, and a cut stands for as many moments of change as its bucket has records.
+    the change's size demands, and a cut stands for as many moments of change as its bucket has records. Cuts
+    within the oldest `skipped` records do not count.
     """
     records, errors, rate = windows.totals[0]["records"], windows.totals[0]["errors"], windows.error_rate(0)
     odds = lanes(0.0)
@@ -43,7 +45,7 @@ def _weigh_cuts(windows: Windows, direction: float) -> float:
         newer, surplus = records - older, direction * (older * rate - older_errors)
         effective = older * newer / records
         is_notable = (surplus > 0) & (surplus * surplus > LEAST_CHI_SQUARED * rate * (1 - rate) * effective)
-        is_notable = is_notable & (load(_LANE, 0) + at < windows.cuts)
+        is_notable = is_notable & (older >= skipped) & (load(_LANE, 0) + at < windows.cuts)
         log_odds = lanes(-np.inf)
         if any_of(is_notable):
             ratio = older * relative_entropy(older_errors / older, lanes(rate))
@@ -59,20 +61,31 @@ def _weigh_cuts(windows: Windows, direction: float) -> float:
 
 
 @kernel
-def shrink_by_entropy(windows: Windows, confidence: float) -> None:
-    """Drop what is older than the likeliest cut, once the odds of a change anywhere are high enough.
+def search_by_entropy(windows: Windows, confidence: float) -> int:
+    """The cut at which errors rose, once the odds of a rise anywhere are high enough; else -1.
 
-    Summing over the cuts, and not taking the best, is the rule of Shiryaev (1963) and Roberts (1966).
+    Summing over the cuts, and not taking the best, is the rule of Shiryaev (1963) and Roberts (1966). What is
+    older than a change is dropped only on firm odds. Until then, only a later change can raise another alarm.
     """
+    totals, threshold = windows.totals[0], _threshold(confidence)
     windows.list_cuts(0)
-    threshold = _threshold(confidence)
-    if _weigh_cuts(windows, 1.0) > threshold or _weigh_cuts(windows, -1.0) > FALL_CAUTION * threshold:
+    odds, rise = _weigh_cuts(windows, 1.0, totals["reported"]), -1
+    if odds > threshold:
+        rise = first_greatest(windows.log_odds, windows.cuts)
+    if totals["reported"]:
+        odds = _weigh_cuts(windows, 1.0, 0)
+    firm = max(threshold, _threshold(FIRM_CONFIDENCE))
+    if odds > firm or _weigh_cuts(windows, -1.0, 0) > FALL_CAUTION * firm:
         windows.drop_oldest(0, first_greatest(windows.log_odds, windows.cuts) + 1)
+        totals["reported"] = 0
+    elif rise >= 0:
+        totals["reported"] = totals["records"]
+    return rise
 
 
 @kernel
-def shrink_as_printed(windows: Windows, confidence: float) -> None:
-    """Drop the older half if KL(older, newer) passes equation 4's bound."""
+def search_as_printed(windows: Windows, confidence: float) -> int:
+    """The middle cut, if KL(older, newer) passes equation 4's bound; else -1. A fall in error counts too."""
     records, errors = windows.totals[0]["records"], windows.totals[0]["errors"]
     windows.list_cuts(0)
     cut = 0
@@ -82,7 +95,5 @@ def shrink_as_printed(windows: Windows, confidence: float) -> None:
     # Half an error is added to each side: a half with none would make the distance infinite.
     older_rate = (older_errors + 0.5) / (older + 1)
     newer_rate = (errors - older_errors + 0.5) / (records - older + 1)
-    if any_of(
-        relative_entropy(lanes(older_rate), lanes(newer_rate)) > math.sqrt(-2 * log_of(confidence) / records)
-    ):
-        windows.drop_oldest(0, cut + 1)
+    distance = relative_entropy(lanes(older_rate), lanes(newer_rate))
+    return cut if any_of(distance > math.sqrt(-2 * log_of(confidence) / records)) else -1

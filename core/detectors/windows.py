@@ -12,7 +12,14 @@ from core.compiled.state import Floats, Ints, Records, State, array, integer, sc
 BUCKETS = 5
 LEVELS = 44  # enough for 8e13 records
 
-TOTALS = np.dtype([("records", np.int64), ("errors", np.int64), ("added", np.int64)])
+TOTALS = np.dtype(
+    [
+        ("records", np.int64),
+        ("errors", np.int64),
+        ("added", np.int64),  # dropped records included
+        ("reported", np.int64),  # the oldest records, which an alarm has covered without dropping any
+    ]
+)
 
 
 class Windows(State):

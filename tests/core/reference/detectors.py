@@ -37,13 +37,14 @@ class Window:
 class Entropy:
     def __init__(self, confidence):
         self.window, self.threshold = Window(), 200 / confidence**1.5
+        self.firm, self.reported = max(self.threshold, 200 / 0.002**1.5), 0
 
-    def odds(self, direction):
+    def odds(self, direction, skipped=0):
         whole, found = rate(self.window.errors), {}
         for buckets, older, newer in self.window.cuts():
             effective = 1 / (1 / len(older) + 1 / len(newer))
             change = direction * (rate(newer) - rate(older))
-            if change > 0 and change**2 * effective > 4 * whole * (1 - whole):
+            if len(older) >= skipped and change > 0 and change**2 * effective > 4 * whole * (1 - whole):
                 ratio = len(older) * kl(rate(older), whole) + len(newer) * kl(rate(newer), whole)
                 clarity = 1 + effective * 0.2**2
                 moments = min(self.window.sizes[buckets - 1], effective)
@@ -52,13 +53,17 @@ class Entropy:
 
     def add(self, error):
         self.window.add(error)
-        if self.window.added % 16 == 0:
-            for direction, caution in ((1, 1), (-1, 20)):
-                odds = self.odds(direction)
-                if sum(odds.values()) > caution * self.threshold:
-                    self.window.drop(max(odds, key=odds.get))
-                    return direction == 1
-        return False
+        if self.window.added % 16:
+            return False
+        is_alarm = sum(self.odds(1, self.reported).values()) > self.threshold
+        if is_alarm:
+            self.reported = len(self.window.errors)
+        for odds, caution in ((self.odds(1), 1), (self.odds(-1), 20)):
+            if sum(odds.values()) > caution * self.firm:
+                self.window.drop(max(odds, key=odds.get))
+                self.reported = 0
+                break
+        return is_alarm
 
 
 class EntropyAsPrinted:

@@ -1,0 +1,144 @@
+import math
+import pickle
+
+import numpy as np
+import pytest
+from river import metrics
+
+from core.engine import BOTH, LATE, PEEK, Engine, Rows
+from core.errors import UserError
+from core.settings import Settings
+from tests.core.coded import MAX_BYTES, Coded, mixed, numeric
+
+STREAM = mixed(3_000)
+
+
+def gains(table):
+    """Of each column of a table whose last column is the label, as the tree's search for a split finds them."""
+    table = np.array(table)
+    found = []
+    for categories in (0, 2):  # as binaries, and as categories
+        stream = Coded(table[:, :-1] * 1.0, table[:, -1], [categories] * (table.shape[1] - 1), 2)
+        engine = stream.engine(Settings("hoeffding-tree", grace_period=len(table)))
+        engine.run(stream.rows())
+        found.append(engine.learner.forest.search.gains[: engine.feature_count].tolist())
+    assert found[0] == pytest.approx(found[1], abs=1e-9)
+    return found[0]
+
+
+def test_the_worked_example_of_insurance():
+    # Race, income, child and the label.
+    table = [[0, 1, 0, 1], [1, 1, 1, 1], *[[1, 0, 1, 1]] * 2, *[[0, 0, 0, 0]] * 3, [1, 0, 0, 0]]
+    assert gains(table) == pytest.approx([0.1887, 0.3113, 0.5488], abs=5e-5)
+    assert gains([row for row in table if not row[2]]) == pytest.approx([0.0729, 0.7219, 0], abs=5e-5)
+
+
+def test_the_worked_examples_of_three_splits_and_three_columns():
+    balls = [*[[0, 0, 0, 0]] * 2, [0, 0, 0, 0], [1, 0, 0, 0], [1, 0, 1, 1], [1, 1, 1, 1]]
+    assert gains(balls) == pytest.approx([0.46, 0.32, 0.92], abs=5e-3)
+    assert gains([[1, 1, 1, 0], [1, 1, 0, 0], [0, 0, 1, 1], [1, 0, 0, 1]]) == pytest.approx(
+        [0.311, 1, 0], abs=5e-4
+    )
+
+
+@pytest.mark.parametrize("recent", [False, True])
+def test_scores_agree_with_river(recent):
+    engine = STREAM.engine()
+    predictions = engine.run(STREAM.rows()).predictions
+    start = 2_000 if recent else 0
+    accuracy, kappa, matrix = metrics.Accuracy(), metrics.CohenKappa(), metrics.ConfusionMatrix()
+    for label, prediction in zip(STREAM.labels[start:].tolist(), predictions[start:].tolist(), strict=True):
+        for metric in (accuracy, kappa, matrix):
+            metric.update(label, prediction)
+    no_change = np.r_[False, np.diff(STREAM.labels) == 0][start:].mean()
+    recall = [matrix[label][label] / matrix.sum_row[label] for label in range(3)]
+    scores = engine.scores(recent)
+    assert scores[:7] == pytest.approx(
+        (
+            3_000 - start,
+            matrix.total_true_positives,
+            accuracy.get(),
+            kappa.get(),
+            (accuracy.get() - no_change) / (1 - no_change),
+            no_change,
+            np.mean(recall),
+        )
+    )
+    assert scores.recall == pytest.approx(recall)
+    assert scores.precision == pytest.approx(
+        [matrix[label][label] / matrix.sum_col[label] for label in range(3)]
+    )
+
+
+def test_scores_of_nothing_are_undefined():
+    assert math.isnan(STREAM.engine().scores(recent=True).accuracy)
+
+
+def test_one_row_at_a_time_is_the_same():
+    whole, engine = STREAM.engine(), STREAM.engine()
+    expected = whole.run(STREAM.rows())
+    for at, (values, label) in enumerate(zip(STREAM.values.tolist(), STREAM.labels.tolist(), strict=True)):
+        assert engine.run_one(values, -1, PEEK) == expected.predictions[at]
+        assert engine.last_probabilities == expected.probabilities[at].tolist()
+        engine.run_one(values, label, BOTH)
+    assert expected.alarms
+    np.testing.assert_equal(engine.export(), whole.export())
+
+
+def test_a_pickled_engine_owns_its_arrays():
+    engine = STREAM.engine()
+    engine.run(STREAM.rows(0, 1_000))
+    copied = pickle.loads(pickle.dumps(engine))
+    expected = engine.run(STREAM.rows(1_000))
+    np.testing.assert_array_equal(copied.run(STREAM.rows(1_000)).probabilities, expected.probabilities)
+
+
+@pytest.mark.parametrize(
+    ("label", "mode", "published"), [(3, BOTH, -1), (-1, BOTH, -1), (0, LATE, 3), (0, LATE, -2)]
+)
+def test_a_code_that_does_not_exist_is_refused(label, mode, published):
+    with pytest.raises(ValueError, match="does not exist"):
+        STREAM.engine().run(Rows(STREAM.values[:1], [label], [mode], [published]))
+
+
+def test_arrays_of_other_settings_or_with_gaps_are_refused():
+    arrays = STREAM.engine().export()
+    with pytest.raises(UserError, match="another shape"):
+        Engine.restore(Settings(buffer_size=50), MAX_BYTES, arrays)
+    del arrays["learner.weights"]
+    with pytest.raises(UserError, match=r"lacks learner\.weights"):
+        Engine.restore(Settings(), MAX_BYTES, arrays)
+
+
+def test_model_bytes_are_what_is_saved():
+    engine = STREAM.engine()
+    engine.run(STREAM.rows())
+    assert engine.model_bytes == pytest.approx(
+        sum(each.nbytes for each in engine.export().values()), rel=0.02
+    )
+
+
+@pytest.mark.parametrize("moved", [1, 3])
+def test_an_alarm_names_the_column_that_moved(moved):
+    rng = np.random.default_rng(0)
+    values = np.c_[rng.normal(size=(6_000, 3)), rng.integers(4, size=6_000)]
+    labels = (values[:, 0] > 0) ^ (rng.random(6_000) < np.where(np.arange(6_000) < 5_000, 0.05, 0.2))
+    values[5_000:, moved] = values[5_000:, moved] + 2 if moved == 1 else 0
+    stream = Coded(values, labels * 1, [0, 0, 0, 4], 2)
+    alarm = next(alarm for alarm in stream.engine().run(stream.rows()).alarms if alarm.row > 5_000)
+    assert [column for column, _ in alarm.moved] == [moved]
+
+
+def test_members_show_the_rule_that_was_learnt():
+    values = np.random.default_rng(0).random((3_000, 3))
+    stream = numeric(values, (values[:, 1] > 0.45) * 1)
+    engine = stream.engine()
+    engine.run(stream.rows(0, 2_900))
+    members = engine.members()
+    root, left, right = members[0].nodes[:3]
+    assert (root.column, root.is_category, root.left) == (1, False, 1) and root.cut == pytest.approx(
+        0.45, abs=0.05
+    )
+    assert np.argmax(left.counts) == 0 and np.argmax(right.counts) == 1
+    assert max(members[0].importance, key=members[0].importance.get) == 1
+    assert sum(member.weight for member in members) == pytest.approx(1)
