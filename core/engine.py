@@ -1,7 +1,7 @@
 """One learner with its detector and scores, over numbered columns and classes. It knows no names.
 
-The caller adds each feature or category just before the row that introduces it, and each class just after that
-row's prediction. Results then never depend on how the rows are divided into runs.
+The caller adds each feature or category just before the row that introduces it, and each class just after
+that row's prediction. Results then never depend on how the rows are divided into runs.
 """
 
 import functools
@@ -33,6 +33,7 @@ from core.prequential import (
 from core.scores import Scores
 from core.settings import LEARNERS, Settings
 from core.storage import Storage
+from core.tree.row import Row
 
 __all__ = ["BOTH", "LATE", "LEARN", "PEEK", "PREDICT", "Alarm", "Engine", "Results", "Rows", "run_many"]
 
@@ -70,7 +71,7 @@ class Engine:
         self._judge = Judge(settings)
         self._like = (self.learner, self._judge)
         self._addresses = (self.learner.address, self._judge.address)
-        self._row = self.learner.forest.row
+        self._row: Row = self.learner.forest.row
         self._storage = Storage(self.learner, self._judge)
         self._max_bytes = max_bytes
         self._is_priced = False
@@ -93,7 +94,7 @@ class Engine:
 
     @property
     def model_bytes(self) -> int:
-        """Counted from contents, and not from capacity, so that a restored model decides as the original does."""
+        """Counted from contents, not capacity, so that a restored model decides as the original does."""
         return self._storage.bytes_of(self._storage.contents())
 
     @property
@@ -194,7 +195,7 @@ class Engine:
 
 
 class _SingleRow:
-    """The kernel's arguments for one row, made once. Memory views are several times quicker to set than arrays."""
+    """The kernel's arguments for one row, made once. Memory views are quicker to set than arrays."""
 
     def __init__(self, engine: Engine) -> None:
         self._arguments = _arguments([engine], np.zeros(1, np.int32), _blank_rows(1, engine.feature_count))
@@ -224,7 +225,9 @@ def _blank_rows(count: int, width: int) -> Rows:
 def _arguments(engines: Sequence[Engine], owners: Ints, rows: Rows) -> tuple[Any, ...]:
     """Kernels check nothing, so every array is given the very type and length that they expect."""
     kinds = (np.float64, np.int32, np.uint8, np.int32, np.int32)
-    arrays = tuple(np.require(each, kind, "CW") for each, kind in zip((*rows, owners), kinds, strict=True))
+    arrays = tuple(
+        np.require(each, kind, ["C", "W"]) for each, kind in zip((*rows, owners), kinds, strict=True)
+    )
     count = len(rows.modes)
     if arrays[0].ndim != 2 or any(len(each) != count for each in arrays):
         raise ValueError("the rows' arrays differ in length")

@@ -15,7 +15,7 @@ LEAST_RECORDS = 10
 
 @dataclass(frozen=True)
 class Node:
-    """A leaf if `left` is None. Records go left if `x <= cut`, or `x == cut` for a category; missing ones right."""
+    """A leaf if `left` is None. Only records with `x <= cut`, or `x == cut` for a category, go left."""
 
     counts: list[float]  # by class
     column: int | None = None

@@ -81,7 +81,7 @@ def run_rows(
             state_at(like[0], addresses[owners[at], 0]),
             state_at(like[1], addresses[owners[at], 1]),
         )
-        forest, mode, label = learner.forest, np.int64(modes[at]), np.int64(labels[at])
+        forest, mode, label = learner.forest, int(modes[at]), int(labels[at])
         is_labelled = mode not in (PREDICT, PEEK)
         if is_labelled and not 0 <= label < forest.row.classes:
             return BAD_LABEL, at
@@ -109,7 +109,7 @@ def run_rows(
                 prediction = predictions[-2 - prediction]
             judge.scoreboard.add(label, prediction)
             if prediction >= 0:  # a null prediction says nothing of drift
-                has_drifted = judge.detector.add(np.int64(prediction != label))
+                has_drifted = judge.detector.add(prediction != label)
         forest.summaries.observe(forest.row)
         learner.learn(label, has_drifted)
         judge.labels_seen += 1

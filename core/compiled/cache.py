@@ -43,7 +43,7 @@ def cache_folder() -> Path:
 @functools.cache
 def _warn_once(reason: str | None) -> None:
     logging.getLogger(__name__).warning(
-        "cannot keep compiled code in %s (%s), so every start compiles: set NUMBA_CACHE_DIR to a writable folder",
+        "cannot keep compiled code in %s (%s), so every start compiles: set NUMBA_CACHE_DIR",
         cache_folder(),
         reason,
     )

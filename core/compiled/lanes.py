@@ -119,9 +119,12 @@ def _store(context: Any, builder: Any, kinds: Any, arguments: Any) -> Any:
     return context.get_dummy_value()
 
 
-def _total(builder: Any, value: Any) -> Any:
-    a, b, c, d = (builder.extract_element(value, _INDEX(lane)) for lane in range(WIDTH))
-    return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(builder: Any, value: Any) -> Any:
+        a, b, c, d = (builder.extract_element(value, _INDEX(lane)) for lane in range(WIDTH))
+        return combine(builder, combine(builder, a, c), combine(builder, b, d))
+
+    return emit
 
 
 def _any(builder: Any, mask: Any) -> Any:
@@ -179,7 +182,13 @@ def sqrt(value: Lanes) -> Lanes:
     """Correctly rounded."""
 
 
-@_native(types.float64, _total)
+@_native(types.float64, _across(ir.IRBuilder.fmul))
+def product(value: Lanes) -> float:
+    """Of the four."""
+    raise NotImplementedError
+
+
+@_native(types.float64, _across(ir.IRBuilder.fadd))
 def total(value: Lanes) -> float:
     """The sum of the four."""
     raise NotImplementedError

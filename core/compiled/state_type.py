@@ -1,7 +1,7 @@
 """Teaches Numba to read a `State`'s table and to call its compiled methods."""
 
 import functools
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
@@ -12,6 +12,7 @@ from numba.np import arrayobj
 
 AnyState = TypeVar("AnyState")
 WORD = ir.IntType(64)
+_WHOLE = (types.Integer, types.Boolean)
 
 
 class StateType(types.Type):
@@ -58,19 +59,25 @@ def _type_of(field: Any) -> Any:
 class _Attributes(templates.AttributeTemplate):
     key = StateType
 
-    def generic_resolve(self, state: StateType, name: str) -> Any:
+    def generic_resolve(self, state: StateType, name: str) -> Any:  # type: ignore[override]
         if name in state.kind.fields:
             return _type_of(state.kind.fields[name])
         method = getattr(state.kind, name, None)
         if not isinstance(method, dispatcher.Dispatcher):
             return None
 
+        function: Any = types.Dispatcher(cast(Any, method))
+
         class Method(templates.AbstractTemplate):
             key = (StateType, name)
 
             def generic(self, arguments: Any, keywords: Any) -> Any:
-                arguments = (state, *map(types.unliteral, arguments))
-                return types.Dispatcher(method).get_call_type(self.context, arguments, keywords).as_method()
+                # Whatever its integers' width, a method is compiled once.
+                kinds = (types.int64 if isinstance(kind, _WHOLE) else kind for kind in arguments)
+                signature = function.get_call_type(
+                    self.context, (state, *map(types.unliteral, kinds)), keywords
+                )
+                return signature.as_method()
 
         return types.BoundFunction(Method, state)
 

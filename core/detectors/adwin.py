@@ -31,7 +31,7 @@ def _has_cut(windows: Windows, window: int, confidence: float) -> bool:
 
 @inlined
 def shrink_by_adwin(windows: Windows, window: int, confidence: float) -> bool:
-    """Drop the oldest bucket for as long as some cut parts two different means. Returns whether errors rose."""
+    """Drop the oldest bucket while some cut parts two different means. Returns whether errors rose."""
     if not windows.is_due(window, INTERVAL):
         return False
     rate = windows.error_rate(window)

@@ -1,4 +1,4 @@
-"""DDM (Gama et al., 2004) and EDDM (Baena-García et al., 2006): both compare the present with their best moment."""
+"""DDM (Gama et al., 2004) and EDDM (Baena-García et al., 2006), which recall their best moment."""
 
 import math
 

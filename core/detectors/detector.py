@@ -83,7 +83,7 @@ class Detector(State):
 @entry
 def _mark_alarms(detector: Detector, marks: NDArray[np.uint8]) -> None:
     for at in range(len(marks)):
-        marks[at] = detector.add(np.int64(marks[at] != 0))
+        marks[at] = detector.add(marks[at] != 0)
 
 
 def find_alarms(name: str, confidence: float, errors: NDArray[np.uint8]) -> Longs:

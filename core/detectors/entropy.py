@@ -32,11 +32,11 @@ def _threshold(confidence: float) -> float:
 
 @kernel
 def _weigh_cuts(windows: Windows, direction: float, skipped: int) -> float:
-    """Set each cut's log odds that errors rose there (or, for direction -1, fell), and return the summed odds.
+    """Set each cut's log odds that errors rose there (for direction -1, fell), and return the summed odds.
 
-    n0 KL(p0, p) + n1 KL(p1, p) is the log likelihood ratio of a change. It is discounted as a Gaussian prior on
-    the change's size demands, and a cut stands for as many moments of change as its bucket has records. Cuts
-    within the oldest `skipped` records do not count.
+    n0 KL(p0, p) + n1 KL(p1, p) is the log likelihood ratio of a change. It is discounted as a Gaussian
+    prior on the change's size demands, and a cut stands for as many moments of change as its bucket has
+    records. Cuts within the oldest `skipped` records do not count.
     """
     records, errors, rate = windows.totals[0]["records"], windows.totals[0]["errors"], windows.error_rate(0)
     odds = lanes(0.0)

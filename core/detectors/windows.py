@@ -1,7 +1,7 @@
 """Adaptive windows of errors, as exponential histograms (Datar et al., 2002).
 
-Level l holds up to `BUCKETS` buckets of 2^l records each, the oldest first; higher levels are older. So a window
-of n records can be cut at about 5 log2(n) places, which lie closest together at its recent end.
+Level l holds up to `BUCKETS` buckets of 2^l records each, the oldest first; higher levels are older. So a
+window of n records can be cut at about 5 log2(n) places, which lie closest together at its recent end.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Accuracy Updated Ensemble (Brzezinski and Stefanowski, 2014): weigh the members on a chunk, then train them on it."""
+"""Accuracy Updated Ensemble (Brzezinski and Stefanowski, 2014): weigh on a chunk, then train on it."""
 
 from core.compiled.jit import kernel
 from core.learners.base import weakest

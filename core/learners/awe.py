@@ -1,4 +1,4 @@
-"""Accuracy Weighted Ensemble (Wang, Fan, Yu and Han, 2003): a tree for each chunk, which then learns no more."""
+"""Accuracy Weighted Ensemble (Wang, Fan, Yu and Han, 2003): a tree for each chunk, and then frozen."""
 
 from core.compiled.jit import kernel
 from core.learners.base import weakest

@@ -1,7 +1,7 @@
 """Online ensemble using adaptive windowing: Algorithm 2 of Sun, Wang, Liu, Du and Yuan (2016).
 
-The paper builds the candidate C' from the buffer B. The online learner C0 has learnt exactly those records, so
-it is promoted instead, and only the buffer's length is kept. Line numbers are the paper's.
+The paper builds the candidate C' from the buffer B. The online learner C0 has learnt exactly those records,
+so it is promoted instead, and only the buffer's length is kept. Line numbers are the paper's.
 """
 
 from core.compiled.jit import inlined, kernel

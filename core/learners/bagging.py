@@ -45,7 +45,7 @@ class Bag(State):
         has_risen = False
         for member in range(self.trees):
             tree = self.first_tree + member
-            self.windows.add(member, np.int64(forest.choice(tree) != label))
+            self.windows.add(member, forest.choice(tree) != label)
             has_risen |= shrink_by_adwin(self.windows, member, self.confidence)
             self.draws += 1
             weight = poisson(self.draws)

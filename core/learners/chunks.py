@@ -1,4 +1,4 @@
-"""What AWE and AUE2 share: they act once for each chunk of `buffer_size` records, and keep the chunk till then."""
+"""What AWE and AUE2 share: they keep a chunk of `buffer_size` records, and act when it is full."""
 
 import numpy as np
 

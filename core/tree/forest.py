@@ -70,7 +70,7 @@ class Forest(State):
 
     @inlined
     def _normalise(self, at: int) -> None:
-        """Turn four trees' findings into votes: naive Bayes, unless the leaf's majority class has done better."""
+        """Four trees' votes: by naive Bayes, unless the leaf's majority class has done better."""
         classes = self.row.classes
         calmest = lanes(np.inf)
         for label in range(classes):
@@ -119,7 +119,7 @@ class Forest(State):
         progress = nodes.progress[leaf]
         bayes_right = self.bayes[label, tree] >= self.top_bayes[tree]
         majority_right = self.counts[label, tree] >= self.top_counts[tree]
-        progress["bayes_lead"] += weight * (np.int64(bayes_right) - np.int64(majority_right))
+        progress["bayes_lead"] += weight * (int(bayes_right) - int(majority_right))
         nodes.counts[leaf, label] += weight
         if nodes.summary_ids[leaf, label] == NO_SUMMARY:
             if self.used_bytes() + self.summary_bytes > self.spare_bytes:
@@ -130,7 +130,7 @@ class Forest(State):
         if progress["unexamined"] >= self.grace_period:
             progress["unexamined"] = 0
             if self.used_bytes() + 2 * self.node_bytes <= SPLIT_MEMORY_SHARE * self.spare_bytes:
-                self._try_split(np.int64(leaf))
+                self._try_split(leaf)
 
     @kernel
     def _try_split(self, leaf: int) -> None:

@@ -1,11 +1,12 @@
 """What is remembered of a set of records, and how likely it makes the current one.
 
-A *summary* describes one class at one leaf: a Gaussian for each numeric and a tally for each category. Two more
-describe the whole stream. A numeric is *binary* until a value other than 0 or 1 is learnt, and *real* from then on.
+A *summary* describes one class at one leaf: a Gaussian for each numeric and a tally for each category. Two
+more describe the whole stream. A numeric is *binary* until a value other than 0 or 1 is learnt, and *real*
+from then on.
 
-For both kinds, minus the log likelihood of x is `(x - centre)² * CURVATURE + OFFSET`. A real's centre is its
-mean. A binary's is 0, and since x² = x the two terms hold its Bernoulli probabilities exactly. So one loop,
-with no logarithm in it, predicts for both.
+Learning a record refits the summary, so that predicting takes no logarithm. Minus the log likelihood of a
+real x is `(x - MEAN)² * SCALE + OFFSET`. For a binary, SCALE is the chance of a 1. A SCALE of 0 says that
+nothing is known.
 """
 
 import numpy as np
@@ -20,6 +21,7 @@ from core.compiled.lanes import (
     lanes,
     least,
     load,
+    product,
     store,
     total,
     where,
@@ -28,9 +30,11 @@ from core.compiled.maths import TINY, log, log_of
 from core.compiled.state import Floats, Ints, State, array, integer, scratch
 from core.tree.row import Row
 
-MEASURES = ("count", "mean", "squares", "low", "high", "curvature", "offset")
-COUNT, MEAN, SQUARES, LOW, HIGH, CURVATURE, OFFSET = range(len(MEASURES))
-BLANK = (0.0, 0.0, 0.0, np.inf, -np.inf, 0.0, np.nan)  # a NaN offset says that nothing is known
+MEASURES = ("mean", "scale", "offset", "count", "squares", "low", "high")  # predicting reads the first three
+MEAN, SCALE, OFFSET, COUNT, SQUARES, LOW, HIGH = range(len(MEASURES))
+BLANK = (0.0, 0.0, 0.0, 0.0, 0.0, np.inf, -np.inf)
+
+REAL, BINARY = 1, 2
 
 RECENT = 0  # the summary of the last few hundred records
 REFERENCE = 1  # the summary of a sample of the records since the last alarm
@@ -41,7 +45,7 @@ REFERENCE_STRIDE = 4
 VARIANCE_FLOOR = 1e-4  # the share of a feature's recent variance that is added to each class's
 BINARY_PRIOR = 0.1  # imagined records of each value; a whole one would count heavily against a new class
 LEAST_VARIANCE = 1e-100  # below it a feature is constant, and says nothing
-SMALL_PRODUCT = 1e-20  # a product of probabilities moves into the logarithm here
+SMALL_PRODUCT = 1e-15  # a product of probabilities moves into the logarithm here
 
 
 class Summaries(State):
@@ -55,8 +59,13 @@ class Summaries(State):
     is_real: Floats = array(np.float64, "numerics")
     variance_floors: Floats = array(np.float64, "numerics")
 
-    probe: Floats = scratch(np.float64, "numerics")  # the row's numbers, less those that no model can judge
-    fallback: Floats = scratch(np.float64, "numerics")  # the stream's surprise, for a class that has no view
+    # Set by `prepare`. What is missing or of the other kind is NaN in `reals`, and neutral in the rest.
+    kinds: Ints = scratch(np.int32, "numerics")  # at every fourth: which kinds those four hold
+    reals: Floats = scratch(np.float64, "numerics")
+    zeros: Floats = scratch(np.float64, "numerics")  # a binary's likelihood is zeros + signs * SCALE
+    signs: Floats = scratch(np.float64, "numerics")
+    usual_surprises: Floats = scratch(np.float64, "numerics")  # the stream's, for a class that knows nothing
+    usual_chances: Floats = scratch(np.float64, "numerics")
 
     def __init__(self) -> None:
         super().__init__(summaries=STREAM_SUMMARIES)
@@ -91,28 +100,43 @@ class Summaries(State):
         self.free_count += 1
 
     @inlined
-    def _surprise_at(self, summary: int, at: int) -> Lanes:
-        distance = load(self.probe, at) - load(self.gaussians, summary, MEAN, at) * load(self.is_real, at)
-        curvature = load(self.gaussians, summary, CURVATURE, at)
-        return distance * distance * curvature + load(self.gaussians, summary, OFFSET, at)
+    def _real_surprise(self, summary: int, at: int, otherwise: Lanes) -> Lanes:
+        distance = load(self.reals, at) - load(self.gaussians, summary, MEAN, at)
+        scale = load(self.gaussians, summary, SCALE, at)
+        weighted = distance * distance * scale
+        is_known = (scale > 0) & is_number(weighted)
+        return where(is_known, weighted + load(self.gaussians, summary, OFFSET, at), otherwise)
+
+    @inlined
+    def _binary_chance(self, summary: int, at: int, otherwise: Lanes) -> Lanes:
+        scale = load(self.gaussians, summary, SCALE, at)
+        return where(scale > 0, load(self.zeros, at) + load(self.signs, at) * scale, otherwise)
 
     @inlined
     def prepare(self, row: Row) -> None:
         """Once for each record, before `surprise`."""
         for at in range(0, row.numerics, WIDTH):
-            x = load(row.numbers, at)
-            store(where((load(self.is_real, at) > 0) | (x == 0) | (x == 1), x, np.nan), self.probe, at)
-            surprise = self._surprise_at(RECENT, at)
-            store(where(is_number(surprise), surprise, 0), self.fallback, at)
+            x, is_real = load(row.numbers, at), load(self.is_real, at)
+            is_bit = (is_real == 0) & ((x == 0) | (x == 1))
+            self.kinds[at] = REAL * any_of(is_real > 0) + BINARY * any_of(is_bit)
+            store(where(is_real > 0, x, np.nan), self.reals, at)
+            store(where(is_bit, 1 - x, 1), self.zeros, at)
+            store(where(is_bit, 2 * x - 1, 0), self.signs, at)
+            store(self._real_surprise(RECENT, at, lanes(0.0)), self.usual_surprises, at)
+            store(self._binary_chance(RECENT, at, lanes(1.0)), self.usual_chances, at)
 
     @inlined
     def surprise(self, summary: int, row: Row) -> tuple[float, float]:
         """The row's naive Bayes likelihood, as (s, f) for f * exp(-s)."""
-        sums = lanes(0.0)
+        sums, chances = lanes(0.0), lanes(1.0)
         for at in range(0, row.numerics, WIDTH):
-            term = self._surprise_at(summary, at)
-            sums += where(is_number(term), term, load(self.fallback, at))
-        surprise, factor = total(sums), 1.0
+            if self.kinds[at] & REAL:
+                sums += self._real_surprise(summary, at, load(self.usual_surprises, at))
+            if self.kinds[at] & BINARY:
+                chances *= self._binary_chance(summary, at, load(self.usual_chances, at))
+                if any_of(chances < SMALL_PRODUCT):
+                    sums, chances = sums - log(chances), lanes(1.0)
+        surprise, factor = total(sums), product(chances)
         if row.present:
             # The categories share one imagined record, so that a feature with thousands of them is harmless.
             scale = 1 / (self.weights[summary] + 1)
@@ -123,20 +147,21 @@ class Summaries(State):
         return surprise, factor
 
     @inlined
-    def _fit(self, summary: int, at: int, count: Lanes, mean: Lanes, variance: Lanes) -> None:
-        is_real = load(self.is_real, at)
-        curvature, offset = lanes(0.0), lanes(0.0)
-        if any_of(is_real > 0):
-            variance += load(self.variance_floors, at)
-            curvature = 0.5 / greatest(variance, LEAST_VARIANCE)
-            offset = where(variance > LEAST_VARIANCE, 0.5 * log(variance), np.nan)
-        if any_of((is_real == 0) & (count > 0)):
-            share = (mean * count + BINARY_PRIOR) / (count + 2 * BINARY_PRIOR)
-            log_zero, log_one = log(1 - share), log(share)
-            curvature = where(is_real > 0, curvature, log_zero - log_one)
-            offset = where(is_real > 0, offset, 0 - log_zero)
-        store(where(count > 0, curvature, 0), self.gaussians, summary, CURVATURE, at)
-        store(where(count > 0, offset, np.nan), self.gaussians, summary, OFFSET, at)
+    def _fit(self, summary: int, row: Row) -> None:
+        gaussians = self.gaussians
+        for at in range(0, row.numerics, WIDTH):
+            count, is_real, scale = load(gaussians, summary, COUNT, at), load(self.is_real, at), lanes(0.0)
+            if any_of((is_real == 0) & (count > 0)):
+                scale = (load(gaussians, summary, MEAN, at) * count + BINARY_PRIOR) / (
+                    count + 2 * BINARY_PRIOR
+                )
+            if any_of(is_real > 0):
+                squares = load(gaussians, summary, SQUARES, at) + count * load(self.variance_floors, at)
+                is_spread = (is_real > 0) & (squares > count * LEAST_VARIANCE)
+                precision = count / squares
+                scale = where(is_spread, 0.5 * precision, where(is_real > 0, 0, scale))
+                store(where(is_spread, -0.5 * log(precision), 0), gaussians, summary, OFFSET, at)
+            store(where(count > 0, scale, 0), gaussians, summary, SCALE, at)
 
     @kernel
     def add(self, summary: int, row: Row, weight: float) -> None:
@@ -149,16 +174,15 @@ class Summaries(State):
             store(greatest(x, load(gaussians, summary, HIGH, at)), gaussians, summary, HIGH, at)
             count = load(gaussians, summary, COUNT, at)
             grown = count + where(is_number(x), weight, 0)
-            scale = 1 / greatest(grown, TINY)
             mean = load(gaussians, summary, MEAN, at)
             distance = where(is_number(x), x - mean, 0)
-            step = distance * weight * scale
+            step = distance * (weight / greatest(grown, LEAST_VARIANCE))
             mean = where(is_number(x) & (count == 0), x, mean + step)  # exact, so a constant has no variance
             squares = load(gaussians, summary, SQUARES, at) + count * distance * step
             store(grown, gaussians, summary, COUNT, at)
             store(mean, gaussians, summary, MEAN, at)
             store(squares, gaussians, summary, SQUARES, at)
-            self._fit(summary, at, grown, mean, squares * scale)
+        self._fit(summary, row)
         for at in range(row.present):
             self.tallies[summary, row.present_slots[at]] += weight
 
@@ -169,14 +193,13 @@ class Summaries(State):
 
     @kernel
     def observe(self, row: Row) -> None:
-        """Once for each labelled record, after `prepare` and before any leaf learns it."""
+        """Once for each labelled record, before any leaf learns it."""
         has_new_real = False
         for at in range(0, row.numerics, WIDTH):
-            unjudged = where(
-                is_number(load(self.probe, at)), 0, where(is_number(load(row.numbers, at)), 1, 0)
-            )
-            if any_of(unjudged > 0):
-                store(load(self.is_real, at) + unjudged, self.is_real, at)
+            x, was_real = load(row.numbers, at), load(self.is_real, at)
+            is_real = where(is_number(x), where((x == 0) | (x == 1), was_real, 1), was_real)
+            if any_of(is_real > was_real):
+                store(is_real, self.is_real, at)
                 has_new_real = True
         self.add(RECENT, row, 1.0)
         if self.records % REFERENCE_STRIDE == 0:
@@ -192,12 +215,7 @@ class Summaries(State):
     @kernel
     def _refit_all(self, row: Row) -> None:
         for summary in range(self.issued):
-            for at in range(0, row.numerics, WIDTH):
-                count, mean = (
-                    load(self.gaussians, summary, COUNT, at),
-                    load(self.gaussians, summary, MEAN, at),
-                )
-                self._fit(summary, at, count, mean, self.variance(summary, at))
+            self._fit(summary, row)
 
     @kernel
     def _fade_recent(self, row: Row) -> None:

@@ -14,7 +14,7 @@ STREAM = mixed(3_000)
 
 
 def gains(table):
-    """Of each column of a table whose last column is the label, as the tree's search for a split finds them."""
+    """Of each column but the last, which is the label, as the tree's search for a split finds them."""
     table = np.array(table)
     found = []
     for categories in (0, 2):  # as binaries, and as categories

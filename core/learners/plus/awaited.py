@@ -1,8 +1,8 @@
 """The experts' opinions of some records whose labels have not come yet.
 
 The stack must learn from what the experts said when the prediction was made. By the time that a late label
-comes they have seen the labels just before it, and would teach the stack to trust the previous label. A record is
-found again by a hash of its values, and a sample is enough for the stack's few weights.
+comes they have seen the labels just before it, and would teach the stack to trust the previous label. A
+record is found again by a hash of its values, and a sample is enough for the stack's few weights.
 """
 
 import numpy as np
@@ -28,7 +28,7 @@ class Awaited(State):
         fingerprint = 0
         for column in range(row.columns):
             if not np.isnan(row.values[column]):  # so that a column added meanwhile changes nothing
-                fingerprint ^= scramble(np.float64(row.values[column]).view(np.int64) + column + 1)
+                fingerprint ^= scramble(int(np.float64(row.values[column]).view(np.int64)) + column + 1)
         return fingerprint
 
     @kernel

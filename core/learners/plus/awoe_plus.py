@@ -1,4 +1,4 @@
-"""Half of the trees are an AWOE ensemble and half are bagged. They vote three ways, beside five other experts."""
+"""Half of the trees are AWOE's and half are bagged. They vote three ways, beside five other experts."""
 
 from dataclasses import replace
 

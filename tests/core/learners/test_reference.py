@@ -9,7 +9,7 @@ from tests.core.reference import learners
 @pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("learner", learners.LEARNERS)
 def test_kernels_agree_with_the_reference(learner, seed):
-    stream = mixed(1_500, seed)
+    stream = mixed(3_000, seed)
     settings = Settings(learner, members=3, buffer_size=150, grace_period=30, tie_threshold=0.25)
     engine = stream.engine(settings)
     results = engine.run(stream.rows())

@@ -1,1 +1,1 @@
-"""Slow, plain versions of the kernels: an object for each node, lists for windows, and `math` for arithmetic."""
+"""Slow, plain versions of the kernels: an object for each node, lists for windows."""
