@@ -14,7 +14,7 @@ from tests.support.topics import read_topic
 
 
 def table(shown):
-    """Records, accuracy, no-change accuracy and alarms, as text, by stream. A short stream may show no rate."""
+    """Records, accuracy, no-change accuracy and alarms, as text, by stream. A short one may show no rate."""
     rows = re.findall(r"^(\w+) +([\d,]+) +([\d.]+%) +([\d.]+%) +(\d+) ", shown, re.MULTILINE)
     return {name: figures for name, *figures in rows}
 
