@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter, validators
 
-from benchmarks import learners, workers
+from benchmarks import learners, plus, workers
 from benchmarks.payments import study
 from benchmarks.report import machine
 from core.errors import UserError
@@ -28,8 +28,10 @@ PARTS: dict[str, Callable[[float], None]] = {
     "endurance": workers.endurance,
     "payments": study.beside_river,
     "accuracy": learners.accuracy,
+    "plus-accuracy": plus.whole_streams,
+    "ablation": plus.ablation,
 }
-ONLY_WHEN_NAMED = ("accuracy",)
+ONLY_WHEN_NAMED = ("accuracy", "plus-accuracy", "ablation")
 
 app = App(name="python -m benchmarks", version_flags=())
 
@@ -41,7 +43,7 @@ def bench(*parts: str, scale: Annotated[float, Parameter(validator=validators.Nu
     Parameters
     ----------
     parts
-        Which to run, of those in docs/benchmarks.md. Default: all but `accuracy`.
+        Which to run, of those in docs/benchmarks.md. Default: all but those on accuracy, which take long.
     scale
         Multiplies the length of every stream.
     """

@@ -26,9 +26,13 @@ def blocks(rng: np.random.Generator, phases: Phases) -> Iterator[Block]:
         yield np.hstack([front, middle, bits[:, 7:]]).astype(np.float64), digits
 
 
-def _concepts(rng: np.random.Generator, phase: NDArray[np.float64]) -> NDArray[np.int64]:
-    """Each half passes from its first concept to its second along a sigmoid; between halves is a jump."""
+def blend(phase: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """A concept, and the chance of the next one instead: it grows along a sigmoid within each half."""
     half = (phase >= 0.5).astype(np.int64)
-    chance_of_second = 1 / (1 + np.exp(-4 * (phase - 0.25 - 0.5 * half) / WIDTH))
-    concepts: NDArray[np.int64] = 2 * half + (rng.random(len(phase)) < chance_of_second)
+    return 2 * half, 1 / (1 + np.exp(-4 * (phase - 0.25 - 0.5 * half) / WIDTH))
+
+
+def _concepts(rng: np.random.Generator, phase: NDArray[np.float64]) -> NDArray[np.int64]:
+    first, chance_of_second = blend(phase)
+    concepts: NDArray[np.int64] = first + (rng.random(len(phase)) < chance_of_second)
     return concepts

@@ -1,0 +1,93 @@
+"""The accuracy of `awoe-plus`: on whole streams, with late labels, and with each expert left out."""
+
+from collections.abc import Iterator, Sequence
+from statistics import mean
+from typing import cast
+
+import numpy as np
+
+from benchmarks.learners import new_stream
+from benchmarks.report import percent, table
+from benchmarks.streams import STREAMS
+from core.learners.plus.awoe_plus import AwoePlus
+from core.learners.plus.stack import EXPERTS
+from producers.feeds import open_feed
+from producers.generators import DEFAULT_RECORDS, GENERATORS, led
+from producers.late_labels import Labelling
+from producers.parts import Reading
+from producers.sources import open_source
+
+SEEDS = (1, 2, 3)
+DELAY = 100
+ABLATED_RECORDS = 200_000
+ABLATIONS = {
+    "Every expert": (),
+    "No vote of AWOE's trees": ("awoe vote",),
+    "No votes of all trees": ("slow vote", "fast vote"),
+    "No linear models": ("slow linear", "fast linear"),
+    "No neighbours": ("neighbours",),
+    "No label sequence": ("followers", "previous label"),
+    "Only trees": ("slow linear", "fast linear", "neighbours", "followers", "previous label"),
+}
+
+
+def accuracy(
+    source: str, learner: str, records: int, seed: int = 1, delay: int = 0, muted: Sequence[str] = ()
+) -> float:
+    stream = new_stream(learner=learner)
+    for expert in map(EXPERTS.index, muted):
+        stack = cast(AwoePlus, stream.model.engine.learner).stack
+        stack.weights[expert] = stack.rates[expert] = 0
+    for part in Labelling(delay).apply(open_feed(source, Reading(), records, seed).parts, seed):
+        stream.process(part.records)
+    return stream.model.engine.scores(recent=False).accuracy
+
+
+def led_ceiling(records: int, seed: int) -> float:
+    """The accuracy of Bayes's rule, when it is told every concept and the chance of each at every record."""
+    lit = np.full((len(led.SWAPPED), 10, 14), 0.5)  # by concept, digit and bit: the chance of a 1
+    for concept, swapped in enumerate(led.SWAPPED):
+        bits = np.arange(7) + 7 * (np.arange(7) < swapped)
+        lit[concept][:, bits] = np.where(led.SEGMENTS, 1 - led.NOISE, led.NOISE)
+    correct = start = 0
+    for batch in open_source("led", records, seed).batches:
+        first, chance = led.blend(np.arange(start, start := start + len(batch)) / records)
+        is_lit = batch.numbers[:, None, :14] == 1
+        one, other = (np.where(is_lit, lit[at], 1 - lit[at]).prod(axis=2) for at in (first, first + 1))
+        correct += int((((1 - chance) * one.T + chance * other.T).argmax(axis=0) == batch.labels).sum())
+    return correct / records
+
+
+def length(source: str, scale: float, generated: int = DEFAULT_RECORDS) -> int:
+    return int(scale * (generated if source in GENERATORS else open_source(source).records or 0))
+
+
+def accuracy_rows(scale: float) -> Iterator[list[str]]:
+    for source in STREAMS:
+        records, seeds = length(source, scale), SEEDS if source in GENERATORS else SEEDS[:1]
+        learners = ("awoe", "awoe-plus")
+        prompt = [mean(accuracy(source, learner, records, seed) for seed in seeds) for learner in learners]
+        late = [accuracy(source, learner, records, delay=DELAY) for learner in learners]
+        yield [source, *(percent(figure, 2) for figure in (*prompt, *late))]
+    ceiling = mean(led_ceiling(length("led", scale), seed) for seed in SEEDS)
+    yield ["led, by Bayes's rule", "", percent(ceiling, 2), "", ""]
+
+
+def whole_streams(scale: float) -> None:
+    header = [
+        "",
+        "`awoe`",
+        "`awoe-plus`",
+        f"`awoe`, labels {DELAY} late",
+        f"`awoe-plus`, labels {DELAY} late",
+    ]
+    table("Accuracy on whole streams", header, accuracy_rows(scale))
+
+
+def ablation(scale: float) -> None:
+    lengths = {source: length(source, scale, ABLATED_RECORDS) for source in STREAMS}
+    rows = (
+        [name, *(percent(accuracy(source, "awoe-plus", n, muted=muted), 2) for source, n in lengths.items())]
+        for name, muted in ABLATIONS.items()
+    )
+    table("`awoe-plus` with experts left out", ["", *STREAMS], rows)
