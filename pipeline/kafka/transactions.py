@@ -32,7 +32,7 @@ class Transactions:
 
     def __init__(self, cluster: Cluster, transactional_id: str) -> None:
         self._cluster = cluster
-        self._is_open = False
+        self._id, self._is_open, self._renewed_at = transactional_id, False, 0.0
         self._first_id = cluster.settings.get("transactional.id", transactional_id)
         self._renew(self._first_id)
         timeout_ms = (_DEFAULTS | cluster.settings)["transaction.timeout.ms"]
@@ -43,6 +43,8 @@ class Transactions:
         if not self._is_open:
             with self._renewing_on_failure("start transactions"):
                 self._is_open = _succeeds(self._producer.init_transactions, _WAIT_SECONDS)
+            if not self._is_open and time.monotonic() - self._renewed_at > self.patience_seconds:
+                self._renew(self._id)  # the client may have lost track of its coordinator
         return self._is_open
 
     @contextmanager
@@ -110,7 +112,7 @@ class Transactions:
             raise self._cluster.explain(error, doing) from None
 
     def _renew(self, transactional_id: str) -> None:
-        self._id, self._is_open = transactional_id, False
+        self._id, self._is_open, self._renewed_at = transactional_id, False, time.monotonic()
         fixed = {"transactional.id": transactional_id, "allow.auto.create.topics": self._cluster.is_embedded}
         self._producer: Producer = self._cluster.producer(_DEFAULTS, fixed)
 

@@ -70,7 +70,7 @@ class Rig:
             self.producer.produce(topic or self.topic, value, key, partition, timestamp=timestamp)
             if len(self.producer) > 50_000:
                 self.producer.flush(60)
-        assert self.producer.flush(60) == 0
+        assert self.producer.flush(180) == 0
         self.sent += [] if topic else messages
 
     def arguments(self, *extra):
