@@ -19,7 +19,7 @@ from producers.sources import open_source
 
 SEEDS = (1, 2, 3)
 DELAY = 100
-ABLATED_RECORDS = 200_000
+SHORT_RECORDS = 200_000  # of a generator, for late labels and the ablation, which take many slow runs
 ABLATIONS = {
     "Every expert": (),
     "No vote of AWOE's trees": ("awoe vote",),
@@ -65,9 +65,9 @@ def length(source: str, scale: float, generated: int = DEFAULT_RECORDS) -> int:
 def accuracy_rows(scale: float) -> Iterator[list[str]]:
     for source in STREAMS:
         records, seeds = length(source, scale), SEEDS if source in GENERATORS else SEEDS[:1]
-        learners = ("awoe", "awoe-plus")
+        learners, short = ("awoe", "awoe-plus"), length(source, scale, SHORT_RECORDS)
         prompt = [mean(accuracy(source, learner, records, seed) for seed in seeds) for learner in learners]
-        late = [accuracy(source, learner, records, delay=DELAY) for learner in learners]
+        late = [accuracy(source, learner, short, delay=DELAY) for learner in learners]
         yield [source, *(percent(figure, 2) for figure in (*prompt, *late))]
     ceiling = mean(led_ceiling(length("led", scale), seed) for seed in SEEDS)
     yield ["led, by Bayes's rule", "", percent(ceiling, 2), "", ""]
@@ -81,11 +81,11 @@ def whole_streams(scale: float) -> None:
         f"`awoe`, labels {DELAY} late",
         f"`awoe-plus`, labels {DELAY} late",
     ]
-    table("Accuracy on whole streams", header, accuracy_rows(scale))
+    table("Prequential accuracy", header, accuracy_rows(scale))
 
 
 def ablation(scale: float) -> None:
-    lengths = {source: length(source, scale, ABLATED_RECORDS) for source in STREAMS}
+    lengths = {source: length(source, scale, SHORT_RECORDS) for source in STREAMS}
     rows = (
         [name, *(percent(accuracy(source, "awoe-plus", n, muted=muted), 2) for source, n in lengths.items())]
         for name, muted in ABLATIONS.items()
