@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from core.stream import Stream
 
 
 class AWOE:
-    """An online classifier that adapts to drift, and predicts exactly as `awoe evaluate` and the worker do.
+    """An online classifier that adapts to drift, and learns exactly as `awoe evaluate` and the worker do.
 
     Takes `learner`, `detector` and the names of `--set` and `--limit` as keywords. A record that cannot be
     taken raises ValueError and changes nothing.
@@ -91,14 +92,14 @@ class AWOE:
         return self._model.engine.run_one(row, -1, PEEK)
 
     def _flat(self, x: Mapping[Any, Any]) -> dict[str, Value]:
-        return self._reader.flatten(_plain(x, self._stream.options.limits.nesting))
+        return self._reader.flatten(_plain(dict(x.items()), self._stream.options.limits.nesting))
 
 
 def _plain(value: Any, levels: int) -> Any:
     """The value in JSON's types."""
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     if value is None or isinstance(value, str | int | float):
-        return value
+        return value.value if isinstance(value, Enum) else value
     if not levels:
         raise Refusal("the record is nested too deeply")
     if isinstance(value, Mapping):
@@ -109,7 +110,7 @@ def _plain(value: Any, levels: int) -> Any:
 
 
 def _label(value: Any) -> Label | None:
-    value = value.item() if isinstance(value, np.generic) else value
+    value = _plain(value, 0) if isinstance(value, np.generic | str | int) else value
     return None if is_missing(value) else as_label(value)
 
 
@@ -123,7 +124,8 @@ def _batch(X: ArrayLike, y: ArrayLike, categorical: Iterable[int]) -> Batch:
             f"X must have one row for each label of y, not the shapes {table.shape} and {labels.shape}"
         )
     columns, chosen = range(table.shape[1]), set(categorical)
-    if not chosen <= set(columns):
+    is_index = all(np.issubdtype(type(one), np.integer) for one in chosen)  # to a set, a mask is {0, 1}
+    if not (is_index and chosen <= set(columns)):
         raise UserError(f"categorical takes column indices from 0 to {len(columns) - 1}, not {chosen}")
     numeric = [column for column in columns if column not in chosen]
     try:

@@ -1,4 +1,6 @@
 import pickle
+from enum import Enum
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -62,6 +64,22 @@ def test_a_pickled_model_goes_on_as_the_original_does():
     assert copy.test_then_train(X[700:], Y[700:]).tolist() == model.test_then_train(X[700:], Y[700:]).tolist()
 
 
+def test_an_enum_of_strings_is_its_values_before_and_after_pickling():
+    Colour = Enum("Colour", {"RED": "red"}, type=str)
+    plain, odd = AWOE(), AWOE()
+    for _ in range(2):
+        plain.learn_one({"colour": "red"}, "red")
+        odd.learn_one({"colour": Colour.RED}, Colour.RED)
+        odd = pickle.loads(pickle.dumps(odd))
+    assert pickle.dumps(odd) == pickle.dumps(plain)
+
+
+def test_a_record_needs_only_items_as_a_data_frames_row_has():
+    model = AWOE()
+    model.learn_one(SimpleNamespace(items={"a": 1.5}.items), "x")
+    assert model.predict_one(SimpleNamespace(items={"b": 1.5}.items)) == "x"
+
+
 def test_a_doubtful_field_is_warned_of():
     with pytest.warns(UserWarning, match="'at' looks like a timestamp"):
         AWOE().learn_one({"at": "2026-01-01T10:00:00Z"}, 1)
@@ -77,6 +95,8 @@ def test_a_doubtful_field_is_warned_of():
         (lambda model: model.test_then_train([[1], [2]], [1]), "one row for each label"),
         (lambda model: model.test_then_train([["x"]], [1]), "`categorical`"),
         (lambda model: model.test_then_train([[1]], [1], categorical=[1]), "from 0 to 0"),
+        (lambda model: model.test_then_train([[1, 2]], [1], categorical=[False, True]), "column indices"),
+        (lambda model: model.test_then_train([[1, 2]], [1], categorical=[1.0]), "column indices"),
         (lambda model: AWOE(members=0), "members must be"),
     ],
 )
