@@ -9,11 +9,12 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from core.errors import UserError
-from producers.files.cells import as_whole_number, clean, is_number
+from producers.files.cells import NO_NUMBER, as_whole_number, clean, is_number
 from producers.files.chunks import Chunk, Row, in_chunks
 
 SEPARATORS = "\t;|,"  # of equally good ones the first wins, since a comma may be a decimal mark
 SAMPLE_ROWS = 200
+TITLE_ROWS = 5
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +55,18 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 
 def _regularity(lines: Sequence[str], separator: str) -> int:
-    """How many rows the separator splits into the commonest number of cells, if that is more than one."""
+    """How many rows the separator splits into the commonest number of cells, if that is more than one.
+
+    A row near the top that it does not split ends the titles, whose punctuation says nothing.
+    """
     widths: Counter[int] = Counter()
     with suppress(UserError):
-        for _, cells in _split(lines, separator):
-            widths[len(cells)] += 1
-    return max((rows for width, rows in widths.items() if width > 1), default=0)
+        for row, (_, cells) in enumerate(_split(lines, separator)):
+            if len(cells) > 1:
+                widths[len(cells)] += 1
+            elif row < min(TITLE_ROWS, len(lines) // 2):
+                widths.clear()
+    return max(widths.values(), default=0)
 
 
 def _used_columns(sample: Sequence[Row]) -> list[int]:
@@ -100,11 +107,19 @@ def _is_header(sample: Sequence[Row], used: Sequence[int]) -> bool:
         for column in used
     ]
     is_numbered = [as_whole_number(first[column]) for column in used] == list(range(len(used)))  # by pandas
-    if 2 * sum(is_like_data) <= len(used) or is_numbered:
+    names_numbers = any(
+        first[column].strip() not in NO_NUMBER and any(is_number(cells[column]) for cells in below)
+        for column, is_like in zip(used, is_like_data, strict=True)
+        if not is_like
+    )
+    is_mostly_unlike = 2 * sum(is_like_data) <= len(used)
+    # The label's column may be named after one of its classes, as `fraud` is.
+    if is_numbered or (is_mostly_unlike and (names_numbers or not is_like_data[-1])):
         return True
-    if not is_like_data[-1]:
-        log.warning("took line %d as the header, though it may be data; if so, add a header above it", line)
-    return not is_like_data[-1]
+    if is_like_data[-1] and (not is_mostly_unlike or any(is_number(first[column]) for column in used)):
+        return False
+    log.warning("took line %d as the header, though it may be data; if so, add a header above it", line)
+    return True
 
 
 def _names(header: Row, used: Sequence[int]) -> list[str]:

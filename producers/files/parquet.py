@@ -17,8 +17,11 @@ def read_parquet(path: Path, fields: Fields) -> Iterator[Chunk]:
     row = 1
     try:
         with parquet.ParquetFile(path, buffer_size=READ_AHEAD_BYTES, pre_buffer=False) as file:
+            index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
             for batch in file.iter_batches(chunk_rows(len(file.schema) or 1), use_threads=False):
-                named = zip(batch.schema.names, batch.columns, strict=True)
+                # pandas saves its index last, where the label would be.
+                pairs = zip(batch.schema.names, batch.columns, strict=True)
+                named = sorted(pairs, key=lambda pair: pair[0] not in index)
                 leaves = [leaf for name, column in named for leaf in _flatten(name, column)]
                 columns = {name: _as_text(name, column, fields) for name, column in leaves}
                 if len(columns) < len(leaves):
@@ -43,7 +46,7 @@ def _flatten(name: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
         for index in range(compute.max(lengths).as_py() or 0):
             long_enough = compute.if_else(compute.greater(lengths, index), column, None)
             yield from _flatten(f"{name}.{index}", compute.list_element(long_enough, index))
-    elif not name.startswith("__index_level_"):  # pandas saves its row labels last, where the label would be
+    elif not name.startswith("__index_level_"):  # an index without a name only numbers the rows
         yield name, column
 
 

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from core.batch import Batch, Label
+from core.batch import Batch, Category, Label
 from core.errors import UserError
 from core.limits import quoted
 from producers.files import cells
@@ -60,7 +60,7 @@ class Table:
             numeric,
             np.where(np.isfinite(numbers), numbers, np.nan),
             _convert(chunk, self.label, lambda cell: self._as_label(chunk, cell)),
-            {name: _convert(chunk, name, cells.as_category) for name in typed if not self._is_numeric[name]},
+            {name: self._read_categories(chunk, name) for name in typed if not self._is_numeric[name]},
             _convert(chunk, self._id, _as_id) if self._id else None,
         )
         keys = _convert(chunk, self._key, cells.clean) if self._key else None
@@ -103,6 +103,10 @@ class Table:
             log.warning("%s is not one; %d such cells are missing values", cause, len(misfits))
         return values
 
+    def _read_categories(self, chunk: Chunk, name: str) -> list[Category | None]:
+        holds_codes = self._type_by_option(name) is False and chunk.is_numeric.get(name, True)
+        return _convert(chunk, name, _as_code if holds_codes else cells.as_category)
+
     def _as_label(self, chunk: Chunk, cell: str) -> Label | None:
         is_nominal = chunk.is_numeric.get(self.label) is False or self._type_by_option(self.label) is False
         if cell.strip() in (cells.BLANKS if is_nominal else cells.NO_LABEL):
@@ -136,6 +140,12 @@ def _convert(chunk: Chunk, name: str, meaning: Callable[[str], T]) -> list[T]:
     column = chunk.columns.get(name) or [""] * len(chunk.lines)
     meanings = {cell: meaning(cell) for cell in dict.fromkeys(column)}
     return [meanings[cell] for cell in column]
+
+
+def _as_code(cell: str) -> Category | None:
+    """3 and 3.0 are one category, as they are in a message."""
+    number = cells.as_whole_number(cell)
+    return cells.as_category(cell) if number is None else str(number)
 
 
 def _as_id(cell: str) -> str | int | None:

@@ -69,6 +69,22 @@ def test_a_file_without_a_header_loses_no_row(path, rows):
     assert [sorted(features) for features, _, _ in read(path, rows)] == [["column_1", "column_2"]] * 3
 
 
+def test_a_first_row_with_as_much_new_text_as_numbers_is_data(path):
+    assert len(read(path, "u1,Ann,1.5,ok\nu2,Bo,2.5,ok\nu3,Cy,3.5,fraud\n")) == 3
+
+
+@pytest.mark.parametrize(("values", "is_doubtful"), [("12", False), ("ab", True)])
+def test_a_label_column_may_be_named_after_a_class(path, caplog, values, is_doubtful):
+    records = read(path, "x,fraud\n{},ok\n{},fraud\n".format(*values))
+    assert [(list(features), label) for features, label, _ in records] == [(["x"], "ok"), (["x"], "fraud")]
+    assert ("it may be data" in caplog.text) == is_doubtful
+
+
+def test_commas_in_titles_and_decimals_do_not_outvote_semicolons(path):
+    records = read(path, "Sales, March\nBy Ann, Bonn\nx;label\n" + "1,5;a\n" * 20)
+    assert records == [({"x": 1.5}, "a", None)] * 20
+
+
 @pytest.mark.parametrize("header", ["0,1,2", "0,1,target", "2019,2020,kind"])
 def test_numbers_may_name_columns(path, header):
     first, second, _ = header.split(",")
@@ -101,6 +117,11 @@ def test_field_options(path):
     options = {"label_field": "y", "id_field": "n", "category_field": ["zip"], "numeric_field": ["size"]}
     records = read(path, "n,y,zip,size,note\n1,a,01234,big,x\n2,b,99,3,y\n", ignore_field=["note"], **options)
     assert records == [({"zip": "01234"}, "a", 1), ({"zip": "99", "size": 3}, "b", 2)]
+
+
+def test_codes_that_turn_decimal_stay_the_categories_that_messages_would_give(path):
+    records = read(path, "shop,label\n3,a\n3.0,a\n03,a\n3.5,a\n", category_field=["shop"])
+    assert [features["shop"] for features, _, _ in records] == ["3", "3", "03", "3.5"]
 
 
 def test_keys_keep_their_spelling_and_may_come_from_an_ignored_column(path):

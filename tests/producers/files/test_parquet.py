@@ -29,6 +29,12 @@ def test_types_nesting_and_nulls(tmp_path):
     ]
 
 
+def test_a_named_pandas_index_is_not_the_label(tmp_path):
+    metadata = {"pandas": '{"index_columns": ["id", {"kind": "range"}]}'}
+    parquet.write_table(pa.table({"x": [1], "y": ["a"], "id": [7]}, metadata=metadata), tmp_path / "data.pq")
+    assert read(tmp_path / "data.pq") == [({"x": 1}, "a", 7)]
+
+
 def test_a_column_that_cannot_be_a_feature_is_named_and_can_be_ignored(tmp_path):
     path = tmp_path / "data.parquet"
     parquet.write_table(pa.table({"photo": [b"\xff"], "x": [1], "label": ["a"]}), path)
