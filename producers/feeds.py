@@ -1,5 +1,6 @@
 """A command's SOURCE, be it a name or a path, becomes a feed of records."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, count
@@ -27,7 +28,7 @@ def open_feed(
         parts = _parts(opened.batches, reading)
         return Feed(opened.name, chain([next(parts)], parts), opened.records)
     check_amounts(records, seed)
-    if not Path(source).is_file():
+    if not os.path.isfile(source):  # noqa: PTH113 (Path's raises for a closed folder or a long name)
         raise UserError(f"{source!r} is neither a file nor one of {', '.join(NAMES)}")
     feed = _open_file(Path(source), reading, records)
     if forever:

@@ -1,6 +1,6 @@
 """A mistyped field name must not pass for a field that is absent."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
 from core.errors import UserError
@@ -11,18 +11,23 @@ _MANY_FIELDS = ("feature_field", "ignore_field", "category_field", "numeric_fiel
 
 
 def check_named_columns(reading: Reading, columns: Collection[str]) -> None:
-    named = [(option, reading.given.get(option)) for option in _ONE_FIELD] + [
-        ("key_field", reading.key_field)
-    ]
+    for option, nearest in absent_fields(reading, columns, columns):
+        raise UserError(f"{option} names no column; {nearest}")
+
+
+def absent_fields(
+    reading: Reading, fields: Collection[str], features: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    """Each option that names none of them, and what it may have meant."""
+    named = [(option, reading.given.get(option)) for option in _ONE_FIELD]
+    named += [("key_field", reading.key_field)]
     named += [(option, name) for option in _MANY_FIELDS for name in reading.given.get(option, ())]
     for option, name in named:
+        columns = fields if option in _ONE_FIELD else features
         if name is None or name in columns:
             continue
         if option in _MANY_FIELDS and any(column.startswith(f"{name}.") for column in columns):
             continue
         by_lower_case = {column.lower(): column for column in columns}
         nearest = [by_lower_case[near] for near in get_close_matches(name.lower(), by_lower_case, 5, 0)]
-        raise UserError(
-            f"--{option.replace('_', '-')} {name!r} names no column; "
-            f"the nearest are {', '.join(map(repr, nearest))}"
-        )
+        yield f"--{option.replace('_', '-')} {name!r}", f"the nearest are {', '.join(map(repr, nearest))}"

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -84,8 +85,14 @@ def _check_outputs(source: Path, plot: Path | None, save: Path | None, learners:
         raise UserError("--save writes one model: give one --learner")
     if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
         raise UserError(f"--plot takes a file that ends in {', '.join(PLOT_SUFFIXES)}, not {plot}")
+    if plot and plot == save:
+        raise UserError("--plot and --save need two files")
     for path in filter(None, (plot, save)):
-        if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-            raise UserError(f"cannot write {path}: it must be a file in a writable folder that exists")
-        if path.exists() and source.exists() and path.samefile(source):
-            raise UserError(f"writing {path} would overwrite the source")
+        try:
+            if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+                raise UserError(f"cannot write {path}: it must be a file in a writable folder that exists")
+        except OSError as error:
+            raise UserError(f"cannot write {path}: {error.strerror}") from None
+        with suppress(OSError):  # either may not exist
+            if path.samefile(source):
+                raise UserError(f"writing {path} would overwrite the source")

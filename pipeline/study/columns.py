@@ -12,7 +12,7 @@ from core.features import is_missing
 from core.fields import Fields
 from core.limits import quoted
 from core.records import Record
-from producers.files.cells import is_number
+from producers.files.cells import NO_NUMBER, is_number
 
 LEAST_EVIDENCE = 20  # records, or changes of label, below which a pattern may be chance
 DISTINCT_SHARE = 0.95
@@ -41,9 +41,20 @@ def column_warnings(records: Sequence[Record], fields: Fields) -> Iterator[str]:
             )
 
 
+def absence_warnings(records: Sequence[Record], learnt: Iterable[str]) -> Iterator[str]:
+    present = {name for record in records for name in record.features or ()}
+    if absent := [name for name in learnt if name not in present]:
+        yield (
+            f"the first records lack {len(absent):,} of the initial model's features, such as "
+            f"{quoted(absent[0])}: check the columns' names and --label-field"
+        )
+
+
 def class_warnings(classes: Iterable[str]) -> Iterator[str]:
     spellings: dict[str, str] = {}
     for text in classes:
+        if text in NO_NUMBER:
+            yield f"the label {quoted(text)} is a class: if it means that there is no label, leave it out"
         plain = unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".")
         if (first := spellings.setdefault(plain, text)) != text:
             yield f"the labels {quoted(first)} and {quoted(text)} are two classes, but may be meant as one"

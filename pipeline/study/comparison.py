@@ -7,7 +7,7 @@ from itertools import chain
 
 from core.errors import UserError
 from core.options import Options
-from pipeline.study.columns import class_warnings, column_warnings
+from pipeline.study.columns import absence_warnings, class_warnings, column_warnings
 from pipeline.study.evaluation import Evaluation, Result
 from pipeline.study.progress import progress_bar
 from producers.late_labels import Labelling
@@ -18,8 +18,11 @@ log = logging.getLogger(__name__)
 
 def compare(evaluations: Sequence[Evaluation], feed: Feed, labelling: Labelling, seed: int) -> list[Result]:
     first = next(feed.parts)
+    stream = evaluations[0].stream
     if feed.label_field:
-        _warn(column_warnings(first.as_records(), evaluations[0].stream.options.fields))
+        records = first.as_records()
+        _warn(column_warnings(records, stream.options.fields))
+        _warn(absence_warnings(records, stream.model.features.by_name))
     gc.freeze()  # or every collection walks the compiler's many objects again
     with progress_bar() as bar:
         task = bar.add_task("Evaluating", total=feed.records)
@@ -27,7 +30,7 @@ def compare(evaluations: Sequence[Evaluation], feed: Feed, labelling: Labelling,
             _warn(dict.fromkeys(warning for each in evaluations for warning in each.add(part, feed.unit)))
             bar.update(task, completed=evaluations[0].records)
     results = [evaluation.finish() for evaluation in evaluations]
-    _check_labels(feed, results[0], evaluations[0].stream.options)
+    _check_labels(feed, results[0], stream.options)
     return results
 
 
@@ -38,6 +41,9 @@ def _check_labels(feed: Feed, result: Result, options: Options) -> None:
     if never_waited > 0 and options.default_label is not None:
         advice = "give --id-field, or --label-delay to number them"
         _warn([f"{never_waited:,} records have no id, so they did not wait for --default-label: {advice}"])
+    if replaced := result.labels["replaced"]:
+        cause = f"{replaced:,} records have the id of one that still waited, so labels met the wrong records"
+        _warn([f"{cause}: give an --id-field that does not repeat"])
     if not learnt:
         advice = f": the label is {feed.label_field!r}, and --label-field names another"
         raise UserError(f"no record of {feed.name} got a label in time{advice if feed.label_field else ''}")

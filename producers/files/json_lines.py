@@ -1,6 +1,8 @@
 """JSON Lines: each line is an input message, as a worker would get it."""
 
+import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +15,12 @@ from core.limits import Limits, Refusal
 from core.options import Options
 from core.records import Record, text_of
 from producers.files.text import read_lines
+from producers.names import absent_fields
 from producers.parts import Part, Reading
 
 PART_CHARACTERS = 1 << 20
+
+log = logging.getLogger(__name__)
 
 
 class Line(NamedTuple):
@@ -43,7 +48,9 @@ def read_documents(path: Path, limits: Limits) -> Iterator[list[Line]]:
 
 def read_json_lines(path: Path, reading: Reading) -> Iterator[Part]:
     reader = Reader(reading.options)
-    for lines in read_documents(path, reading.options.limits):
+    for count, lines in enumerate(read_documents(path, reading.options.limits)):
+        if not count and reading.given:
+            _warn_of_absent_fields(lines, reading)
         records = reader.batch([line.document for line in lines]) or [_record(reader, line) for line in lines]
         keys = keys_of(lines, reading.key_field) if reading.key_field else None
         yield Part(records, [line.number for line in lines], keys)
@@ -59,6 +66,25 @@ def keys_of(lines: Sequence[Line], field: str) -> list[str]:
             raise UserError(f"line {line.number} has no --key-field {field!r}")
         keys.append(text_of(value))
     return keys
+
+
+def _warn_of_absent_fields(lines: Sequence[Line], reading: Reading) -> None:
+    """Not an error, as it is for a table: a field may first appear further down."""
+    fields = {name for line in lines for name in _names(line.document, reading.options.limits)}
+    features = {name.removeprefix("features.") for name in fields}
+    for option, nearest in absent_fields(replace(reading, key_field=None), fields, features):
+        log.warning("%s names no field up to line %d; %s", option, lines[-1].number, nearest)
+
+
+def _names(document: dict[str, Any], limits: Limits) -> Iterator[str]:
+    unvisited: list[tuple[str, Any]] = list(document.items())
+    while unvisited:
+        name, value = unvisited.pop()
+        if isinstance(value, dict | list) and value and len(name) <= limits.name_bytes:
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            unvisited += [(f"{name}.{key}", inner) for key, inner in items]
+        else:
+            yield name
 
 
 def _parse(number: int, text: bytes, limits: Limits) -> dict[str, Any]:

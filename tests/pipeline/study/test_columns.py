@@ -48,3 +48,8 @@ def test_a_column_that_the_options_have_dealt_with_is_not():
 def test_classes_that_differ_only_in_spelling():
     (warning,) = class_warnings(["ok", "fraud", "OK."])
     assert "'ok' and 'OK.'" in warning
+
+
+def test_a_class_that_may_mean_no_label():
+    (warning,) = class_warnings(["ok", "NA"])
+    assert "'NA' is a class" in warning

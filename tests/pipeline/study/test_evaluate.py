@@ -79,6 +79,20 @@ def test_late_labels_are_scored_unless_they_time_out(awoe):
     assert json_lines(thinned)[0]["scored"] == pytest.approx(300, abs=50)
 
 
+def test_ids_that_repeat_are_warned_of_where_records_wait(awoe, table):
+    path = table(["id,x,y", "7,1,a", "7,2,b", "8,3,a"])
+    assert "warning" not in awoe("evaluate", path).err
+    assert "1 records have the id of one that still waited" in awoe("evaluate", path, "--label-delay", 2).err
+
+
+def test_a_file_that_lacks_the_initial_models_features_is_warned_of(awoe, table, tmp_path):
+    path, model = table(["x,k,y", "1,2,a", "2,3,b"]), tmp_path / "model"
+    awoe("evaluate", path, "--save", model)
+    assert "warning" not in awoe("evaluate", path, "--initial-model", model).err
+    reordered = awoe("evaluate", table(["y,x,k", "a,1,2", "b,2,3"]), "--initial-model", model)
+    assert "lack 1 of the initial model's features, such as 'k'" in reordered.err
+
+
 def test_a_default_label_fills_in_for_a_file_that_reports_only_exceptions(awoe, table):
     options = ("--json", "--label-timeout", 50, "--default-label", "ok")
     (full,) = json_lines(awoe("evaluate", table(payments(1_000)), *options))
@@ -100,6 +114,8 @@ def test_a_default_label_fills_in_for_a_file_that_reports_only_exceptions(awoe, 
         (["--learner", "awoe", "--learner", "dwm", "--save", "model"], "give one --learner"),
         (["--plot", "plot.bmp"], "--plot takes"),
         (["--save", "absent/model"], "cannot write absent/model"),
+        (["--save", "m" * 300], "cannot write mmm"),
+        (["--save", "plot.png", "--plot", "./plot.png"], "two files"),
         (["--save", "payments.csv"], "would overwrite the source"),
     ],
 )
@@ -110,8 +126,9 @@ def test_a_mistake_gets_one_line(awoe, table, tmp_path, monkeypatch, options, ca
     assert cause in line and not output.out
 
 
-def test_an_unknown_source_gets_the_choices(awoe):
-    assert "neither a file nor one of sea, led" in awoe("evaluate", "see", status=1).err
+@pytest.mark.parametrize("source", ["see", "s" * 300], ids=len)
+def test_an_unknown_source_gets_the_choices(awoe, source):
+    assert "neither a file nor one of sea, led" in awoe("evaluate", source, status=1).err
 
 
 def test_records_that_only_teach_train_a_model_and_leave_the_scores_undefined(awoe, table, tmp_path):

@@ -38,3 +38,18 @@ def test_a_record_without_the_key_field_is_named(tmp_path):
         read(
             tmp_path / "data.jsonl", '{"card": {"id": 1}}\n{"features": {"card.id": 2}}\n{"x": 1}', "card.id"
         )
+
+
+@pytest.mark.parametrize(
+    ("given", "warning"),
+    [
+        ({"ignore_field": ["card"], "numeric_field": ["v.0"], "label_field": "features.y"}, None),
+        ({"ignore_field": ["crad.land"]}, "'crad.land' names no field up to line 1; the nearest are 'card."),
+        ({"feature_field": ["features.v"]}, "--feature-field 'features.v' names no field"),
+        ({"label_field": "y"}, "--label-field 'y' names no field"),
+    ],
+)
+def test_an_option_that_names_no_field_is_warned_of(tmp_path, caplog, given, warning):
+    line = '{"features": {"card": {"land": "DE"}, "v": [1], "y": 0}, "label": 1}'
+    read(tmp_path / "data.jsonl", line, **given)
+    assert [warning in message for message in caplog.messages] == [True] * bool(warning)
