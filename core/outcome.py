@@ -44,6 +44,14 @@ class Scored(NamedTuple):
     second_class_probability: NDArray[np.float64]  # as published; NaN for a null prediction
 
 
+class Origin(NamedTuple):
+    """Of a record's message."""
+
+    key: bytes | None
+    offset: int
+    timestamp: int
+
+
 class Drift(NamedTuple):
     position: int  # of the message on whose arrival the detector fired
     model: str
@@ -53,6 +61,7 @@ class Drift(NamedTuple):
     window_before: int
     window_after: int
     moved: list[tuple[str, float]]  # features and how far their distribution moved, most first
+    origin: Origin | None  # of the record whose label decided, if it waited; else that is at `position`
 
 
 @dataclass

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from core.engine import BOTH, LATE, PREDICT, Results, Rows, run_many
 from core.model import Model
-from core.outcome import Drift, Outcome, Predictions, Scored
+from core.outcome import Drift, Origin, Outcome, Predictions, Scored
 from core.plain import Block
 from core.waiting import Wait
 
@@ -79,10 +79,13 @@ class Runner:
                     results.labels_seen[some],
                 )
             )
+        late = dict(self._late) if results.alarms else {}
         for alarm in results.alarms:
-            model = models[owners[alarm.row]]
+            model, wait = models[owners[alarm.row]], late.get(alarm.row)
             moved = [(model.features.all[column].name, score) for column, score in alarm.moved]
-            self.outcome.drifts.append(Drift(int(positions[alarm.row]), model.name, *alarm[1:-1], moved))
+            origin = Origin(wait.message_key, wait.offset, wait.timestamp) if wait else None
+            position = int(positions[alarm.row])
+            self.outcome.drifts.append(Drift(position, model.name, *alarm[1:-1], moved, origin))
 
     def _report_scores(self, rows: Rows, results: Results) -> None:
         """Also tells each waiting record what was published for it."""

@@ -49,6 +49,8 @@ class Stream:
         self._runner = Runner()
         self._warned: set[str] = set()
         self._step = _FEWEST_ROWS
+        self._keys: Sequence[Key] | None = None  # these two are of the records in hand
+        self._offsets: Sequence[int] | None = None
 
     @property
     def model(self) -> Model:
@@ -64,10 +66,12 @@ class Stream:
         records: Batch | Sequence[Record | None],
         keys: Sequence[Key] | None = None,
         timestamps: Sequence[int] | None = None,
+        offsets: Sequence[int] | None = None,
     ) -> Outcome:
         """A None is passed over, and keeps its position. Timestamps are in milliseconds."""
         if timestamps is None and self.options.label_timeout and self.options.label_timeout.is_duration:
             raise UserError("these records have no timestamps: give --label-timeout as a count of records")
+        self._keys, self._offsets = keys, offsets
         if isinstance(records, Batch):
             self._take_batch(records, keys, timestamps)
         else:
@@ -184,7 +188,7 @@ class Stream:
         if label is None:
             if id_ is None:
                 return runner.add(position, model, row, code, PREDICT)
-            runner.predict(position, wait := Wait(model, key, array("d", row), id_, timestamp))
+            runner.predict(position, wait := self._wait(position, model, key, row, id_, timestamp))
             return self.waiting.add(wait)
         runner.outcome.labels["learn_only" if record.learn_only else "inline"] += 1
         if record.learn_only:
@@ -193,13 +197,21 @@ class Stream:
             )
         if code != NEW_CLASS and self.options.default_label is None:
             return runner.add(position, model, row, code, BOTH)
-        runner.predict(position, wait := Wait(model, key, array("d", row), id_, timestamp, code))
+        runner.predict(position, wait := self._wait(position, model, key, row, id_, timestamp))
+        wait.label = code
         if code == NEW_CLASS:  # a class exists only from after its first record's prediction
             runner.flush()
             wait.label = model.add_class(label)
         if self.options.default_label is None:
             return runner.score_and_learn(position, wait, wait.label)
         return self.waiting.add(wait)
+
+    def _wait(
+        self, position: int, model: Model, key: Key, row: list[float], id_: str | None, timestamp: int
+    ) -> Wait:
+        message_key = self._keys[position] if self._keys else None
+        offset = self._offsets[position] if self._offsets else -1
+        return Wait(model, key, array("d", row), id_, timestamp, message_key, offset)
 
     def _admit(self, record: Record, key: Key) -> tuple[Model, list[float], int]:
         """The record's model, grown to hold it, its row and its label's code. Nothing is refused later."""

@@ -15,7 +15,7 @@ from core.options import Options
 from core.saved import Arrays, from_array, to_array
 from core.timer import Stamp, Timer, TimerState
 
-_BYTES_PER_RECORD = 500  # what Python spends on one, beside its id and its values
+_BYTES_PER_RECORD = 500  # what Python spends on one, beside its id, its key and its values
 
 
 class Wait(Struct, gc=False):
@@ -24,6 +24,8 @@ class Wait(Struct, gc=False):
     values: "array[float]"
     id: str | None
     timestamp: int
+    message_key: Key
+    offset: int
     label: int = UNLABELLED  # under --default-label, the one received
     published: int = -1  # a class code, as `Rows.published` takes it
     second_class_probability: float = 0.0
@@ -32,17 +34,30 @@ class Wait(Struct, gc=False):
 
     @property
     def size(self) -> int:
-        return _BYTES_PER_RECORD + 8 * len(self.values) + len(self.id or "")
+        return _BYTES_PER_RECORD + 8 * len(self.values) + len(self.id or "") + len(self.message_key or b"")
 
 
 class _Saved(Struct):
     models: list[str]
     ids: list[str | None]
+    message_keys: list[Key]
     added: int
     timer: TimerState | None
 
 
-_COLUMNS = ("model", "width", "timestamp", "label", "published", "number", "tick", "time")
+# From "timestamp" on, in the order of a `Wait`'s fields.
+_COLUMNS = (
+    "model",
+    "width",
+    "tick",
+    "time",
+    "timestamp",
+    "offset",
+    "label",
+    "published",
+    "probability",
+    "number",
+)
 
 
 class Waiting:
@@ -118,6 +133,7 @@ class Waiting:
         saved = _Saved(
             [m.name for m in index],
             [w.id for w in waits],
+            [w.message_key for w in waits],
             self._added,
             self.timer.export() if self.timer else None,
         )
@@ -125,6 +141,7 @@ class Waiting:
             "model": [index[wait.model] for wait in waits],
             "width": [len(wait.values) for wait in waits],
             "timestamp": [wait.timestamp for wait in waits],
+            "offset": [wait.offset for wait in waits],
             "label": [wait.label for wait in waits],
             "published": [wait.published for wait in waits],
             "number": [wait.number for wait in waits],
@@ -142,16 +159,16 @@ class Waiting:
         saved = from_array(arrays["names"], _Saved)
         keys = {model.name: key for key, model in models.items()}
         values, end = array("d", arrays["values"].tobytes()), 0
-        columns = [arrays[name].tolist() for name in ("probability", *_COLUMNS)]
-        for id_, probability, model, width, timestamp, label, published, number, tick, time in zip(
-            saved.ids, *columns, strict=True
+        columns = [arrays[name].tolist() for name in _COLUMNS]
+        for id_, message_key, model, width, tick, time, timestamp, *rest in zip(
+            saved.ids, saved.message_keys, *columns, strict=True
         ):
             key, end = keys[saved.models[model]], end + width
             stamp = (Stamp(tick, time) if keeps_time else self.timer.stamp(-1)) if self.timer else None
             row = values[end - width : end]
-            self._insert(
-                Wait(models[key], key, row, id_, timestamp, label, published, probability, number, stamp)
-            )
+            wait = Wait(models[key], key, row, id_, timestamp, message_key, *rest)
+            wait.stamp = stamp
+            self._insert(wait)
         self._added = saved.added
         if self.timer and keeps_time:
             self.timer = Timer(self.timer.timeout, saved.timer, (wait.stamp for wait in self if wait.stamp))

@@ -115,7 +115,7 @@ class Partition:
     def process(self, inputs: Inputs) -> Outputs:
         """No message can make this raise. RegistryUnavailable is raised before anything changes."""
         records, refusals = self._decoder.decode(inputs)
-        outcome = self.stream.process(records, inputs.keys, inputs.timestamps)
+        outcome = self.stream.process(records, inputs.keys, inputs.timestamps, inputs.offsets)
         if isinstance(records, list):
             outcome.counts["tombstones"] += inputs.values.count(None)
         self._warn_if_unlabelled(outcome)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import repeat
 from typing import Any, TypeVar
-from urllib.parse import unquote_to_bytes
 
 import msgspec
 import numpy as np
@@ -68,14 +67,13 @@ class Encoder:
         return pick(self._inputs.keys), list(map(_json.encode, predictions))
 
     def alarm(self, drift: Drift, detector: str, is_keyed: bool) -> tuple[Key, bytes]:
-        key, details = self._inputs.keys[drift.position], drift._asdict()
-        del details["position"]
+        inputs, details = self._inputs, drift._asdict()
+        at, origin = details.pop("position"), details.pop("origin")
+        key, offset, timestamp = origin or (inputs.keys[at], inputs.offsets[at], inputs.timestamps[at])
         details["features"] = [{"name": name, "shift": shift} for name, shift in details.pop("moved")]
-        if is_keyed:  # a timeout can make one key's message raise another key's alarm
-            _, _, *quoted_key = drift.model.split("/")
-            key = unquote_to_bytes(quoted_key[0]) if quoted_key else None
+        if is_keyed:
             details["key"] = None if key is None else key.decode(errors="backslashreplace")
-        timestamp, source = self._inputs.timestamps[drift.position], self._source(drift.position)
+        source = _Source(self._topic, self._partition, offset)
         alarm = {"kind": "error", "detector": detector, **details, "timestamp": timestamp, "source": source}
         return key, _json.encode(alarm)
 
