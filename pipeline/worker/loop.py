@@ -80,6 +80,9 @@ class Worker:
         self._metrics.beat(is_ready=self._holds_its_partitions() and not is_held)
 
     def _fetch(self) -> None:
+        if any(task.steps for task in self._tasks.values()):
+            # Fetching on while Kafka turns commits away would pile a backlog up into one enormous batch.
+            return time.sleep(LINGER_SECONDS)
         for task in self._tasks.values():
             if task.is_held:
                 self._reader.stop(task.inbox)

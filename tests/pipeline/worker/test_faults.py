@@ -8,7 +8,9 @@ from threading import Event, Thread
 
 import pytest
 
-from pipeline.kafka.transactions import Transactions
+from pipeline.kafka.transactions import Rejected, Transactions
+from pipeline.worker.loop import FIRST_BATCH
+from pipeline.worker.publisher import Publisher
 from tests.pipeline.worker.rig import stream
 
 
@@ -111,6 +113,23 @@ def test_a_fenced_producer_is_replaced(rig):
     worker.wait_for(lambda: worker.total("awoe_records_total") == 2_994, "each record to be counted once")
     assert worker.total("awoe_replayed_records_total") == 1_000
     finish(rig, worker)
+
+
+def test_a_long_rebalance_does_not_pile_a_backlog_into_one_batch(rig, monkeypatch):
+    commit, batches, rejections = Publisher.commit, [], iter(range(40))
+
+    def commit_after_a_rebalance(publisher, tasks, membership):
+        sizes = [len(step.timestamps) for task in tasks for step in task.steps if step.outputs]
+        if sizes and next(rejections, None) is not None:
+            raise Rejected
+        batches.extend(sizes)
+        commit(publisher, tasks, membership)
+
+    monkeypatch.setattr(Publisher, "commit", commit_after_a_rebalance)
+    rig.send(stream(6_000))
+    assert rig.work() == 0
+    assert batches[1] <= 4 * FIRST_BATCH
+    rig.assert_unbroken()
 
 
 def test_expired_offsets_are_restored_from_the_state(rig):
