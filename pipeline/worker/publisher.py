@@ -67,9 +67,9 @@ class Publisher:
             log.info(
                 "%s: drift after %d labels, the error went from %s", drift.model, drift.labels_seen, change
             )
-        if outputs.outcome.refusals and time.monotonic() >= self._log_dead_letters_at:
+        if outputs.dead_letters and time.monotonic() >= self._log_dead_letters_at:
             self._log_dead_letters_at = time.monotonic() + _DEAD_LETTER_LOG_SECONDS
-            cause = outputs.outcome.refusals[0][1]
+            cause = dict(outputs.dead_letters[0][2])["awoe.error"].decode()
             log.warning(
                 "%s/%d: dead letters go to %s, as for: %s", *task.place, self._topics.dead_letters, cause
             )
