@@ -65,6 +65,8 @@ class Reset:
 
     def apply(self, changes: list[Change]) -> None:
         """Each partition changes whole or not at all, so an interrupted reset can be run again."""
+        if self._state.summaries() != self._summaries:  # as when a worker is restarted during the question
+            raise UserError(f"nothing was reset: group {self._job.group} has run meanwhile; try again")
         sender = Transactions(self._cluster, f"{self._job.group}.reset-{uuid.uuid4().hex}")
         with self._cluster.consumer(self._job.group) as outsider:
             membership = outsider.consumer_group_metadata()

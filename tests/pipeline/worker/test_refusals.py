@@ -4,6 +4,7 @@ import io
 import json
 import signal
 import time
+from unittest.mock import Mock
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -262,3 +263,11 @@ def test_an_output_topic_that_refuses_its_messages_stops_the_worker(rig, capfd):
     assert rig.work() == 1
     assert "size too large" in capfd.readouterr().err.splitlines()[-1]
     assert rig.stored().progress().offset == 0
+
+
+def test_a_reset_is_refused_if_the_group_ran_while_it_asked(trained, monkeypatch, capfd):
+    """Its plan would move the offsets back, and name parts of a snapshot that is gone."""
+    monkeypatch.setattr("sys.stdin", Mock(readline=lambda: "y" if trained.work() == 0 else "n"))
+    assert run(["reset", "--group", trained.group, "--keep-model", *trained.broker]) == 1
+    assert "has run meanwhile" in capfd.readouterr().err
+    assert trained.stored().progress().offset == 200
