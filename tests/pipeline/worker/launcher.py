@@ -37,23 +37,29 @@ def after(owner, name, action):
 def install(signal_name, wanted, count):
     visits = itertools.count(1)
 
-    def reach(moment, before=lambda: None, delay=0.0):
+    holds_outputs = threading.Event()  # the open transaction does
+
+    def strike():
+        os.kill(os.getpid(), signal.Signals[signal_name])
+
+    def reach(moment, before=lambda: None):
         if moment == wanted and next(visits) == count:
             before()
-            strike = threading.Timer(delay, os.kill, (os.getpid(), signal.Signals[signal_name]))
-            strike.start() if delay else strike.run()
+            strike()
 
     def processed(*_):
         reach("mid-batch" if threading.current_thread() is threading.main_thread() else "mid-recovery")
 
     def recovered(_):
         if wanted == "mid-recovery":  # the replay was too short to reach it
-            os.kill(os.getpid(), signal.Signals[signal_name])
+            strike()
 
     def sent(publisher, _, step):
         def flush():  # so that the log really holds messages of the open transaction
             publisher.transactions._producer.flush(10)
 
+        if step.outputs:
+            holds_outputs.set()
         if step.snapshot_seconds is not None:
             reach("mid-manifest", flush)
         elif any(name.startswith("part/") for name, _ in step.entries):
@@ -62,8 +68,16 @@ def install(signal_name, wanted, count):
             reach("mid-transaction", flush)
 
     def persist(transactions, call):
-        if call == transactions._producer.commit_transaction:
-            reach("mid-commit", lambda: transactions._producer.flush(10), delay=0.0002 * count)
+        def commit():  # on odd visits the kill races the request; on even ones, Kafka has committed
+            transactions._producer.flush(10)
+            request = threading.Thread(target=call, args=(10,))
+            request.start()
+            request.join(0.0003 * count if count % 2 else None)
+
+        # Most transactions hold only chunks of a snapshot, and a kill in their commit would prove little.
+        if call == transactions._producer.commit_transaction and holds_outputs.is_set():
+            holds_outputs.clear()
+            reach("mid-commit", commit)
         persist_plainly(transactions, call)
 
     persist_plainly, Transactions._persist = Transactions._persist, persist

@@ -7,7 +7,9 @@ import signal
 import time
 
 import pytest
+from confluent_kafka import TopicPartition
 
+from pipeline.state.topic import PARTITIONS as STATE_PARTITIONS
 from tests.pipeline.worker.rig import stream
 from tests.pipeline.worker.scenarios import SCENARIOS, SCHEMA, SCHEMA_ID
 from tests.support.processes import free_port
@@ -20,11 +22,30 @@ MOMENTS = {
     "mid-recovery": 1,
     "mid-batch": 7,
     "mid-snapshot": 9,
-    "mid-commit": 20,
+    "mid-commit": 7,
     "mid-manifest": 4,
 }
+LEFT_UNCOMMITTED = {"mid-transaction": b"/progress", "mid-snapshot": b"/part/", "mid-manifest": b"/manifest/"}
 PARTITIONS = 2
 LONG = [("plain", 50), *((name, 12) for name in ("waiting", "label-topic", "keyed", "avro"))]
+
+
+def uncommitted_state(rig):
+    """The keys that an open transaction has written to the state topic."""
+    places = [TopicPartition(f"{rig.group}.state", number) for number in range(STATE_PARTITIONS)]
+    with rig.cluster.consumer(rig.group) as consumer:
+        for place in places:
+            place.offset = consumer.get_watermark_offsets(place, 30)[1]  # the last stable offset
+    settings = {"isolation.level": "read_uncommitted", "enable.partition.eof": True, "fetch.wait.max.ms": 20}
+    with rig.cluster.consumer(rig.group, fixed=settings) as consumer:
+        consumer.assign(places)
+        keys, ends = [], 0
+        while ends < len(places):
+            if (message := consumer.poll(30)).error():
+                ends += 1
+            else:
+                keys.append(message.key())
+    return keys
 
 
 @pytest.mark.parametrize(
@@ -49,6 +70,8 @@ def test_kills_lose_and_repeat_nothing(make_rig, registry, name, kills):
         visit = rng.randint(1 + MOMENTS[moment] // 3, MOMENTS[moment])
         worker = rig.start(*options, fault=f"SIGKILL:{moment}:{visit}", port=port)
         assert worker.process.wait(180) == -signal.SIGKILL, f"life {number} never came to {moment}"
+        if moment in LEFT_UNCOMMITTED:
+            assert any(LEFT_UNCOMMITTED[moment] in key for key in uncommitted_state(rig)), moment
         replayed += sum(map(int, re.findall(r"(\d+) replayed", worker.log.read_text())))
     assert rig.start(*options, port=port).process.wait(300) == 0
 
