@@ -7,7 +7,7 @@ import signal
 import sys
 from typing import Annotated
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 from cyclopts.config import Env
 
 from core.errors import UserError
@@ -63,7 +63,7 @@ def run(arguments: list[str]) -> int:
         status = app.meta(arguments)
         sys.stdout.flush()
     except CycloptsError as error:
-        log.error("%s", " ".join(str(error).split()))
+        log.error("%s", _describe(error, arguments))
         return WRONG_OPTION
     except UserError as error:
         log.error("%s", error)
@@ -78,6 +78,13 @@ def run(arguments: list[str]) -> int:
         log.exception("awoe failed unexpectedly; please report this")
         return USER_ERROR
     return status if isinstance(status, int) else 0
+
+
+def _describe(error: CycloptsError, arguments: list[str]) -> str:
+    has_settings = any(argument.startswith(("-X", "--kafka-setting")) for argument in arguments)
+    if has_settings and isinstance(error, UnusedCliTokensError):
+        return "words are left over (not shown, in case one is a secret): write each -X NAME=VALUE"
+    return " ".join(str(error).split())
 
 
 def main() -> None:

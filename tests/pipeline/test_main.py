@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from pipeline.cli.main import COMMANDS
+from pipeline.cli.main import COMMANDS, run
 from pipeline.logs import as_json, as_text
 from pipeline.terminal import out, printable
 from tests.support.processes import AWOE, awoe_environment, free_port, run_awoe
@@ -109,3 +109,10 @@ def test_users_text_stays_on_one_log_line():
     assert as_text(record).endswith(" warning: field " + printable(HOSTILE))
     assert as_json(record).isprintable()
     assert json.loads(as_json(record))["message"] == f"field {HOSTILE}"
+
+
+@pytest.mark.parametrize("words", ["sasl.password hunter2", "sasl.username=me sasl.password=hunter2"])
+def test_a_mistyped_client_setting_is_not_repeated(capfd, words):
+    assert run(["topics", "--topic", "t", "-X", *words.split()]) == 2
+    (line,) = capfd.readouterr().err.splitlines()
+    assert "-X NAME=VALUE" in line and "hunter2" not in line
