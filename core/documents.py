@@ -10,7 +10,7 @@ import numpy as np
 from core.batch import Batch, Label
 from core.limits import Refusal, is_longer, quoted
 from core.options import Options
-from core.records import Id, Record, Value, label_of
+from core.records import Id, Record, Value, label_of, text_of
 
 _CONTAINERS = frozenset({dict, list})
 _NUMBERS = frozenset({float, int, NoneType})
@@ -59,6 +59,7 @@ class Reader:
             raise Refusal(f"the label has no {quoted(id_field)}: name its id with --label-id-field")
         if label is None:
             raise Refusal(f"the label has no {quoted(self._label_field)}: give one with --label-value")
+        self._limits.check_name("the id", text_of(id_))
         return Record(None, as_label(label), id_, is_broadcast=True)
 
     def flatten(self, container: Any, reserved: frozenset[str] = frozenset()) -> dict[str, Value]:

@@ -112,9 +112,11 @@ class Partition:
     def scores(self) -> Summary:
         return summarise(self.stream.fleet.by_key.values())
 
-    def process(self, inputs: Inputs) -> Outputs:
+    def process(self, inputs: Inputs, reports_labels: bool = True) -> Outputs:
         """No message can make this raise. RegistryUnavailable is raised before anything changes."""
         records, refusals = self._decoder.decode(inputs)
+        if not reports_labels:  # every partition finds the same labels malformed, and one of them says so
+            refusals = [refusal for refusal in refusals if refusal[0] not in inputs.labels]
         outcome = self.stream.process(records, inputs.keys, inputs.timestamps, inputs.offsets)
         if isinstance(records, list):
             outcome.counts["tombstones"] += inputs.values.count(None)

@@ -105,10 +105,7 @@ class Task:
         if not messages:  # the offset may still have moved, past a transaction's marker
             return Step(progress)
         inputs = inputs_of(messages, progress.label_topic)
-        outputs = self.partition.process(inputs)
-        if inputs.labels and not self._reports_labels:  # every partition finds the same labels malformed
-            own = ("awoe.topic", self.place[0].encode())
-            outputs.dead_letters[:] = [letter for letter in outputs.dead_letters if own in letter[2]]
+        outputs = self.partition.process(inputs, self._reports_labels)
         journal = [(progress.messages + position, source[1]) for position, source in inputs.labels.items()]
         return Step(counted(progress, len(messages), outputs), [], outputs, inputs.timestamps, journal, began)
 

@@ -103,3 +103,13 @@ def test_a_label_waits_for_its_record_in_an_open_transaction(rig):
     upstream.commit_transaction(30)
     worker.wait_for(lambda: worker.total("awoe_labels_total") == 1, "the label")
     assert worker.total("awoe_labels_total", outcome="matched") == 1
+
+
+def test_each_refused_label_gets_one_dead_letter_whichever_partition_holds_its_record(make_rig):
+    rig = make_rig(2)
+    rig.create(rig.label_topic)
+    rig.send([Sent(1, None, as_json({"id": n, "x": n}), START_MS) for n in range(3)])
+    labels = [*({"id": n, "label": f"class {n}"} for n in range(3)), {"id": "x" * 300, "label": "a"}, {}]
+    rig.send([Sent(0, None, as_json(label), START_MS + 1) for label in labels], rig.label_topic)
+    assert rig.work("--label-topic", rig.label_topic, "--limit", "classes=2") == 0
+    assert sorted(int(dict(one.headers())["awoe.offset"]) for one in rig.read("dead-letters")) == [2, 3, 4]
