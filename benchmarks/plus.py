@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from statistics import mean
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,15 +11,15 @@ from benchmarks.report import percent, table
 from benchmarks.streams import STREAMS
 from core.learners.plus.awoe_plus import AwoePlus
 from core.learners.plus.stack import EXPERTS
-from producers.feeds import open_feed
+from core.settings import Settings
 from producers.generators import DEFAULT_RECORDS, GENERATORS, led
-from producers.late_labels import Labelling
-from producers.parts import Reading
 from producers.sources import open_source
+from tests.core.coded import Coded
 
+LEARNERS = ("awoe", "awoe-plus")
 SEEDS = (1, 2, 3)
 DELAY = 100
-SHORT_RECORDS = 200_000  # of a generator, for late labels and the ablation, which take many slow runs
+SHORT_RECORDS = 200_000  # of a generator, in the ablation
 ABLATIONS = {
     "Every expert": (),
     "No vote of AWOE's trees": ("awoe vote",),
@@ -31,16 +31,29 @@ ABLATIONS = {
 }
 
 
-def accuracy(
-    source: str, learner: str, records: int, seed: int = 1, delay: int = 0, muted: Sequence[str] = ()
-) -> float:
+def accuracy(source: str, learner: str, records: int, seed: int = 1, muted: Sequence[str] = ()) -> float:
     stream = new_stream(learner=learner)
     for expert in map(EXPERTS.index, muted):
         stack = cast(AwoePlus, stream.model.engine.learner).stack
         stack.weights[expert] = stack.rates[expert] = 0
-    for part in Labelling(delay).apply(open_feed(source, Reading(), records, seed).parts, seed):
-        stream.process(part.records)
+    for batch in open_source(source, records, seed).batches:
+        stream.process(batch)
     return stream.model.engine.scores(recent=False).accuracy
+
+
+def late_accuracies(source: str, records: int) -> Iterator[float]:
+    """Straight through the engine, which is five times as quick as keeping waiting records by id."""
+    batches = list(open_source(source, records).batches)
+    texts = [[text for batch in batches for text in batch.categories[name]] for name in batches[0].categories]
+    columns = [*texts, [label for batch in batches for label in batch.labels]]
+    *codes, labels = (np.unique(np.array(column), return_inverse=True)[1] for column in columns)
+    values = np.column_stack([np.concatenate([batch.numbers for batch in batches]), *codes])
+    categories = [0] * len(batches[0].numeric_names) + [column.max() + 1 for column in codes]
+    stream: Any = Coded(values, labels, categories, labels.max() + 1)
+    for learner in LEARNERS:
+        engine = stream.engine(Settings(learner))
+        engine.run(stream.late_rows(DELAY))
+        yield engine.scores(recent=False).accuracy
 
 
 def led_ceiling(records: int, seed: int) -> float:
@@ -65,9 +78,8 @@ def length(source: str, scale: float, generated: int = DEFAULT_RECORDS) -> int:
 def accuracy_rows(scale: float) -> Iterator[list[str]]:
     for source in STREAMS:
         records, seeds = length(source, scale), SEEDS if source in GENERATORS else SEEDS[:1]
-        learners, short = ("awoe", "awoe-plus"), length(source, scale, SHORT_RECORDS)
-        prompt = [mean(accuracy(source, learner, records, seed) for seed in seeds) for learner in learners]
-        late = [accuracy(source, learner, short, delay=DELAY) for learner in learners]
+        prompt = [mean(accuracy(source, learner, records, seed) for seed in seeds) for learner in LEARNERS]
+        late = late_accuracies(source, records)
         yield [source, *(percent(figure, 2) for figure in (*prompt, *late))]
     ceiling = mean(led_ceiling(length("led", scale), seed) for seed in SEEDS)
     yield ["led, by Bayes's rule", "", percent(ceiling, 2), "", ""]

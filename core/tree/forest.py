@@ -57,6 +57,7 @@ class Forest(State):
         for tree in range(self.trees):
             leaf = self.leaves[tree]
             self.bayes_leads[tree] = nodes.progress[leaf]["bayes_lead"]
+            self.summaries.find_familiar(nodes.summary_ids, leaf, row)
             summarised = 0
             for label in range(row.classes):
                 summarised += nodes.summary_ids[leaf, label] != NO_SUMMARY

@@ -66,6 +66,7 @@ class Summaries(State):
     signs: Floats = scratch(np.float64, "numerics")
     usual_surprises: Floats = scratch(np.float64, "numerics")  # the stream's, for a class that knows nothing
     usual_chances: Floats = scratch(np.float64, "numerics")
+    is_familiar: np.ndarray = scratch(np.uint8, "categoricals")  # whether the leaf has met the row's category
 
     def __init__(self) -> None:
         super().__init__(summaries=STREAM_SUMMARIES)
@@ -126,6 +127,16 @@ class Summaries(State):
             store(self._binary_chance(RECENT, at, lanes(1.0)), self.usual_chances, at)
 
     @inlined
+    def find_familiar(self, summary_ids: Ints, leaf: int, row: Row) -> None:
+        """Once for each leaf, before `surprise`. Smoothing alone would hand a new category to the rarest class."""
+        for at in range(row.present):
+            is_familiar = False
+            for label in range(row.classes):
+                summary = summary_ids[leaf, label]
+                is_familiar |= summary >= 0 and self.tallies[summary, row.present_slots[at]] > 0
+            self.is_familiar[at] = is_familiar
+
+    @inlined
     def surprise(self, summary: int, row: Row) -> tuple[float, float]:
         """The row's naive Bayes likelihood, as (s, f) for f * exp(-s)."""
         sums, chances = lanes(0.0), lanes(1.0)
@@ -141,7 +152,8 @@ class Summaries(State):
             # The categories share one imagined record, so that a feature with thousands of them is harmless.
             scale = 1 / (self.weights[summary] + 1)
             for at in range(row.present):
-                factor *= (self.tallies[summary, row.present_slots[at]] + row.present_priors[at]) * scale
+                if self.is_familiar[at]:
+                    factor *= (self.tallies[summary, row.present_slots[at]] + row.present_priors[at]) * scale
                 if factor < SMALL_PRODUCT:
                     surprise, factor = surprise - log_of(factor), 1.0
         return surprise, factor

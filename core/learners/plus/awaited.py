@@ -19,6 +19,7 @@ ENTRY = np.dtype([("fingerprint", np.int64), ("predicted_at", np.int64), ("class
 
 class Awaited(State):
     predictions: int = integer()
+    unanswered: int = integer()  # predictions whose labels have not come
     patience: float = real()  # predictions after which an entry's label is not expected any more
     entries: Records = array(ENTRY, PLACES)  # free where `classes` is 0
     opinions: Floats = array(np.float64, PLACES, "classes", EXPERT_LANES)
@@ -34,6 +35,7 @@ class Awaited(State):
     @kernel
     def keep(self, row: Row, opinions: Floats) -> None:
         self.predictions += 1
+        self.unanswered += 1
         fingerprint = self._fingerprint(row)
         entry = self.entries[fingerprint % PLACES]
         if entry["classes"] and self.predictions - entry["predicted_at"] <= PLACES + self.patience:
@@ -50,6 +52,7 @@ class Awaited(State):
     @kernel
     def take(self, row: Row, opinions: Floats) -> int:
         """Fill in the record's opinions, and return how many classes there were; 0 if it was not kept."""
+        self.unanswered -= 1
         fingerprint = self._fingerprint(row)
         entry = self.entries[fingerprint % PLACES]
         classes = int(entry["classes"])

@@ -103,7 +103,7 @@ class AwoePlus(Awoe):
 
     @kernel
     def recall(self) -> None:
-        if self.awaited.predictions == 0:  # nothing says that labels come late
+        if self.awaited.unanswered == 0:  # so this record was never predicted
             self.predict()
             return
         self.slow_linear.predict(self.forest)

@@ -146,6 +146,12 @@ class Tree:
         return self.children[0 if passes else 1].leaf(record)
 
     def posterior(self, record):
+        record = {
+            column: x
+            for column, x in record.items()
+            if not self.schema.categories[column]
+            or any(each.tallies[column, x] for each in self.summaries.values())
+        }
         logs = {
             label: math.log(self.counts[label]) + summary.log_likelihood(record, self.schema)
             for label, summary in self.summaries.items()
