@@ -128,7 +128,7 @@ class Summaries(State):
 
     @inlined
     def find_familiar(self, summary_ids: Ints, leaf: int, row: Row) -> None:
-        """Once for each leaf, before `surprise`. Smoothing alone would hand a new category to the rarest class."""
+        """Once for each leaf, before `surprise`: smoothing would hand a new category to the rarest class."""
         for at in range(row.present):
             is_familiar = False
             for label in range(row.classes):

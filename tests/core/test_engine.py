@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from river import metrics
 
-from core.engine import BOTH, LATE, PEEK, Engine, Rows
+from core.engine import BOTH, LATE, LEARN, PEEK, Engine, Rows
 from core.errors import UserError
 from core.settings import Settings
 from tests.core.coded import MAX_BYTES, Coded, mixed, numeric
@@ -142,3 +142,33 @@ def test_members_show_the_rule_that_was_learnt():
     assert np.argmax(left.counts) == 0 and np.argmax(right.counts) == 1
     assert max(members[0].importance, key=members[0].importance.get) == 1
     assert sum(member.weight for member in members) == pytest.approx(1)
+
+
+def test_a_new_category_says_no_more_than_a_missing_one():
+    engine = STREAM.engine()
+    engine.run(STREAM.rows())
+    new = engine.add_category(1)
+    values = np.repeat(STREAM.values[:50], 2, axis=0)
+    values[:, 1] = [new, np.nan] * 50
+    found = engine.run(
+        STREAM._replace(values=values, labels=STREAM.labels[:100]).rows(mode=PEEK)
+    ).probabilities
+    np.testing.assert_array_equal(found[::2], found[1::2])
+
+
+def test_awoe_plus_weighs_its_experts_on_records_that_were_never_predicted():
+    engine = STREAM.engine(Settings("awoe-plus"))
+    engine.run(STREAM._replace(labels=STREAM.labels[:100]).late_rows(delay=5))
+    before = engine.experts()
+    engine.run(STREAM.rows(100, 200, LEARN))
+    assert all(weight != before[name] for name, weight in engine.experts().items())
+
+
+def test_awoe_plus_trusts_the_previous_label_only_if_it_comes_in_time():
+    rng = np.random.default_rng(0)
+    stream = numeric(rng.random((20_000, 2)), np.repeat(rng.integers(2, size=2_000), 10))
+    prompt, late = (stream.engine(Settings("awoe-plus")) for _ in range(2))
+    prompt.run(stream.rows())
+    probabilities = late.run(stream.late_rows(delay=100)).probabilities[-5_000:]
+    assert prompt.scores(recent=False).accuracy > 0.93
+    assert probabilities.max(axis=1)[probabilities.any(axis=1)].mean() < 0.6
