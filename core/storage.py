@@ -62,6 +62,8 @@ class Storage:
         new = {
             axis: padded(max(size, old[axis] * 5 // 4)) for axis, size in needed.items() if size > old[axis]
         }
+        if "classes" in new:
+            new["votes"] = self._forest.trees * new["classes"]
         if new:
             for root in self._roots.values():
                 root.grow(new)

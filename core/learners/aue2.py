@@ -14,7 +14,8 @@ class Aue2(ChunkLearner):
 
     @kernel
     def learn(self, label: int, has_drifted: bool) -> None:
-        self.forest.train(self.candidate, label, 1.0)
+        self.forest.enrol(self.candidate, 1.0)
+        self.forest.train(label)
         if not self.store(label):
             return
         candidate = self.candidate
@@ -26,4 +27,5 @@ class Aue2(ChunkLearner):
             stored_label = self.revisit(at)
             for tree in range(self.planted):
                 if tree != candidate and tree != self.candidate:
-                    self.forest.train(tree, stored_label, 1.0)
+                    self.forest.enrol(tree, 1.0)
+            self.forest.train(stored_label)

@@ -15,10 +15,11 @@ class Awe(ChunkLearner):
 
     @kernel
     def learn(self, label: int, has_drifted: bool) -> None:
-        self.forest.train(self.candidate, label, 1.0)
+        self.forest.enrol(self.candidate, 1.0)
         for fold in range(FOLDS):
             if fold != self.stored % FOLDS:
-                self.forest.train(self.members + 1 + fold, label, 1.0)
+                self.forest.enrol(self.members + 1 + fold, 1.0)
+        self.forest.train(label)
         if not self.store(label):
             return
         self.errors[self.candidate] = self._cross_validate()

@@ -35,7 +35,8 @@ class Awoe(Learner):
         self.errors.add(forest.votes, label)
         self.errors.weigh(self.weights, forest.row.classes)  # lines 5 and 6, after every record
         for tree in range(self.planted):  # line 2; the members learn too (section 3.3)
-            forest.train(tree, label, 1.0)
+            forest.enrol(tree, 1.0)
+        forest.train(label)
         self.buffered += 1  # line 3
 
     @kernel

@@ -48,9 +48,8 @@ class Bag(State):
             self.windows.add(member, forest.choice(tree) != label)
             has_risen |= shrink_by_adwin(self.windows, member, self.confidence)
             self.draws += 1
-            weight = poisson(self.draws)
-            if weight:
-                forest.train(tree, label, float(weight))
+            forest.enrol(tree, float(poisson(self.draws)))
+        forest.train(label)
         if not has_risen:
             return -1
         worst = 0

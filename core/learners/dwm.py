@@ -31,7 +31,8 @@ class Dwm(Learner):
                 self.weights[expert] = 1
         for expert in range(self.members):
             if self.weights[expert] > 0:
-                self.forest.train(expert, label, 1.0)
+                self.forest.enrol(expert, 1.0)
+        self.forest.train(label)
 
     @inlined
     def _penalise(self, label: int) -> None:

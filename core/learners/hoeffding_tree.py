@@ -12,4 +12,5 @@ class HoeffdingTree(Learner):
 
     @kernel
     def learn(self, label: int, has_drifted: bool) -> None:
-        self.forest.train(0, label, 1.0)
+        self.forest.enrol(0, 1.0)
+        self.forest.train(label)

@@ -1,6 +1,7 @@
 """A fixed number of Hoeffding trees with adaptive naive Bayes leaves, working on one record at a time.
 
-`vote` takes the record down every tree once. `train` then reuses the leaves and predictions that it found.
+`vote` takes the record down every tree once. To learn it, `enrol` some trees and `train` them, which reuses
+the leaves and predictions that `vote` found.
 """
 
 import math
@@ -8,10 +9,11 @@ import math
 import numpy as np
 
 from core.compiled.jit import ROUNDING, inlined, kernel
-from core.compiled.lanes import WIDTH, greatest, lanes, least, load, padded, store, where
-from core.compiled.maths import LN_2, TINY, exp, log_of
+from core.compiled.lanes import WIDTH, greatest, lanes, load, padded, store, where
+from core.compiled.maths import LN_2, TINY, log_of
 from core.compiled.state import Floats, State, integer, part, real, scratch
 from core.settings import Settings
+from core.tree.likelihoods import Likelihoods
 from core.tree.nodes import NO_SUMMARY, Nodes
 from core.tree.row import Row
 from core.tree.splits import SplitSearch
@@ -24,6 +26,7 @@ class Forest(State):
     row: Row = part(Row)
     nodes: Nodes = part(Nodes)
     summaries: Summaries = part(Summaries)
+    likelihoods: Likelihoods = part(Likelihoods)
     search: SplitSearch = part(SplitSearch)
 
     trees: int = integer(saved=False)
@@ -34,18 +37,19 @@ class Forest(State):
     node_bytes: int = integer(saved=False)
     summary_bytes: int = integer(saved=False)
 
-    leaves: np.ndarray = scratch(np.uint32, "trees")
+    leaves: np.ndarray = scratch(np.uint32, "tree_lanes")
     votes: Floats = scratch(np.float64, "classes", "tree_lanes")  # probabilities; zeros from an empty tree
     bayes: Floats = scratch(np.float64, "classes", "tree_lanes")  # in proportion to the posterior
     counts: Floats = scratch(np.float64, "classes", "tree_lanes")
-    surprises: Floats = scratch(np.float64, "classes", "tree_lanes")
     bayes_leads: Floats = scratch(np.float64, "tree_lanes")
     top_bayes: Floats = scratch(np.float64, "tree_lanes")
     top_counts: Floats = scratch(np.float64, "tree_lanes")
+    lessons: Floats = scratch(np.float64, "trees")  # the record's weight for each tree; 0 unless enrolled
 
     def __init__(self, settings: Settings, trees: int) -> None:
         super().__init__(trees=trees, tree_lanes=padded(trees))
-        self.row, self.nodes, self.summaries, self.search = Row(), Nodes(trees), Summaries(), SplitSearch()
+        self.row, self.nodes, self.summaries = Row(), Nodes(trees), Summaries(trees)
+        self.likelihoods, self.search = Likelihoods(trees=trees), SplitSearch()
         self.trees = trees
         self.grace_period = settings.grace_period
         self.tie_threshold = settings.tie_threshold
@@ -53,33 +57,33 @@ class Forest(State):
 
     @inlined
     def _consult_leaves(self) -> None:
-        nodes, row = self.nodes, self.row
+        nodes, likelihoods, counts, bayes = self.nodes, self.likelihoods, self.counts, self.bayes
+        ids, trees, labels = likelihoods.summary_ids, likelihoods.trees, likelihoods.labels
+        classes, listed = self.row.classes, np.uint64(0)
+        for label in range(classes):
+            for at in range(0, self.trees, WIDTH):
+                store(0.0, bayes, label, at)
         for tree in range(self.trees):
-            leaf = self.leaves[tree]
+            leaf, first = self.leaves[tree], listed
             self.bayes_leads[tree] = nodes.progress[leaf]["bayes_lead"]
-            self.summaries.find_familiar(nodes.summary_ids, leaf, row)
-            summarised = 0
-            for label in range(row.classes):
-                summarised += nodes.summary_ids[leaf, label] != NO_SUMMARY
-            for label in range(row.classes):
-                count, summary = nodes.counts[leaf, label], nodes.summary_ids[leaf, label]
-                surprise, factor = np.inf, 0.0
-                if summary != NO_SUMMARY:
-                    surprise, factor = self.summaries.surprise(summary, row) if summarised > 1 else (0.0, 1.0)
-                self.counts[label, tree] = count
-                self.surprises[label, tree], self.bayes[label, tree] = surprise, factor * count
+            for label in range(classes):
+                summary, counts[label, tree] = nodes.summary_ids[leaf, label], nodes.counts[leaf, label]
+                ids[listed], trees[listed], labels[listed] = summary, tree, label
+                listed += np.uint64(summary != NO_SUMMARY)
+            if listed - first == 1:  # a lone class has nothing to be weighed against
+                bayes[labels[first], tree], listed = counts[labels[first], tree], first
+        likelihoods.count = int(listed)
+        likelihoods.compute(self.summaries, self.row)
+        for each in range(likelihoods.count):
+            bayes[labels[each], trees[each]] = counts[labels[each], trees[each]] * likelihoods.factors[each]
 
     @inlined
     def _normalise(self, at: int) -> None:
         """Four trees' votes: by naive Bayes, unless the leaf's majority class has done better."""
         classes = self.row.classes
-        calmest = lanes(np.inf)
-        for label in range(classes):
-            calmest = least(load(self.surprises, label, at), calmest)
         bayes_sum = top_bayes = count_sum = top_count = lanes(0.0)
         for label in range(classes):
-            bayes = load(self.bayes, label, at) * exp(calmest - load(self.surprises, label, at))
-            store(bayes, self.bayes, label, at)
+            bayes = load(self.bayes, label, at)
             bayes_sum, top_bayes = bayes_sum + bayes, greatest(bayes, top_bayes)
             count = load(self.counts, label, at)
             count_sum, top_count = count_sum + count, greatest(count, top_count)
@@ -93,8 +97,7 @@ class Forest(State):
 
     @kernel
     def vote(self) -> None:
-        self.summaries.prepare(self.row)
-        self.nodes.descend(self.row.values, self.leaves)
+        self.nodes.descend(self.row.values, self.trees, self.leaves)
         self._consult_leaves()
         for at in range(0, self.trees, WIDTH):
             self._normalise(at)
@@ -114,8 +117,28 @@ class Forest(State):
         summaries = self.summaries.issued - self.summaries.free_count
         return nodes * self.node_bytes + summaries * self.summary_bytes
 
+    @inlined
+    def enrol(self, tree: int, weight: float) -> None:
+        self.lessons[tree] = weight
+
     @kernel
-    def train(self, tree: int, label: int, weight: float) -> None:
+    def train(self, label: int) -> None:
+        nodes, lessons, is_any_due = self.nodes, self.lessons, False
+        for tree in range(self.trees):
+            if lessons[tree]:
+                is_any_due |= self._count_at_leaf(tree, label, lessons[tree])
+                lessons[tree] = 0
+        self.summaries.teach(self.row)
+        for tree in range(self.trees if is_any_due else 0):
+            progress = nodes.progress[self.leaves[tree]]
+            if progress["unexamined"] >= self.grace_period:
+                progress["unexamined"] = 0
+                if self.used_bytes() + 2 * self.node_bytes <= SPLIT_MEMORY_SHARE * self.spare_bytes:
+                    self._try_split(self.leaves[tree])
+
+    @inlined
+    def _count_at_leaf(self, tree: int, label: int, weight: float) -> bool:
+        """Enrols the class's summary, and returns whether a search for a split is due."""
         nodes, leaf = self.nodes, self.leaves[tree]
         progress = nodes.progress[leaf]
         bayes_right = self.bayes[label, tree] >= self.top_bayes[tree]
@@ -124,14 +147,11 @@ class Forest(State):
         nodes.counts[leaf, label] += weight
         if nodes.summary_ids[leaf, label] == NO_SUMMARY:
             if self.used_bytes() + self.summary_bytes > self.spare_bytes:
-                return
+                return False
             nodes.summary_ids[leaf, label] = self.summaries.issue()
-        self.summaries.add(nodes.summary_ids[leaf, label], self.row, weight)
+        self.summaries.enrol(nodes.summary_ids[leaf, label], weight)
         progress["unexamined"] += weight
-        if progress["unexamined"] >= self.grace_period:
-            progress["unexamined"] = 0
-            if self.used_bytes() + 2 * self.node_bytes <= SPLIT_MEMORY_SHARE * self.spare_bytes:
-                self._try_split(leaf)
+        return bool(progress["unexamined"] >= self.grace_period)
 
     @kernel
     def _try_split(self, leaf: int) -> None:

@@ -37,22 +37,25 @@ class Nodes(State):
     def is_leaf(self, node: int) -> bool:
         return bool(self.tests[node]["low"] == np.inf)
 
-    @kernel
-    def descend(self, values: Floats, reached: np.ndarray) -> None:
-        """All trees take each step together, so that their waits for memory overlap."""
-        tests = self.tests
-        for tree in range(len(reached)):
-            reached[tree] = tree
-        moved = len(values) > 0
-        while moved:
-            moved = False
-            for tree in range(len(reached)):
-                node = reached[tree]
-                test = tests[node]
-                value = values[test["column"]]
-                child = np.uint32(test["left"] + 1 - ((test["low"] <= value) & (value <= test["high"])))
-                reached[tree] = child
-                moved |= child != node
+    @inlined
+    def _next(self, node: int, values: Floats) -> int:
+        test = self.tests[np.uint32(node)]
+        value = values[test["column"]]
+        return int(test["left"] + 1 - ((test["low"] <= value) & (value <= test["high"])))
+
+    @inlined
+    def descend(self, values: Floats, trees: int, reached: np.ndarray) -> None:
+        """Four trees take each step together, so that their waits for memory overlap."""
+        last = trees - 1
+        for at in range(0, trees, 4):
+            a, b, c, d = at, min(at + 1, last), min(at + 2, last), min(at + 3, last)
+            while len(values):
+                before = a, b, c, d
+                a, b = self._next(a, values), self._next(b, values)
+                c, d = self._next(c, values), self._next(d, values)
+                if (a, b, c, d) == before:
+                    break
+            reached[at], reached[at + 1], reached[at + 2], reached[at + 3] = a, b, c, d
 
     @kernel
     def _make_leaf(self, node: int) -> None:

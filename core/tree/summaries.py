@@ -1,4 +1,4 @@
-"""What is remembered of a set of records, and how likely it makes the current one.
+"""What is remembered of a set of records.
 
 A *summary* describes one class at one leaf: a Gaussian for each numeric and a tally for each category. Two
 more describe the whole stream. A numeric is *binary* until a value other than 0 or 1 is learnt, and *real*
@@ -12,29 +12,14 @@ nothing is known.
 import numpy as np
 
 from core.compiled.jit import inlined, kernel
-from core.compiled.lanes import (
-    WIDTH,
-    Lanes,
-    any_of,
-    greatest,
-    is_number,
-    lanes,
-    least,
-    load,
-    product,
-    store,
-    total,
-    where,
-)
-from core.compiled.maths import TINY, log, log_of
+from core.compiled.lanes import WIDTH, Lanes, any_of, greatest, is_number, least, load, padded, store, where
+from core.compiled.maths import TINY, log
 from core.compiled.state import Floats, Ints, State, array, integer, scratch
 from core.tree.row import Row
 
 MEASURES = ("mean", "scale", "offset", "count", "squares", "low", "high")  # predicting reads the first three
 MEAN, SCALE, OFFSET, COUNT, SQUARES, LOW, HIGH = range(len(MEASURES))
 BLANK = (0.0, 0.0, 0.0, 0.0, 0.0, np.inf, -np.inf)
-
-REAL, BINARY = 1, 2
 
 RECENT = 0  # the summary of the last few hundred records
 REFERENCE = 1  # the summary of a sample of the records since the last alarm
@@ -45,7 +30,6 @@ REFERENCE_STRIDE = 4
 VARIANCE_FLOOR = 1e-4  # the share of a feature's recent variance that is added to each class's
 BINARY_PRIOR = 0.1  # imagined records of each value; a whole one would count heavily against a new class
 LEAST_VARIANCE = 1e-100  # below it a feature is constant, and says nothing
-SMALL_PRODUCT = 1e-15  # a product of probabilities moves into the logarithm here
 
 
 class Summaries(State):
@@ -59,17 +43,13 @@ class Summaries(State):
     is_real: Floats = array(np.float64, "numerics")
     variance_floors: Floats = array(np.float64, "numerics")
 
-    # Set by `prepare`. What is missing or of the other kind is NaN in `reals`, and neutral in the rest.
-    kinds: Ints = scratch(np.int32, "numerics")  # at every fourth: which kinds those four hold
-    reals: Floats = scratch(np.float64, "numerics")
-    zeros: Floats = scratch(np.float64, "numerics")  # a binary's likelihood is zeros + signs * SCALE
-    signs: Floats = scratch(np.float64, "numerics")
-    usual_surprises: Floats = scratch(np.float64, "numerics")  # the stream's, for a class that knows nothing
-    usual_chances: Floats = scratch(np.float64, "numerics")
-    is_familiar: np.ndarray = scratch(np.uint8, "categoricals")  # whether the leaf has met the row's category
+    # The summaries that are to learn the current record, and its weight for each.
+    enrolled: int = integer(saved=False)
+    pupils: np.ndarray = scratch(np.uint32, "tree_lanes")
+    pupil_weights: Floats = scratch(np.float64, "tree_lanes")
 
-    def __init__(self) -> None:
-        super().__init__(summaries=STREAM_SUMMARIES)
+    def __init__(self, trees: int) -> None:
+        super().__init__(summaries=STREAM_SUMMARIES, tree_lanes=padded(trees))
         self.issued = STREAM_SUMMARIES
 
     def blank_numerics(self, first: int) -> None:
@@ -101,89 +81,34 @@ class Summaries(State):
         self.free_count += 1
 
     @inlined
-    def _real_surprise(self, summary: int, at: int, otherwise: Lanes) -> Lanes:
-        distance = load(self.reals, at) - load(self.gaussians, summary, MEAN, at)
-        scale = load(self.gaussians, summary, SCALE, at)
-        weighted = distance * distance * scale
-        is_known = (scale > 0) & is_number(weighted)
-        return where(is_known, weighted + load(self.gaussians, summary, OFFSET, at), otherwise)
-
-    @inlined
-    def _binary_chance(self, summary: int, at: int, otherwise: Lanes) -> Lanes:
-        scale = load(self.gaussians, summary, SCALE, at)
-        return where(scale > 0, load(self.zeros, at) + load(self.signs, at) * scale, otherwise)
-
-    @inlined
-    def prepare(self, row: Row) -> None:
-        """Once for each record, before `surprise`."""
-        for at in range(0, row.numerics, WIDTH):
-            x, is_real = load(row.numbers, at), load(self.is_real, at)
-            is_bit = (is_real == 0) & ((x == 0) | (x == 1))
-            self.kinds[at] = REAL * any_of(is_real > 0) + BINARY * any_of(is_bit)
-            store(where(is_real > 0, x, np.nan), self.reals, at)
-            store(where(is_bit, 1 - x, 1), self.zeros, at)
-            store(where(is_bit, 2 * x - 1, 0), self.signs, at)
-            store(self._real_surprise(RECENT, at, lanes(0.0)), self.usual_surprises, at)
-            store(self._binary_chance(RECENT, at, lanes(1.0)), self.usual_chances, at)
-
-    @inlined
-    def find_familiar(self, summary_ids: Ints, leaf: int, row: Row) -> None:
-        """Once for each leaf, before `surprise`: smoothing would hand a new category to the rarest class."""
-        for at in range(row.present):
-            is_familiar = False
-            for label in range(row.classes):
-                summary = summary_ids[leaf, label]
-                is_familiar |= summary >= 0 and self.tallies[summary, row.present_slots[at]] > 0
-            self.is_familiar[at] = is_familiar
-
-    @inlined
-    def surprise(self, summary: int, row: Row) -> tuple[float, float]:
-        """The row's naive Bayes likelihood, as (s, f) for f * exp(-s)."""
-        sums, chances = lanes(0.0), lanes(1.0)
-        for at in range(0, row.numerics, WIDTH):
-            if self.kinds[at] & REAL:
-                sums += self._real_surprise(summary, at, load(self.usual_surprises, at))
-            if self.kinds[at] & BINARY:
-                chances *= self._binary_chance(summary, at, load(self.usual_chances, at))
-                if any_of(chances < SMALL_PRODUCT):
-                    sums, chances = sums - log(chances), lanes(1.0)
-        surprise, factor = total(sums), product(chances)
-        if row.present:
-            # The categories share one imagined record, so that a feature with thousands of them is harmless.
-            scale = 1 / (self.weights[summary] + 1)
-            for at in range(row.present):
-                if self.is_familiar[at]:
-                    factor *= (self.tallies[summary, row.present_slots[at]] + row.present_priors[at]) * scale
-                if factor < SMALL_PRODUCT:
-                    surprise, factor = surprise - log_of(factor), 1.0
-        return surprise, factor
-
-    @inlined
-    def _fit(self, summary: int, row: Row) -> None:
-        gaussians = self.gaussians
-        for at in range(0, row.numerics, WIDTH):
-            count, is_real, scale = load(gaussians, summary, COUNT, at), load(self.is_real, at), lanes(0.0)
-            if any_of((is_real == 0) & (count > 0)):
-                scale = (load(gaussians, summary, MEAN, at) * count + BINARY_PRIOR) / (
-                    count + 2 * BINARY_PRIOR
-                )
-            if any_of(is_real > 0):
-                squares = load(gaussians, summary, SQUARES, at) + count * load(self.variance_floors, at)
-                is_spread = (is_real > 0) & (squares > count * LEAST_VARIANCE)
-                precision = count / squares
-                scale = where(is_spread, 0.5 * precision, where(is_real > 0, 0, scale))
-                store(where(is_spread, -0.5 * log(precision), 0), gaussians, summary, OFFSET, at)
-            store(where(count > 0, scale, 0), gaussians, summary, SCALE, at)
+    def enrol(self, summary: int, weight: float) -> None:
+        self.pupils[self.enrolled], self.pupil_weights[self.enrolled] = summary, weight
+        self.enrolled += 1
 
     @kernel
-    def add(self, summary: int, row: Row, weight: float) -> None:
-        """Welford's update, weighted."""
-        gaussians = self.gaussians
-        self.weights[summary] += weight
+    def teach(self, row: Row) -> None:
+        """Add the record to every summary that is enrolled. Side by side, their divisions overlap."""
+        pupils, weights, tallies = self.pupils, self.pupil_weights, self.tallies
+        for each in range(self.enrolled):
+            self.weights[pupils[each]] += weights[each]
         for at in range(0, row.numerics, WIDTH):
-            x = load(row.numbers, at)
-            store(least(x, load(gaussians, summary, LOW, at)), gaussians, summary, LOW, at)
-            store(greatest(x, load(gaussians, summary, HIGH, at)), gaussians, summary, HIGH, at)
+            self._add_numbers(at, load(row.numbers, at))
+            self._fit(at)
+        for at in range(row.present):
+            slot = row.present_slots[at]
+            for each in range(self.enrolled):
+                tallies[pupils[each], slot] += weights[each]
+        self.enrolled = 0
+
+    @inlined
+    def _add_numbers(self, at: int, x: Lanes) -> None:
+        """Welford's update, weighted."""
+        gaussians, pupils, weights = self.gaussians, self.pupils, self.pupil_weights
+        for each in range(self.enrolled):
+            summary, weight = pupils[each], weights[each]
+            # Stored straight away, these two would compile to masked stores, which are slow on AMD's cores.
+            low = least(x, load(gaussians, summary, LOW, at))
+            high = greatest(x, load(gaussians, summary, HIGH, at))
             count = load(gaussians, summary, COUNT, at)
             grown = count + where(is_number(x), weight, 0)
             mean = load(gaussians, summary, MEAN, at)
@@ -194,9 +119,30 @@ class Summaries(State):
             store(grown, gaussians, summary, COUNT, at)
             store(mean, gaussians, summary, MEAN, at)
             store(squares, gaussians, summary, SQUARES, at)
-        self._fit(summary, row)
-        for at in range(row.present):
-            self.tallies[summary, row.present_slots[at]] += weight
+            store(low, gaussians, summary, LOW, at)
+            store(high, gaussians, summary, HIGH, at)
+
+    @inlined
+    def _fit(self, at: int) -> None:
+        gaussians, pupils = self.gaussians, self.pupils
+        is_real, floors = load(self.is_real, at), load(self.variance_floors, at)
+        if any_of((is_real == 0) & (load(gaussians, RECENT, LOW, at) <= 1)):  # a binary that has had a value
+            for each in range(self.enrolled):
+                summary = pupils[each]
+                count = load(gaussians, summary, COUNT, at)
+                ones = load(gaussians, summary, MEAN, at) * count
+                chance = (ones + BINARY_PRIOR) / (count + 2 * BINARY_PRIOR)
+                store(where(count > 0, chance, 0), gaussians, summary, SCALE, at)
+        if any_of(is_real > 0):
+            for each in range(self.enrolled):
+                summary = pupils[each]
+                count = load(gaussians, summary, COUNT, at)
+                squares = load(gaussians, summary, SQUARES, at) + count * floors
+                is_spread = (is_real > 0) & (squares > count * LEAST_VARIANCE)
+                precision = count / squares
+                otherwise = where(is_real > 0, 0, load(gaussians, summary, SCALE, at))
+                store(where(is_spread, -0.5 * log(precision), 0), gaussians, summary, OFFSET, at)
+                store(where(is_spread, 0.5 * precision, otherwise), gaussians, summary, SCALE, at)
 
     @inlined
     def variance(self, summary: int, at: int) -> Lanes:
@@ -213,9 +159,10 @@ class Summaries(State):
             if any_of(is_real > was_real):
                 store(is_real, self.is_real, at)
                 has_new_real = True
-        self.add(RECENT, row, 1.0)
+        self.enrol(RECENT, 1.0)
         if self.records % REFERENCE_STRIDE == 0:
-            self.add(REFERENCE, row, 1.0)
+            self.enrol(REFERENCE, 1.0)
+        self.teach(row)
         for at in range(0, row.numerics, WIDTH):
             store(VARIANCE_FLOOR * self.variance(RECENT, at), self.variance_floors, at)
         if has_new_real:
@@ -227,7 +174,10 @@ class Summaries(State):
     @kernel
     def _refit_all(self, row: Row) -> None:
         for summary in range(self.issued):
-            self._fit(summary, row)
+            self.enrol(summary, 0.0)
+            for at in range(0, row.numerics, WIDTH):
+                self._fit(at)
+            self.enrolled = 0
 
     @kernel
     def _fade_recent(self, row: Row) -> None:
