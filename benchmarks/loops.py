@@ -84,20 +84,14 @@ def river(topic: str) -> Step:
     return coding_step(topic, predict_then_learn)
 
 
-LOOPS = {
-    "bare": (bare, LARGEST_BATCH),
-    "lean": (lean, LARGEST_BATCH),
-    "river": (river, 1_000),
-}  # with records per batch
+# Each with its records per batch.
+LOOPS = {"bare": (bare, LARGEST_BATCH), "lean": (lean, LARGEST_BATCH), "river": (river, 1_000)}
 
 
 def loop(kind: str, servers: str, topic: str, group: str) -> None:
     make_step, batch_records = LOOPS[kind]
-    step, cluster, predictions = (
-        make_step(topic),
-        connect({"bootstrap.servers": servers}),
-        f"{group}.predictions",
-    )
+    step, predictions = make_step(topic), f"{group}.predictions"
+    cluster = connect({"bootstrap.servers": servers})
     consumer = cluster.consumer(group, FETCH_DEFAULTS, {"auto.offset.reset": "earliest"})
     producer = cluster.producer(PRODUCER_DEFAULTS, {"transactional.id": group})
     producer.init_transactions()

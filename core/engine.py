@@ -42,9 +42,7 @@ class Rows(NamedTuple):
     values: Floats  # (rows, any width); NaN, infinity and absent columns are missing; a category is its code
     labels: Ints
     modes: NDArray[np.uint8]
-    published: (
-        Ints  # for LATE: the class predicted, -1 for none, or -2 - j for what row j of this run predicts
-    )
+    published: Ints  # for LATE: the class predicted, -1 for none, or -2 - j for what row j here predicts
 
 
 class Alarm(NamedTuple):

@@ -28,9 +28,7 @@ class Node:
 class Member:
     weight: float  # its share of the trees' vote
     nodes: list[Node]  # the root first
-    importance: dict[
-        int, float
-    ]  # by column: the gain of its splits in bits, times the records that they parted
+    importance: dict[int, float]  # by column: its splits' gain in bits, times the records that they parted
 
 
 def describe_members(learner: Learner) -> list[Member]:
@@ -81,8 +79,7 @@ def moved_columns(forest: Forest) -> list[tuple[int, float]]:
         weights = summaries.weights[sides, None]
         shares = summaries.tallies[sides, : row.slots] / np.maximum(weights, 1)
         columns = row.column_of_categorical[row.categorical_of_slot[: row.slots]]
-        note(
-            columns, weights, shares, np.maximum(shares * (1 - shares), 0.01)
-        )  # a rare category is no evidence
+        variances = np.maximum(shares * (1 - shares), 0.01)  # a rare category is no evidence
+        note(columns, weights, shares, variances)
     furthest = np.argsort(-distances, kind="stable")[:MOST_MOVED].tolist()
     return [(column, round(float(distances[column]), 3)) for column in furthest if distances[column] > 0]

@@ -1,6 +1,8 @@
 """Encodes the rows of a batch that need nothing but an engine: no growth, refusal, warning or wait."""
 
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import repeat
 from math import inf, nan
 from types import NoneType
@@ -26,6 +28,20 @@ class Block(NamedTuple):
     owners: NDArray[np.int32]  # indexes `models`
     values: NDArray[np.float64]
     labels: NDArray[np.int32]
+
+
+class _Codes(dict[Any, float]):
+    """Works each distinct value's code out once."""
+
+    def __init__(self, code_of: Callable[[Any], float]) -> None:
+        self._code_of = code_of
+
+    def __missing__(self, value: Any) -> float:
+        code = self[value] = float(self._code_of(value))
+        return code
+
+    def of(self, column: Sequence[Any]) -> NDArray[np.float64]:
+        return np.frombuffer(struct.pack(f"{len(column)}d", *map(self.__getitem__, column)))
 
 
 def plain_prefix(
@@ -79,13 +95,11 @@ def _values(
         if feature := features.by_name.get(name):
             if by_row:
                 own = [model.features.all[feature.column] for model in by_row]
-                codes = map(Feature.code, own, column, repeat(options.limits))
+                codes = np.fromiter(map(Feature.code, own, column, repeat(options.limits)), np.float64)
             else:
-                codes = map(
-                    {one: feature.code(one, options.limits) for one in set(column)}.__getitem__, column
-                )
-            values[:, feature.column] = np.fromiter(codes, np.float64)
-            is_plain &= ~np.isinf(values[:, feature.column])
+                codes = _Codes(partial(feature.code, limits=options.limits)).of(column)
+            values[:, feature.column] = codes
+            is_plain &= ~np.isinf(codes)
         elif options.fields.selects(name):
             is_plain &= np.fromiter(map(is_missing, column), np.bool_)
     return values, is_plain
@@ -94,8 +108,7 @@ def _values(
 def _labels(labels: Sequence[Any], first: Model, by_row: list[Model] | None) -> NDArray[np.int32]:
     if by_row or {bool, int} <= set(map(type, labels)):  # to a dict, True is 1
         return np.fromiter(map(Model.code_of, by_row or repeat(first), labels), np.int32)
-    codes = {label: first.code_of(label) for label in set(labels)}
-    return np.fromiter(map(codes.__getitem__, labels), np.int32, len(labels))
+    return _Codes(first.code_of).of(labels).astype(np.int32)
 
 
 def _have_plain_ids(
