@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from itertools import repeat
+from operator import attrgetter
 from types import NoneType
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from core.batch import Batch, Label
 from core.limits import Refusal, is_longer, quoted
@@ -34,6 +36,10 @@ class Reader:
             if name.startswith("features.")
         )
         self._has_own_names = (self._label_field, self._id_field) != ("label", "id")
+
+    @property
+    def takes_structs(self) -> bool:
+        return not self._has_own_names
 
     def record(self, document: Any) -> Record:
         self._check_shape(document)
@@ -69,12 +75,16 @@ class Reader:
         return flat
 
     def batch(self, documents: Sequence[Any]) -> Batch | None:
-        """The same records as `record` gives, column by column; None if any needs a closer look."""
-        is_objects = set(map(type, documents)) == {dict}
-        if not (top := is_objects and _split(documents, dict, self._limits.features)):
+        """The same records as `record` gives, column by column; None if any needs a closer look.
+
+        If `takes_structs`, objects may come as structs, with None for an absent key.
+        """
+        kinds = set(map(type, documents))
+        is_objects = len(kinds) == 1 and issubclass(kind := kinds.pop(), (dict, Struct))
+        if not (top := is_objects and _split(documents, kind, self._limits.features)):
             return None
         is_envelope = "features" in top
-        if is_envelope and not _CONTAINERS.issuperset(map(type, top["features"])):
+        if is_envelope and not all(map(_is_container, set(map(type, top["features"])))):
             return None
         leaves: dict[str, tuple[Sequence[Any], set[type]]] = {}
         if not self._collect(leaves, top, "", 1):
@@ -161,7 +171,7 @@ class Reader:
             name, types = prefix + key, set(map(type, column))
             if name in leaves or is_longer(name, self._limits.name_bytes) or (depth == 1 and "." in key):
                 return False
-            if types.isdisjoint(_CONTAINERS):
+            if not any(map(_is_container, types)):
                 leaves[name] = (column, types)
                 continue
             kind, *others = types - {NoneType}
@@ -212,8 +222,19 @@ def _find(document: Any, name: str) -> Any:
     return value
 
 
+def _is_container(kind: type) -> bool:
+    return kind in _CONTAINERS or issubclass(kind, Struct)
+
+
 def _split(containers: Sequence[Any], kind: type, most: int) -> dict[str, Sequence[Any]] | None:
-    """Columns of dicts or of lists; None if they would be more than `most`, or mostly gaps."""
+    """Columns of dicts, lists or structs; None if they would be more than `most`, or mostly gaps."""
+    if issubclass(kind, Struct):
+        fields = dict(
+            zip(kind.__struct_encode_fields__, map(attrgetter, kind.__struct_fields__), strict=True)
+        )
+        return (
+            {key: list(map(get, containers)) for key, get in fields.items()} if len(fields) <= most else None
+        )
     lengths = set(map(len, containers))
     if max(lengths) > most or (kind is list and len(lengths) > 1):
         return None

@@ -17,9 +17,7 @@ class Record(Struct, gc=False):
     id: Id | None = None
     learn_only: bool = False
     fault: str | None = None  # why it is refused, unless it proves to be a waiting record's label
-    is_broadcast: bool = (
-        False  # a label that every partition gets: where it matches nothing, it is not theirs
-    )
+    is_broadcast: bool = False  # every partition gets it: where it matches nothing, it is not theirs
 
 
 def text_of(value: str | float) -> str:

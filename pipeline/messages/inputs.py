@@ -11,6 +11,7 @@ from core.limits import Refusal
 from core.options import Options
 from core.records import Record
 from pipeline.messages.avro import AVRO_MARK, Schemas
+from pipeline.messages.shapes import decode_alike
 
 MOST_KEY_BYTES = 256 << 10  # outputs carry the key, and must fit a message with it
 _FEWEST_FOR_A_BATCH = 16
@@ -37,12 +38,17 @@ class Decoder:
         self._limits, self._reader, self._schemas = options.limits, Reader(options), schemas
 
     def decode(self, inputs: Inputs) -> Decoded:
-        documents = self._documents_at_once(inputs)
+        values: Any = inputs.values
+        is_in_limits = self._is_in_limits(values, inputs.keys)
+        may_be_batch = len(values) >= _FEWEST_FOR_A_BATCH and not inputs.labels
+        structs = is_in_limits and may_be_batch and self._reader.takes_structs and decode_alike(values)
+        if structs and (batch := self._reader.batch(structs)):
+            return Decoded(batch, [])
+        documents = _documents_at_once(values) if is_in_limits else None
         if documents is None:
             self._schemas.fetch(value for value in inputs.values if value and value.startswith(AVRO_MARK))
             documents = list(map(self._document, inputs.values, inputs.keys))
-        may_be_batch = len(documents) >= _FEWEST_FOR_A_BATCH and not inputs.labels
-        if may_be_batch and (batch := self._reader.batch(documents)):
+        if may_be_batch and not structs and (batch := self._reader.batch(documents)):
             return Decoded(batch, [])
         records: list[Record | None] = [None] * len(documents)
         refusals = []
@@ -57,16 +63,13 @@ class Decoder:
                 refusals.append((position, str(refusal)))
         return Decoded(records, refusals)
 
-    def _documents_at_once(self, inputs: Inputs) -> list[Any] | None:
-        """None unless every message is JSON within the size limits."""
-        values: Any = inputs.values
-        try:
-            longest_key = max(map(len, filter(None, inputs.keys)), default=0)
-            if max(map(len, values)) <= self._limits.record_bytes and longest_key <= MOST_KEY_BYTES:
-                return list(map(_decode_json, values))
-        except (TypeError, ValueError, RecursionError):
-            pass
-        return None
+    def _is_in_limits(self, values: Sequence[bytes], keys: Sequence[bytes | None]) -> bool:
+        """False too if there is a tombstone."""
+        return (
+            all(values)
+            and max(map(len, values), default=0) <= self._limits.record_bytes
+            and max(map(len, filter(None, keys)), default=0) <= MOST_KEY_BYTES
+        )
 
     def _document(self, value: bytes | None, key: bytes | None) -> Any:
         """The decoded value, or the refusal of it."""
@@ -84,3 +87,11 @@ class Decoder:
             return self._limits.refusal("the record is nested too deeply", "nesting")
         except ValueError as error:
             return Refusal(f"the record is not JSON: {error}")
+
+
+def _documents_at_once(values: Sequence[bytes]) -> list[Any] | None:
+    """None unless every message is JSON."""
+    try:
+        return list(map(_decode_json, values))
+    except (ValueError, RecursionError):
+        return None

@@ -93,6 +93,17 @@ def test_batches_restarts_and_the_order_of_fields_change_no_byte(options, seed, 
     ]
 
 
+@pytest.mark.parametrize("name", ["", "é", 'a"b', "a\\b", "a\nb", "a.b", "field_0", "__class__", "x" * 300])
+@pytest.mark.parametrize("in_first", [True, False])
+def test_a_field_of_any_name_is_read_in_a_batch_as_on_its_own(name, in_first):
+    documents = simple_records(100)
+    for document in documents[not in_first :]:
+        document["features"][name] = document["label"]
+    batched, one_by_one = Driver().send(documents), Driver().send(documents, batch_size=1)
+    assert (batched.values, batched.causes) == (one_by_one.values, one_by_one.causes)
+    assert batched.values != Driver().send(simple_records(100)).values
+
+
 def test_shares_of_scarce_memory_do_not_depend_on_batches_or_restarts():
     messages = [Message(one, b"%d" % (i % 5)) for i, one in enumerate(simple_records(30_000, flip_at=9_000))]
     options = {"model_per": "key", "partition_bytes": 420_000}
