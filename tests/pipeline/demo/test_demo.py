@@ -79,7 +79,7 @@ def live_demo(data_dir):
             yield demo, int(subprocess.check_output(["pgrep", "-P", str(demo.pid)])), read_until
         finally:
             demo.terminate()
-    os.close(screen)
+            os.close(screen)  # or a demo that is writing to it would never end
 
 
 def test_an_interrupted_demo_leaves_no_worker_behind(live_demo):
