@@ -6,13 +6,13 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 from urllib.request import urlopen
 
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from core.engine import warm_up
@@ -115,7 +115,10 @@ def commits(cluster: Cluster, group: str, source: Input, is_alive: Callable[[], 
     with cluster.consumer(group, fixed={"isolation.level": "read_uncommitted"}) as watcher:
         while done < source.records:
             time.sleep(0.02)
-            if (committed := sum(max(one.offset, 0) for one in watcher.committed(partitions, 30))) > done:
+            committed = done
+            with suppress(KafkaException):  # a new broker's coordinator is not ready at once
+                committed = sum(max(one.offset, 0) for one in watcher.committed(partitions, 30))
+            if committed > done:
                 done, deadline = committed, time.monotonic() + PATIENCE_SECONDS
                 yield done
             elif time.monotonic() > deadline or not is_alive():

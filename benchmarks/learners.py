@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import product
 from statistics import geometric_mean, median
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from river.forest import ARFClassifier
 
 from awoe import AWOE
 from benchmarks import moa
-from benchmarks.report import count, megabytes, percent, table, times
+from benchmarks.report import count, megabytes, percent, span, table, times
 from benchmarks.streams import STREAMS, arff_file, between, rows_of, share_of
 from core.batch import Batch
 from core.engine import warm_up
@@ -20,10 +21,12 @@ from core.stream import Stream
 
 BASELINES = ("hoeffding-tree", "awe", "aue2", "dwm", "lev", "oaue")
 BASELINE_STREAMS = ("sea", "covertype", "electricity")
+RIVER = "River's adaptive random forest"
 MOA_SECONDS = 6
 # More than MOA's ensembles get through in that time. Its single tree needs four times as many to warm up.
 ARFF_CELLS = 6_000_000
 REPEATS = 3
+ROUNDS = 3  # the two sides take turns, since a shared machine's speed changes from one minute to the next
 
 
 class Comparison(NamedTuple):
@@ -33,10 +36,6 @@ class Comparison(NamedTuple):
     @property
     def ratio(self) -> float:
         return self.ours / self.theirs.records_per_second
-
-    def cells(self) -> list[str]:
-        start, stop, theirs = self.theirs
-        return [f"{start:,} to {stop:,}", count(self.ours), count(theirs), times(self.ratio)]
 
 
 def new_stream(**options: Any) -> Stream:
@@ -58,34 +57,39 @@ def records_per_second(batches: Sequence[Batch], start: int, stop: int, **option
     return (stop - start) / median(seconds)
 
 
-def compare(stream: str, learners: Sequence[str], scale: float) -> dict[str, Comparison]:
+def compare(stream: str, learner: str, scale: float) -> list[Comparison]:
+    """Each round's, from the lowest ratio to the highest."""
     (first,) = rows_of(stream, 1)
     records = min(500_000, ARFF_CELLS / (len(first.numeric_names) + len(first.categories)))
-    batches = rows_of(stream, int(scale * records * (4 if "hoeffding-tree" in learners else 1)))
+    batches = rows_of(stream, int(scale * records * (4 if learner == "hoeffding-tree" else 1)))
+    rounds = []
     with arff_file(batches) as arff:
-        seconds = round(MOA_SECONDS * max(scale, 1))
-        timings = {peer: moa.timing(peer, arff, seconds) for peer in {moa.PEERS[name] for name in learners}}
-    theirs = {learner: timings[moa.PEERS[learner]] for learner in learners}
-    return {
-        learner: Comparison(records_per_second(batches, timing.start, timing.stop, learner=learner), timing)
-        for learner, timing in theirs.items()
-    }
+        for _ in range(ROUNDS):
+            theirs = moa.timing(moa.PEERS[learner], arff, round(MOA_SECONDS * max(scale, 1)))
+            ours = records_per_second(batches, theirs.start, theirs.stop, learner=learner)
+            rounds.append(Comparison(ours, theirs))
+    return sorted(rounds, key=lambda comparison: comparison.ratio)
 
 
-def comparison_table(title: str, comparisons: dict[str, Comparison]) -> None:
-    rows = [[name, *comparison.cells()] for name, comparison in comparisons.items()]
-    rows.append(["Geometric mean", "", "", "", times(geometric_mean(c.ratio for c in comparisons.values()))])
-    table(title, ["", "Rows timed", "Records/s", "MOA's", "Times MOA"], rows)
+def comparison_table(title: str, comparisons: dict[str, list[Comparison]]) -> None:
+    rows, ratios = [], []
+    for name, rounds in comparisons.items():
+        ours, (start, stop, theirs) = middle = rounds[ROUNDS // 2]
+        ratios.append(middle.ratio)
+        rates = [count(ours), count(theirs), times(middle.ratio), span([each.ratio for each in rounds])]
+        rows.append([name, f"{start:,} to {stop:,}", *rates])
+    rows.append(["Geometric mean", "", "", "", times(geometric_mean(ratios)), ""])
+    table(title, ["", "Rows timed", "Records/s", "MOA's", "Times MOA", "Over the rounds"], rows)
 
 
 def beside_moa(learner: str, peer: str, scale: float) -> None:
-    comparisons = {stream: compare(stream, [learner], scale)[learner] for stream in STREAMS}
+    comparisons = {stream: compare(stream, learner, scale) for stream in STREAMS}
     comparison_table(f"`{learner}` beside MOA's {peer}", comparisons)
 
 
 def baselines(scale: float) -> None:
-    results = {stream: compare(stream, BASELINES, scale) for stream in BASELINE_STREAMS}
-    comparisons = {f"`{name}` on {on}": results[on][name] for name in BASELINES for on in BASELINE_STREAMS}
+    pairs = product(BASELINES, BASELINE_STREAMS)
+    comparisons = {f"`{name}` on {stream}": compare(stream, name, scale) for name, stream in pairs}
     comparison_table("The baselines beside MOA's", comparisons)
 
 
@@ -126,12 +130,23 @@ def rate_one_by_one(model: Any, batches: Sequence[Batch]) -> float:
 def beside_river(scale: float) -> None:
     records = int(20_000 * scale)
     batches = rows_of("sea", records)
-    rates = {"`awoe` on batches": records_per_second(batches, 0, records)}
     rate_one_by_one(AWOE(), rows_of("sea", 10))  # loads the kernel
-    rates["`AWOE.predict_one` and `learn_one`"] = rate_one_by_one(AWOE(), batches)
-    rates["River's adaptive random forest"] = river = rate_one_by_one(river_forest(), batches)
-    rows = [[name, count(rate), times(rate / river)] for name, rate in rates.items()]
-    table(f"Beside River, on {records:,} records of SEA", ["", "Records/s", "Times River"], rows)
+    rounds = [
+        {
+            "`awoe` on batches": records_per_second(batches, 0, records),
+            "`AWOE.predict_one` and `learn_one`": rate_one_by_one(AWOE(), batches),
+            RIVER: rate_one_by_one(river_forest(), batches),
+        }
+        for _ in range(3 * ROUNDS)  # they are short
+    ]
+    rows = []
+    for name in rounds[0]:
+        ratios = [rates[name] / rates[RIVER] for rates in rounds]
+        rows.append(
+            [name, count(median(rates[name] for rates in rounds)), times(median(ratios)), span(ratios)]
+        )
+    header = ["", "Records/s", "Times River", "Over the rounds"]
+    table(f"Beside River, on {records:,} records of SEA", header, rows)
 
 
 def gaussian_classes(records: int, features: int, classes: int) -> Batch:

@@ -25,6 +25,10 @@ def times(ratio: float) -> str:
     return f"{ratio:,.1f}"
 
 
+def span(ratios: Sequence[float], decimals: int = 1) -> str:
+    return f"{min(ratios):,.{decimals}f} to {max(ratios):,.{decimals}f}"
+
+
 def percent(share: float, decimals: int = 0) -> str:
     return f"{share:.{decimals}%}"
 

@@ -11,6 +11,7 @@ from msgspec.json import decode
 
 from benchmarks.kafka import (
     PATIENCE_SECONDS,
+    Input,
     command_of,
     fill,
     moments,
@@ -20,14 +21,15 @@ from benchmarks.kafka import (
     snapshot_share,
     steady_rate,
 )
-from benchmarks.report import count, megabytes, percent, table, times
+from benchmarks.report import count, megabytes, percent, span, table, times
 from pipeline.kafka.cluster import Cluster
 from pipeline.kafka.reading import FETCH_DEFAULTS
 from pipeline.kafka.topics import Topic, ensure_topics
 from tests.support.processes import AWOE, unique_name
 
-ROUNDS = 3
+ROUNDS = 5
 KEYS = 1_000
+WORKER = "`awoe worker`"
 
 
 def evaluate(*options: str) -> float:
@@ -35,32 +37,35 @@ def evaluate(*options: str) -> float:
     return float(decode(printed)["records_per_second"])
 
 
-def throughput(scale: float) -> None:
-    records = max(300_000, int(1_000_000 * scale))
-    with own_cluster() as cluster:
-        source = fill(cluster, "sea", records)
-        steady_rate(cluster, source, "bare")  # warms the broker's JVM up
-        rounds = [
-            [evaluate("sea", "--records", str(records))]
-            + [
-                steady_rate(cluster, source, kind)
-                for kind in ("worker", "worker without snapshots", "lean", "bare")
-            ]
-            for _ in range(ROUNDS)
-        ]
-        river = steady_rate(cluster, fill(cluster, "sea", max(5_000, int(20_000 * scale))), "river")
-    alone, worker, unsaved, lean, bare = map(median, zip(*rounds, strict=True))
-    rates = {
-        "`awoe worker`": worker,
+def throughput_round(cluster: Cluster, source: Input, short: Input) -> dict[str, float]:
+    alone = evaluate("sea", "--records", str(source.records))
+    lean, worker, unsaved, bare = (
+        steady_rate(cluster, source, kind) for kind in ("lean", "worker", "worker without snapshots", "bare")
+    )
+    return {
+        WORKER: worker,
         "The worker without snapshots": unsaved,
         "A: `awoe evaluate`, without Kafka": alone,
         "B: a lean loop that decodes, and encodes a constant prediction": lean,
         "1/(1/A + 1/B)": 1 / (1 / alone + 1 / lean),
         "A bare loop that consumes and produces": bare,
-        "A loop around River's forest": river,
+        "A loop around River's forest": steady_rate(cluster, short, "river"),
     }
-    rows = [[name, count(value), f"{worker / value:,.2f}"] for name, value in rates.items()]
-    table(f"The worker on {records:,} records of SEA", ["", "Records/s", "Worker's rate over this"], rows)
+
+
+def throughput(scale: float) -> None:
+    records = max(300_000, int(1_000_000 * scale))
+    with own_cluster() as cluster:
+        source, short = fill(cluster, "sea", records), fill(cluster, "sea", max(5_000, int(20_000 * scale)))
+        steady_rate(cluster, source, "bare")  # warms the broker's JVM up
+        rounds = [throughput_round(cluster, source, short) for _ in range(ROUNDS)]
+    rows = []
+    for name in rounds[0]:
+        ratios = [rates[WORKER] / rates[name] for rates in rounds]
+        typical = median(rates[name] for rates in rounds)
+        rows.append([name, count(typical), f"{median(ratios):,.2f}", span(ratios, 2)])
+    header = ["", "Records/s", "Worker's rate over this", "Over the rounds"]
+    table(f"The worker on {records:,} records of SEA", header, rows)
 
 
 def latencies_ms(cluster: Cluster, records: int, per_second: int) -> list[float]:
@@ -101,17 +106,17 @@ def keyed(scale: float) -> None:
         source = fill(cluster, "hyperplane", records, keys=KEYS)
         single = moments(cluster, source, (0.05, 0.25), "worker")
         start, late, stop = moments(cluster, source, (0.05, 0.8, 1), "keyed worker")
-    spans = {"One model": single, f"{KEYS:,} models": [start, stop], "Their last fifth": [late, stop]}
+    stretches = {"One model": single, f"{KEYS:,} models": [start, stop], "Their last fifth": [late, stop]}
     rows = [
         [
             name,
-            count(rate(*span)),
-            percent(rate(*span) / rate(*single)),
-            percent(snapshot_share(*span), 1),
-            megabytes(span[1].metrics["awoe_model_bytes"]),
-            count(span[1].metrics["awoe_dead_letters_total"]),
+            count(rate(*stretch)),
+            percent(rate(*stretch) / rate(*single)),
+            percent(snapshot_share(*stretch), 1),
+            megabytes(stretch[1].metrics["awoe_model_bytes"]),
+            count(stretch[1].metrics["awoe_dead_letters_total"]),
         ]
-        for name, span in spans.items()
+        for name, stretch in stretches.items()
     ]
     header = ["", "Records/s", "Of one model's", "Time in snapshots", "Model MB", "Dead letters"]
     table(f"A model per key, on {records:,} records of HyperPlane", header, rows)
@@ -121,13 +126,13 @@ def endurance(scale: float) -> None:
     records = int(10_000_000 * scale)
     with own_cluster() as cluster:
         marks = moments(cluster, fill(cluster, "sea", records), (0.1, 0.2, 0.9, 1), "worker")
-    spans = marks[:2], marks[2:]
-    rates = [rate(*span) for span in spans]
-    sizes = [stop.metrics["process_resident_memory_bytes"] for _, stop in spans]
+    stretches = marks[:2], marks[2:]
+    rates = [rate(*stretch) for stretch in stretches]
+    sizes = [stop.metrics["process_resident_memory_bytes"] for _, stop in stretches]
     rows = [
         ["Records/s", *map(count, rates), percent(rates[1] / rates[0])],
         ["Resident MB", *map(megabytes, sizes), percent(sizes[1] / sizes[0])],
-        ["Time in snapshots", *(percent(snapshot_share(*span), 1) for span in spans), ""],
+        ["Time in snapshots", *(percent(snapshot_share(*stretch), 1) for stretch in stretches), ""],
     ]
     table(f"Over {records:,} records of SEA", ["", "Second tenth", "Last tenth", "Last over second"], rows)
 
