@@ -74,21 +74,17 @@ def latencies_ms(cluster: Cluster, records: int, per_second: int) -> list[float]
     ensure_topics(cluster, [Topic(topic, 1), Topic(f"{group}.predictions", 1)])
     produce = [*AWOE, "produce", "sea", f"--bootstrap-servers={cluster.servers}", f"--topic={topic}"]
     reader = cluster.consumer(f"{group}.reader", fixed=FETCH_DEFAULTS)
-
-    def measure(records: int) -> list[float]:
-        measured: list[float] = []
-        with running([*produce, f"--records={records}", f"--rate={per_second}"]):
-            while len(measured) < records:
-                if (first := reader.poll(PATIENCE_SECONDS)) is None:
-                    raise RuntimeError(f"only {len(measured):,} predictions came")
-                messages, now = [first, *reader.consume(10_000, timeout=0)], time.time() * 1_000
-                measured += [now - decode(message.value() or b"")["timestamp"] for message in messages]
-        return measured
-
-    with reader, running(command_of("worker", cluster, topic, group)):
+    # The worker starts, the JVM warms up, and a new producer holds its first messages for half a second.
+    warming, measured = 10 * per_second, list[float]()
+    produce += [f"--records={warming + records}", f"--rate={per_second}"]
+    with reader, running(command_of("worker", cluster, topic, group)), running(produce):
         reader.assign([TopicPartition(f"{group}.predictions", 0, OFFSET_BEGINNING)])
-        measure(10 * per_second)  # while the worker starts and the broker's JVM warms up
-        return measure(records)
+        while len(measured) < warming + records:
+            if (first := reader.poll(PATIENCE_SECONDS)) is None:
+                raise RuntimeError(f"only {len(measured):,} predictions came")
+            messages, now = [first, *reader.consume(10_000, timeout=0)], time.time() * 1_000
+            measured += [now - decode(message.value() or b"")["timestamp"] for message in messages]
+    return measured[warming:]
 
 
 def latency(scale: float) -> None:
