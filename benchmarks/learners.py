@@ -186,6 +186,5 @@ def footprint(scale: float) -> None:
             largest, records = max(largest, stream.model.size), records + len(batch)
         return [name, f"{records:,}", megabytes(largest)]
 
-    table(
-        "The largest that an `awoe` model gets", ["", "Records", "MB"], map(row, ("sea", "led", "covertype"))
-    )
+    rows = map(row, ("sea", "led", "covertype"))
+    table("The largest that an `awoe` model gets on the demo's streams", ["", "Records", "MB"], rows)

@@ -22,8 +22,8 @@ DELAY = 100
 SHORT_RECORDS = 200_000  # of a generator, in the ablation
 ABLATIONS = {
     "Every expert": (),
-    "No vote of AWOE's trees": ("awoe vote",),
-    "No votes of all trees": ("slow vote", "fast vote"),
+    "No AWOE vote": ("awoe vote",),
+    "No slow or fast vote": ("slow vote", "fast vote"),
     "No linear models": ("slow linear", "fast linear"),
     "No neighbours": ("neighbours",),
     "No label sequence": ("followers", "previous label"),

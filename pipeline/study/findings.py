@@ -7,6 +7,7 @@ from pipeline.study.experiments import Run, Study
 from pipeline.study.tables import average_ranks, by_learner
 
 TOLERANCE_POINTS = 1.0
+LEVEL_POINTS = 0.1  # a smaller lead is within what another seed changes
 
 
 def findings(study: Study) -> list[str]:
@@ -40,7 +41,7 @@ def _leads(accuracy: paper.Figures) -> Iterator[str]:
         if max(paper.LEARNERS, key=paper.ACCURACY_PERCENT[stream].__getitem__) == "awoe":
             rival = max((learner for learner in paper.LEARNERS if learner != "awoe"), key=row.__getitem__)
             yield (
-                f"{_verdict(row['awoe'] > row[rival])}: the paper has AWOE first on {paper.STREAMS[stream]}. "
+                f"{_verdict(row['awoe'] - row[rival])}: the paper has AWOE first on {paper.STREAMS[stream]}. "
                 f"Here it has {row['awoe']:.2f}, and the best of the other five, {rival}, {row[rival]:.2f}."
             )
 
@@ -81,8 +82,10 @@ def _detectors(study: Study) -> Iterator[str]:
     yield "The entropy detector is our repair of the paper's rule. The rule as printed is entropy-paper."
 
 
-def _verdict(holds: bool) -> str:
-    return "Reproduces" if holds else "Does not reproduce"
+def _verdict(lead_points: float) -> str:
+    if abs(lead_points) < LEVEL_POINTS:
+        return "Too close to call"
+    return "Reproduces" if lead_points > 0 else "Does not reproduce"
 
 
 def _place(ranks: dict[str, float]) -> int:
