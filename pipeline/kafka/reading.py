@@ -133,7 +133,10 @@ def read_range(
             if inbox.next_offset > position:
                 heard = time.monotonic()
             elif time.monotonic() - heard > _SILENCE_SECONDS:
-                raise Unavailable(f"cannot read topic {place[0]} past offset {position}: Kafka sends nothing")
+                raise Unavailable(
+                    f"cannot read topic {place[0]} past offset {position}: Kafka sends nothing; "
+                    "if this lasts, look for a transaction there with `kafka-transactions.sh find-hanging`"
+                )
 
 
 def place_of(message: Message) -> Place:

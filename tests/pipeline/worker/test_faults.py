@@ -1,5 +1,6 @@
 """Rebalances, broker restarts and zombies leave exactly the outputs of an unbroken run."""
 
+import os
 import signal
 import time
 from collections import Counter
@@ -68,12 +69,14 @@ def test_from_one_worker_to_three_and_back(make_rig):
 
 @pytest.mark.parametrize("outage", [0, pytest.param(40, marks=pytest.mark.slow)])
 def test_the_broker_is_killed_and_restarted(start_broker, make_rig, outage):
+    """In mid-transaction. Killed in mid-commit, a lone broker can lose the commit: see docs/operations.md."""
     broker = start_broker()
     rig = make_rig(2, broker.bootstrap_servers)
-    worker = rig.start()
+    worker = rig.start(fault="SIGSTOP:mid-transaction:5")
     with flowing(rig, stream(15_000, partitions=2)):
-        wait_for_work(worker, 2)
+        worker.wait_for(lambda: os.waitid(os.P_PID, worker.process.pid, os.WSTOPPED | os.WNOHANG), "its halt")
         broker.kill()
+        worker.process.send_signal(signal.SIGCONT)
         time.sleep(outage)
         assert worker.get("/healthz")[0] == 200
         broker.start()
