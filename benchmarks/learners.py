@@ -11,7 +11,7 @@ from river.forest import ARFClassifier
 
 from awoe import AWOE
 from benchmarks import moa
-from benchmarks.report import count, megabytes, percent, span, table, times
+from benchmarks.report import count, megabytes, percent, rows_of_rounds, span, table, times
 from benchmarks.streams import STREAMS, arff_file, between, rows_of, share_of
 from core.batch import Batch
 from core.engine import warm_up
@@ -139,12 +139,7 @@ def beside_river(scale: float) -> None:
         }
         for _ in range(3 * ROUNDS)  # they are short
     ]
-    rows = []
-    for name in rounds[0]:
-        ratios = [rates[name] / rates[RIVER] for rates in rounds]
-        rows.append(
-            [name, count(median(rates[name] for rates in rounds)), times(median(ratios)), span(ratios)]
-        )
+    rows = rows_of_rounds(rounds, lambda rates, name: rates[name] / rates[RIVER])
     header = ["", "Records/s", "Times River", "Over the rounds"]
     table(f"Beside River, on {records:,} records of SEA", header, rows)
 

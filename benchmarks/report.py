@@ -4,9 +4,10 @@ import os
 import platform
 import re
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -27,6 +28,16 @@ def times(ratio: float) -> str:
 
 def span(ratios: Sequence[float], decimals: int = 1) -> str:
     return f"{min(ratios):,.{decimals}f} to {max(ratios):,.{decimals}f}"
+
+
+def rows_of_rounds(
+    rounds: Sequence[dict[str, float]], ratio: Callable[[dict[str, float], str], float], decimals: int = 1
+) -> Iterator[list[str]]:
+    """For each name that a round gives a rate: the median rate, then the median ratio and its span."""
+    for name in rounds[0]:
+        ratios = [ratio(rates, name) for rates in rounds]
+        typical = median(rates[name] for rates in rounds)
+        yield [name, count(typical), f"{median(ratios):,.{decimals}f}", span(ratios, decimals)]
 
 
 def percent(share: float, decimals: int = 0) -> str:

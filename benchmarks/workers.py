@@ -21,7 +21,7 @@ from benchmarks.kafka import (
     snapshot_share,
     steady_rate,
 )
-from benchmarks.report import count, megabytes, percent, span, table, times
+from benchmarks.report import count, megabytes, percent, rows_of_rounds, table, times
 from pipeline.kafka.cluster import Cluster
 from pipeline.kafka.reading import FETCH_DEFAULTS
 from pipeline.kafka.topics import Topic, ensure_topics
@@ -59,11 +59,7 @@ def throughput(scale: float) -> None:
         source, short = fill(cluster, "sea", records), fill(cluster, "sea", max(5_000, int(20_000 * scale)))
         steady_rate(cluster, source, "bare")  # warms the broker's JVM up
         rounds = [throughput_round(cluster, source, short) for _ in range(ROUNDS)]
-    rows = []
-    for name in rounds[0]:
-        ratios = [rates[WORKER] / rates[name] for rates in rounds]
-        typical = median(rates[name] for rates in rounds)
-        rows.append([name, count(typical), f"{median(ratios):,.2f}", span(ratios, 2)])
+    rows = rows_of_rounds(rounds, lambda rates, name: rates[WORKER] / rates[name], decimals=2)
     header = ["", "Records/s", "Worker's rate over this", "Over the rounds"]
     table(f"The worker on {records:,} records of SEA", header, rows)
 

@@ -229,12 +229,10 @@ def _is_container(kind: type) -> bool:
 def _split(containers: Sequence[Any], kind: type, most: int) -> dict[str, Sequence[Any]] | None:
     """Columns of dicts, lists or structs; None if they would be more than `most`, or mostly gaps."""
     if issubclass(kind, Struct):
-        fields = dict(
-            zip(kind.__struct_encode_fields__, map(attrgetter, kind.__struct_fields__), strict=True)
-        )
-        return (
-            {key: list(map(get, containers)) for key, get in fields.items()} if len(fields) <= most else None
-        )
+        if len(kind.__struct_fields__) > most:
+            return None
+        names = zip(kind.__struct_encode_fields__, kind.__struct_fields__, strict=True)
+        return {key: list(map(attrgetter(field), containers)) for key, field in names}
     lengths = set(map(len, containers))
     if max(lengths) > most or (kind is list and len(lengths) > 1):
         return None
