@@ -33,7 +33,7 @@ class Options:
     label_timeout: Timeout | None = None
     default_label: str | None = None
     threshold: Threshold | None = None
-    model_per: ModelPer = "partition"
+    model_per: ModelPer = "topic"
     key_timeout: Timeout | None = None
     label_id_field: str | None = None  # in the messages of a label topic
     label_value: str | None = None  # the label of those that hold none

@@ -36,9 +36,9 @@ PARAMETERS: dict[str, tuple[type[int] | type[float], float, float]] = {
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are the paper's (section 4.2), and `buffer_size` is OAUE's."""
+    """The parameters' defaults are the paper's (section 4.2), and `buffer_size` is OAUE's."""
 
-    learner: str = "awoe"
+    learner: str = "awoe-plus"
     detector: str = "entropy"
     members: int = 10  # the paper's k
     buffer_size: int = 500  # the paper's d

@@ -25,10 +25,10 @@ def without_nan(value: bytes) -> bytes:
     return value
 
 
-def parse_json(value: bytes, takes_nan: bool = True) -> Any:
+def parse_json(value: bytes) -> Any:
     """May raise RecursionError."""
     try:
-        return msgspec.json.decode(without_nan(value) if takes_nan else value)
+        return msgspec.json.decode(without_nan(value))
     except ValueError as error:
         raise Refusal(f"the record is not JSON: {error}") from None
 

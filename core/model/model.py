@@ -40,7 +40,6 @@ class Model(Sleeper):
         record: Mapping[str, Value],
         label: Label | None,
         make_room: MakeRoom,
-        keeps_first_rules: bool = False,
         codes: Collection[str] = (),
     ) -> list[News]:
         """Adds a record's new features and categories; or refuses it, unchanged.
@@ -58,9 +57,9 @@ class Model(Sleeper):
             if one is not None and not is_missing(one) and selects(name)
         }
         names = sorted(values.keys() - self.fields.keys())  # so that the order of fields cannot matter
-        strangers, is_new_class = len(names), self._is_new_class(label, keeps_first_rules)
+        strangers, is_new_class = len(names), self._is_new_class(label)
         is_field_burst = is_class_burst = False
-        if not keeps_first_rules and (names or is_new_class):
+        if names or is_new_class:
             is_field_burst = fields.is_burst(len(names), [one[0].column for one in self.fields.values()])
             seen = [code for code, text in enumerate(self.classes.texts) if text not in self._unseen]
             is_class_burst = classes.is_burst(is_new_class, seen)
@@ -102,7 +101,7 @@ class Model(Sleeper):
         fields.candidates.reserve(strangers - len(names))
         classes.candidates.reserve(1)
         for name, is_categorical in kinds.items():
-            self._add_feature(name, is_categorical, keeps_first_rules or name in codes)
+            self._add_feature(name, is_categorical, name in codes)
         self.codebook.note_fields(self.fields[name] for name in kinds)
         for name, value in sorted(values.items()):
             for feature in self.fields.get(name, ()):
@@ -111,12 +110,11 @@ class Model(Sleeper):
                     break
         return news
 
-    def add_class(self, label: Label, keeps_first_rules: bool = False) -> None:
+    def add_class(self, label: Label) -> None:
         """Nothing happens for one that has been seen, or that is held back."""
         text = text_of(label)
-        if self._is_new_class(label, keeps_first_rules) and not self._holds_back(label):
+        if self._is_new_class(label) and not self._holds_back(label):
             self._append_class(label)
-            self._fixed |= {text} if keeps_first_rules else set()
         elif text not in self._unseen:
             return
         self._unseen.discard(text)
@@ -139,12 +137,8 @@ class Model(Sleeper):
         self.note_field(name)
         return True
 
-    def _is_new_class(self, label: Label | None, keeps_first_rules: bool) -> bool:
-        if label is None:
-            return False
-        if keeps_first_rules:
-            return text_of(label) not in self.classes.texts
-        return label != "" and self.code_of(text_of(label)) is None
+    def _is_new_class(self, label: Label | None) -> bool:
+        return label is not None and label != "" and self.code_of(text_of(label)) is None
 
     def _holds_back(self, label: Label) -> bool:
         census = self.codebook.class_census

@@ -245,7 +245,7 @@ class Loop(State):
                 self._score(model, label, model.slate.prediction, probability)
             elif self.is_drafted:
                 self.waits.draft(model, probability)
-        if not (is_question or sheet.keeps_first_rules):
+        if not is_question:
             self.needs_upkeep = sheet.count(row, model, self.counts)
         return stop
 

@@ -54,12 +54,10 @@ class Pass:
         rows = len(sheet.kinds)
         self.loop = loop = Loop(rows=rows, keys=len(self._owners))
         loop.sheet, loop.waits, loop.roster = sheet, self._waiting.waits, self._fleet.roster
-        loop.waits.queue.keeps_first_rules = loop.roster.idle.keeps_first_rules = sheet.keeps_first_rules
         loop.has_default = stream.options.default_label is not None
         loop.is_paused = stream.is_paused
         loop.has_times = stream.options.fields.time_field is not None
-        # What would fire in a replay of format 1 was never published.
-        loop.is_watched = stream.is_watched and not stream.keeps_first_rules
+        loop.is_watched = stream.is_watched
         loop.predictions[:], loop.scores = NOT_ASKED, np.empty(rows + len(self._waiting), SCORE)
         self._explaining = explaining or Explaining()
         self._explanations: dict[int, list[Reason]] = {}
@@ -199,14 +197,14 @@ class Pass:
         label = None if self.loop.is_paused else label
         self._grow(model, features, label)
         if self.sheet.kinds[row] == LEARN_ONLY and label is not None:
-            model.add_class(label, bool(self.sheet.keeps_first_rules))
+            model.add_class(label)
         self._seat(model)
         self.loop.is_admitted = 1
 
     def _add_class(self) -> None:
         label = self.sheet.record_at(self.loop.row)[1]
         assert label is not None
-        self._model.add_class(label, bool(self.sheet.keeps_first_rules))
+        self._model.add_class(label)
         self._seat(self._model)
 
     def _admit_label(self) -> None:
@@ -214,8 +212,7 @@ class Pass:
         self._add_class()
 
     def _grow(self, model: Model, features: Mapping[str, Value], label: Label | None) -> None:
-        sheet = self.sheet
-        arguments = (features, label, self._fleet.make_room, bool(sheet.keeps_first_rules), sheet.batch.codes)
+        arguments = (features, label, self._fleet.make_room, self.sheet.batch.codes)
         try:
             self._tell(model.grow(*arguments))
         except Full as full:
@@ -254,7 +251,7 @@ class Pass:
         model, loop = self._model, self.loop
         alarm = model.engine.alarm()
         self.events.detections.append(alarm.labels_seen)
-        if model.monitors.is_news(alarm.labels_seen) or self._stream.keeps_first_rules:
+        if model.monitors.is_news(alarm.labels_seen):
             moved = [(model.features[column].name, score) for column, score in alarm.moved]
             self.events.alarms.append(Drift(loop.row - 1, model.name, *alarm[:-1], moved, self._origin()))
 

@@ -47,7 +47,6 @@ class Queue(State):
     first_time: int = integer(saved=False)
     doubted: int = integer(saved=False)  # ticks since the median leapt ahead; negative if it lags far behind
     corrections: int = integer(saved=False)  # that nobody has been told of
-    keeps_first_rules: int = integer(saved=False)
     recent: Longs = scratch(np.int64, WINDOW)  # a ring
     ordered: Longs = scratch(np.int64, WINDOW)
 
@@ -119,9 +118,7 @@ class Queue(State):
     def _follow(self, median: int) -> None:
         gap, was = median - self.now, self.doubted
         is_far = gap > max(LEAST_LEAP, 2 * self.timeout) and self.ticks > WINDOW
-        if self.keeps_first_rules:
-            self.doubted = 0
-        elif is_far and (was > 0 or gap // LEAP_FACTOR > self.now - self.ordered[0]):
+        if is_far and (was > 0 or gap // LEAP_FACTOR > self.now - self.ordered[0]):
             self.doubted = max(was, 0) + 1
         elif -gap > max(LEAST_STEP_BACK, self.timeout):
             self.doubted = min(was, 0) - 1

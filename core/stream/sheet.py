@@ -11,7 +11,7 @@ from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Floats, Longs, State, integer, scratch
 from awoe.core.config.limits import is_longer
 from awoe.core.config.options import Options
-from awoe.core.model.cells import cell_of, cells_of, distinct_of, known_token, label_token, label_tokens
+from awoe.core.model.cells import cell_of, cells_of, distinct_of, known_token, label_tokens
 from awoe.core.model.codebook import NEW, Codebook
 from awoe.core.model.table import NOT_FOUND
 from awoe.core.records.batch import FAULTY, LEARN_ONLY, Batch, are_all_none, packed
@@ -45,11 +45,9 @@ class Sheet(State):
     columns: Longs = scratch(np.int64, "fields")  # each field's, in the model at `mapped`
     mapped: int = integer(saved=False)
     first_odd: Longs = scratch(np.int64, "fields", len(ODDITIES))  # the first row with each
-    keeps_first_rules: int = integer(saved=False)
 
-    def __init__(self, batch: Batch, options: Options, keeps_first_rules: bool = False) -> None:
+    def __init__(self, batch: Batch, options: Options) -> None:
         super().__init__()
-        self.keeps_first_rules = keeps_first_rules
         self.batch, self.faults, self._limits = batch, dict(batch.faults), options.limits
         texts = [name for name in batch.categories if options.fields.selects(name)]
         numeric = [at for at, name in enumerate(batch.numeric_names) if options.fields.selects(name)]
@@ -89,10 +87,7 @@ class Sheet(State):
 
     def _read_labels(self, column: Sequence[Label | None]) -> None:
         labels, places = distinct_of(column)
-        if self.keeps_first_rules:
-            pairs = [(label_token(label), NO_TOKEN) for label in labels]
-        else:
-            pairs = list(map(label_tokens, labels))
+        pairs = list(map(label_tokens, labels))
         self.labels, self.plain_labels = np.array(pairs, np.int64).reshape(-1, 2).T.take(places, axis=1)
         if "" in labels:
             for row in np.flatnonzero((self.kinds == LEARN_ONLY) & (self.labels == NO_TOKEN)).tolist():
@@ -147,7 +142,7 @@ class Sheet(State):
             entry = model.columns[column]
             numeric, categorical = entry["numeric"], entry["categorical"]
             if is_number and numeric >= 0:
-                is_wild = model.habits.is_wild(numeric, abs(number)) and not self.keeps_first_rules
+                is_wild = model.habits.is_wild(numeric, abs(number))
                 slate.values[numeric] = np.nan if is_wild else number
             if categorical >= 0 and (entry["counts_numbers"] or not is_number):
                 must_grow |= model.write_category(categorical, number, token, is_admitted) == NEW

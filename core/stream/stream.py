@@ -24,6 +24,7 @@ from awoe.core.stream.fleet import Fleet
 from awoe.core.stream.loop import Loop, advance
 from awoe.core.stream.outcome import Outcome
 from awoe.core.stream.passes import Pass, compiled_loop
+from awoe.core.stream.renumbering import prune
 from awoe.core.stream.sheet import Sheet
 from awoe.core.stream.waiting import Waiting
 
@@ -48,8 +49,6 @@ class Stream:
             self.fleet.populate(saved)
         self.warned: set[str] = set()
         self._unborn: Stream | None = None
-        # True only while a format-1 snapshot is replayed, which must arrive at what was published then.
-        self.keeps_first_rules = False
         self.is_watched = True  # by the monitors; off only to measure what they cost
         self.is_paused = False  # labels are scored, and not learnt
 
@@ -79,11 +78,7 @@ class Stream:
         timeout = self.options.label_timeout
         if timeout and timeout.is_duration and batch.timestamps is None and batch.times is None:
             raise UserError("these records have no timestamps: give --label-timeout as a count of records")
-        return (
-            Pass(self, Sheet(batch, self.options, self.keeps_first_rules), Explaining(explain, explain_class))
-            .run()
-            .outcome()
-        )
+        return Pass(self, Sheet(batch, self.options), Explaining(explain, explain_class)).run().outcome()
 
     def for_questions(self, key: Key) -> "Stream":
         """This stream; or for a key that has no model, one with the model that the key would start from."""
@@ -112,7 +107,7 @@ class Stream:
 
     def forget(self, model: Model, fields: Collection[str], classes: Collection[str]) -> int:
         """Returns how many waiting records go with their label's class."""
-        return self.waiting.prune(model, model.forget(fields, classes))
+        return prune(self.waiting, model, model.forget(fields, classes))
 
     def saved(self, single: bool = False) -> SavedModels:
         models = {EVERY_MODEL: self.model} if single else self.models

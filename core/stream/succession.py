@@ -11,8 +11,8 @@ from awoe.core.model.features import Feature
 from awoe.core.model.model import MakeRoom, Model
 from awoe.core.records.values import Value
 from awoe.core.stream.fleet import Fleet
+from awoe.core.stream.renumbering import Held, rewrite
 from awoe.core.stream.stream import Stream
-from awoe.core.stream.waiting import Held
 
 
 def hand_over(stream: Stream, heirs: Fleet) -> int:
@@ -34,7 +34,7 @@ def hand_over(stream: Stream, heirs: Fleet) -> int:
         heir = heirs.by_key.get(held.model.key)
         return _translated(held, heir, heirs.make_room) if heir else None
 
-    lost = stream.waiting.rewrite(stream.fleet.by_address, translate)
+    lost = rewrite(stream.waiting, stream.fleet.by_address, translate)
     stream.replace_fleet(heirs)
     return lost
 

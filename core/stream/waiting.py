@@ -1,7 +1,7 @@
 """Records that wait for labels: making room for them, choosing which to forget, and saving them."""
 
 import heapq
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -11,7 +11,6 @@ from msgspec import Struct
 from awoe.core.compiled.jit import entry
 from awoe.core.compiled.state import Longs
 from awoe.core.config.options import Options
-from awoe.core.engine.pruning import Kept, renumbering
 from awoe.core.model.codebook import UNLABELLED
 from awoe.core.model.model import Model
 from awoe.core.model.saved import Arrays, from_array, to_array
@@ -46,12 +45,14 @@ class _Saved(Struct):
     timer: ClockState | None
 
 
-class Held(NamedTuple):
-    """The records that wait for one model, in order."""
+class Packed(NamedTuple):
+    """Each column but `values` has a row for each record."""
 
-    model: Model
-    waits: Any  # of WAIT
-    values: Any  # by record and column
+    marks: Any  # of MARK
+    columns: Any  # of WAIT
+    values: Any  # Each record has its `width` values and then its `notes`.
+    ids: Any
+    keys: Any
 
 
 class Waiting:
@@ -95,9 +96,17 @@ class Waiting:
 
     def make_room(self, floats: int) -> None:
         """Closes the gaps, and leaves room for as many records again, and for one of so many floats."""
+        self.refill(self.packed(), floats)
+
+    def packed(self) -> Packed:
+        """Returns a copy of the records, in order and without gaps."""
         places = self._queue.places()
         columns, marks = self.waits.columns[places], self._queue.marks[places]
-        self._fill(marks, columns, self._values_of(columns), self._ids[places], self._keys[places], floats)
+        return Packed(marks, columns, self._values_of(columns), self._ids[places], self._keys[places])
+
+    def remove(self, places: Longs) -> None:
+        for place in places.tolist():
+            _remove(self.waits, place)
 
     def forget_one(self) -> None:
         """Under a timeout, forgetting the oldest would leave none to reach it; so a fair sample stays."""
@@ -113,70 +122,8 @@ class Waiting:
     def forget_model(self, model: Model) -> int:
         count = model.waits
         if count:
-            for place in np.flatnonzero(self._queue.marks["model"] == model.address).tolist():
-                _remove(self.waits, place)
+            self.remove(np.flatnonzero(self._queue.marks["model"] == model.address))
         return count
-
-    def prune(self, model: Model, kept: Kept) -> int:
-        """For a model that has lost columns or classes. Returns how many go with their label's class."""
-        codes, address = renumbering(kept.classes), model.address
-        labels = self.waits.columns["label"]
-        own = np.flatnonzero(self._queue.marks["model"] == address)
-        lost = own[(labels[own] != UNLABELLED) & (codes[labels[own]] < 0)].tolist()
-        for place in lost:
-            _remove(self.waits, place)
-        if not model.waits:
-            return len(lost)
-        places = self._queue.places()
-        columns, marks = self.waits.columns[places], self._queue.marks[places]
-        values, is_own, (floats, starts) = (
-            self._values_of(columns),
-            marks["model"] == address,
-            _spans(columns),
-        )
-        # The notes go too, as the experts that wrote them have started anew.
-        stays = np.repeat(~is_own, floats)
-        for start, width in zip(starts[is_own].tolist(), columns["width"][is_own].tolist(), strict=True):
-            stays[start : start + width] = kept.columns[:width]
-        changed = columns[is_own]
-        changed["width"], changed["notes"] = np.append(0, np.cumsum(kept.columns))[changed["width"]], 0
-        changed["size"] -= 8 * (floats[is_own] - changed["width"])
-        changed["label"], changed["published"] = codes[changed["label"]], codes[changed["published"]]
-        if not kept.classes[:2].all():
-            changed["probability"] = np.nan
-        columns[is_own] = changed
-        self.waits.size = int(columns["size"].sum())
-        self._fill(marks, columns, values[stays], self._ids[places], self._keys[places], 0)
-        return len(lost)
-
-    def rewrite(self, by_address: Mapping[int, Model], change: Callable[[Held], Held | None]) -> int:
-        """Gives each model's records to another, without their notes. Returns how many none took."""
-        places = self._queue.places()
-        columns, marks = self.waits.columns[places], self._queue.marks[places]
-        order, values = np.argsort(marks["model"], kind="stable"), []
-        addresses, firsts = np.unique(marks["model"][order], return_index=True)
-        groups = sorted(zip(addresses.tolist(), np.split(order, firsts[1:]), strict=False), key=_first_row)
-        for address, rows in groups:
-            old, reach = columns[rows], np.arange(columns["width"][rows].max())
-            cells = self.waits.values.take(old["start"][:, None] + reach, mode="clip")
-            cells[reach >= old["width"][:, None]] = np.nan
-            new = change(Held(by_address[address], old, cells))
-            marks["model"][rows] = new.model.address if new else 0
-            if new:
-                new.model.waits = len(rows)
-                new.waits["size"] += 8 * (new.values.shape[1] - old["width"] - old["notes"])
-                new.waits["width"], new.waits["notes"] = new.values.shape[1], 0
-                columns[rows] = new.waits
-                values.append((rows, new.values))
-        is_kept = marks["model"] != 0
-        columns["width"][~is_kept] = columns["notes"][~is_kept] = 0
-        floats, starts = _spans(columns)
-        flat = np.empty(floats.sum())
-        for rows, cells in values:
-            flat[starts[rows][:, None] + np.arange(cells.shape[1])] = cells
-        self.waits.size, places = int(columns["size"][is_kept].sum()), places[is_kept]
-        self._fill(marks[is_kept], columns[is_kept], flat, self._ids[places], self._keys[places], 0)
-        return int(np.count_nonzero(~is_kept))
 
     def export(self, by_address: Mapping[int, Model]) -> Arrays:
         places = self._queue.places()
@@ -212,7 +159,7 @@ class Waiting:
         names = [
             len(id_ or "") + len(key or b"") for id_, key in zip(saved.ids, saved.message_keys, strict=True)
         ]
-        columns["size"] = BYTES_PER_RECORD + 8 * (columns["width"] + columns["notes"]) + np.array(names)
+        columns["name_bytes"] = names
         models = [by_name[name] for name in saved.models]
         for model, count in zip(models, np.bincount(arrays["model"]).tolist(), strict=True):
             model.waits = count
@@ -221,19 +168,25 @@ class Waiting:
             (arrays["tick"], arrays["time"]) if keeps_time else self._queue.fresh_mark()
         )
         self._queue.set_clock(saved.timer if keeps_time else None)
-        self.waits.added, self.waits.size = saved.added, int(columns["size"].sum())
+        self.waits.added = saved.added
         if saved.ids:
-            self._fill(marks, columns, arrays["values"], objects(saved.ids), objects(saved.message_keys), 0)
+            self.refill(
+                Packed(marks, columns, arrays["values"], objects(saved.ids), objects(saved.message_keys))
+            )
 
     def _values_of(self, columns: Any) -> Any:
-        floats, starts = _spans(columns)
+        floats, starts = spans(columns)
         return self.waits.values[np.repeat(columns["start"] - starts, floats) + np.arange(floats.sum())]
 
-    def _fill(self, marks: Any, columns: Any, values: Any, ids: Any, keys: Any, floats: int) -> None:
+    def refill(self, packed: Packed, floats: int = 0) -> None:
+        """Replaces all the records, and works out their sizes anew."""
+        marks, columns, values, ids, keys = packed
         waits, count = self.waits, len(marks)
+        columns["size"] = BYTES_PER_RECORD + 8 * spans(columns)[0] + columns["name_bytes"]
+        waits.size = int(columns["size"].sum())
         self._queue.refill(marks)
         spare = count + SPARE_PLACES
-        columns["start"] = _spans(columns)[1]
+        columns["start"] = spans(columns)[1]
         waits.columns = np.zeros(count + spare, WAIT)
         waits.columns[:count] = columns
         waits.values, waits.values_end = np.empty(2 * len(values) + floats + _SPARE_VALUES), len(values)
@@ -249,12 +202,7 @@ class Waiting:
             waits.ended_ids = np.resize(waits.ended_ids, min(waits.most, 2 * endings))
 
 
-def _first_row(group: tuple[int, Any]) -> int:
-    """An order of models that does not depend on their addresses."""
-    return int(group[1][0])
-
-
-def _spans(columns: Any) -> tuple[Longs, Longs]:
+def spans(columns: Any) -> tuple[Longs, Longs]:
     """How many floats each record has, and where they would start with no gaps."""
     floats = columns["width"].astype(np.int64) + columns["notes"]
     return floats, np.cumsum(floats) - floats

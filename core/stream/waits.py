@@ -22,6 +22,7 @@ WAIT = np.dtype(
         ("probability", np.float64),  # of the second class, as published
         ("width", np.int32),
         ("notes", np.int32),
+        ("name_bytes", np.int32),  # of its id and its key
         ("size", np.int32),  # in bytes
         ("published", np.int32),
         ("overruled", np.int32),  # the likeliest class, if --threshold published another; else -1
@@ -100,6 +101,7 @@ class Waits(State):
         wait = self.columns[self.queue.end]
         place, floats = self.queue.push(address, wait["happened"]), wait["width"] + wait["notes"]
         wait["number"], wait["size"] = self.added, BYTES_PER_RECORD + 8 * floats + name_bytes
+        wait["name_bytes"] = name_bytes
         self.added += 1
         self.values_end += floats
         self.size += wait["size"]

@@ -1,6 +1,6 @@
 """From input messages to batches."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -83,14 +83,11 @@ class Merged(NamedTuple):
 class Decoder:
     """May raise RegistryUnavailable."""
 
-    def __init__(
-        self, options: Options, schemas: Schemas, takes_nan: Callable[[], bool] = lambda: True
-    ) -> None:
+    def __init__(self, options: Options, schemas: Schemas) -> None:
         self._options, self._limits, self.schemas = options, options.limits, schemas
         is_plain = options.fields.envelope == "none"
         self._records, self._labels = JsonDecoder(is_plain), JsonDecoder(is_plain)
         self._unwrapper, self.warnings = Unwrapper(options), Warnings()
-        self._takes_nan = takes_nan
         self.has_time_field = options.fields.time_field is not None
         self.spans_topic = options.model_per == "topic"
 
@@ -183,7 +180,7 @@ class Decoder:
         if value.startswith(PREFIX_MARK):
             return self.schemas.decode_prefixed(value, asked)
         try:
-            return parse_json(value, self._takes_nan())
+            return parse_json(value)
         except RecursionError:
             raise self._limits.refusal("the record is nested too deeply", "nesting") from None
 

@@ -131,7 +131,7 @@ class Partition:
     def _start(self, topic: str, partition: int, stream: Stream, schemas: Schemas) -> None:
         self.place, self._schemas = (topic, partition), schemas
         self.stream, self.options = stream, stream.options
-        self.decoder = Decoder(self.options, schemas, takes_nan=lambda: not stream.keeps_first_rules)
+        self.decoder = Decoder(self.options, schemas)
         self.explaining = Explaining()  # set once it is recovered, since a replay publishes nothing
         self._is_seed_saved = False
         self._records_since_label = 0

@@ -16,7 +16,7 @@ from awoe.pipeline.kafka.reading import Place, read_range
 from awoe.pipeline.kafka.topics import find_topics
 from awoe.pipeline.partition.inputs import Merged
 from awoe.pipeline.partition.partition import Inputs, Outputs, Partition
-from awoe.pipeline.recovery.digest import counted
+from awoe.pipeline.recovery.digest import DIGEST_VERSION, counted
 from awoe.pipeline.recovery.messages import inputs_of, labels_of
 from awoe.pipeline.state.records import OWN, Journal, Progress
 
@@ -36,7 +36,6 @@ class Replay:
             return
         records = self._read(self._place, end.topic_id, start.offset, end.offset)
         readers, reached = {OWN: records} | self._read_journalled(start, end), start
-        partition.stream.keeps_first_rules = start.digest_version == 1
         for first in range(start.messages, end.messages, _BATCH):
             size = min(_BATCH, end.messages - first)
             places, others = journal[slice(*np.searchsorted(journal[:, 0], [first, first + size]))].T
@@ -50,7 +49,6 @@ class Replay:
                 merged = Merged(end.label_topic, decoded, rows, before, partition.decoder.schemas)
             outputs = self._process(partition, inputs_of(batch, partition.decoder), merged)
             reached = counted(reached, len(batch) + len(among), outputs)
-        partition.stream.keeps_first_rules = False
         reached = replace(reached, messages=reached.messages + sum(1 for _ in chain(*readers.values())))
         diverged = f"replaying offsets {start.offset} to {end.offset} diverged"
         if reached.messages != end.messages:
@@ -58,7 +56,8 @@ class Replay:
                 f"{diverged}: it found {reached.messages - start.messages:,} of "
                 f"{end.messages - start.messages:,} messages (is the input compacted?)"
             )
-        if reached.digests != end.digests:
+        # An older release decided by other rules, so its input is learnt again under today's.
+        if start.digest_version == DIGEST_VERSION and reached.digests != end.digests:
             raise CannotReplay(
                 f"{diverged} from what was published (did another version of awoe or kind of CPU publish it?)"
             )

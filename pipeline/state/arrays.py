@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from awoe.core.errors import UserError
 
-FORMAT_VERSION = 2  # laid out as 1 was; only the names differ
+FORMAT_VERSION = 3  # Every format has the same layout, and only the names differ.
 _MAGIC = b"AWOE"
 _HEADER = struct.Struct("<4sHI")
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from awoe.pipeline.state.arrays import UnreadableState
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 T = TypeVar("T")
 
 

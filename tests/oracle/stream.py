@@ -40,7 +40,9 @@ class Oracle:
     def __init__(self, **given):
         self.options = options = Options.of(given)
         self._reader, self._waiting = Reader(options, self._warn), Waiting(options)
-        self._fleet = Fleet("t/0", replace(options, key_timeout=None), None)
+        self._fleet = Fleet(
+            "t" if options.model_per == "topic" else "t/0", replace(options, key_timeout=None), None
+        )
         self._fleet.populate({})
         self._idle_timer, self._last_use = options.key_timeout and Timer(options.key_timeout), {}
         self.predictions, self.keys, self.alarms, self.letters, self.warnings = [], [], [], [], []

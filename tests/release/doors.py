@@ -30,10 +30,8 @@ def recovered(topic, entries, to_replay, batch_size):
     """As a worker's recovery does it: the snapshot, and a replay that must arrive at the stored digests."""
     stored, partition = Stored(0, entries), restored(topic, entries)
     reached, end = stored.manifest().progress, stored.progress()
-    partition.stream.keeps_first_rules = reached.digest_version == 1
     for inputs, labels in _batches(to_replay, end.label_topic, batch_size):
         reached = counted(reached, len(inputs.values), process(partition, inputs, labels))
-    partition.stream.keeps_first_rules = False
     assert (reached.messages, reached.digests) == (end.messages, end.digests)
     return partition
 

@@ -22,14 +22,6 @@ def test_nan_and_infinity_are_null_but_not_inside_text():
     assert 'NaN"\\' in driver.model.feature_names
 
 
-def test_nan_stays_a_dead_letter_while_a_state_of_format_1_is_replayed():
-    driver = Driver()
-    for keeps_first_rules in (True, False):
-        driver.partition.stream.keeps_first_rules = keeps_first_rules
-        driver.send([{"a": nan}, {"id": 1, "label": "x", "b": nan}])
-        assert (len(driver.letters), len(driver.values)) == (2, 0 if keeps_first_rules else 2)
-
-
 def rows(count):
     rng = random.Random(1)
     amounts = [round(rng.uniform(-5, 500), 2) for _ in range(count)]
