@@ -26,7 +26,7 @@ def awoe(capsys, monkeypatch):
 @pytest.fixture
 def make_rig(request, tmp_path):
     """`make_rig(partitions, servers)`; by default on the shared real Kafka."""
-    warm_up("awoe")  # so that no worker spends its test's time on compiling
+    warm_up("awoe-plus")  # so that no worker spends its test's time on compiling
     with ExitStack() as rigs:
 
         def make(partitions=1, servers=None):

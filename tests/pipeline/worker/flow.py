@@ -33,6 +33,7 @@ def wait_for_work(worker, partitions):
 
 
 def finish(rig, worker):
+    """Live input from several partitions has a known order only with `rig.use(model_per="partition")`."""
     ends = Counter(sent.partition for sent in rig.sent)
     worker.wait_for(lambda: all(rig.stored(n).progress().offset == end for n, end in ends.items()), "the end")
     worker.stop()

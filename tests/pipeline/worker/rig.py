@@ -14,6 +14,7 @@ from typing import NamedTuple
 from confluent_kafka import TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
+from awoe.core.config.options import Options
 from awoe.pipeline.cli.main import run
 from awoe.pipeline.kafka.cluster import connect
 from awoe.pipeline.kafka.topics import Topic, ensure_topics
@@ -55,6 +56,11 @@ def stream(count, partitions=1, keys=3, encode=lambda document: json.dumps(docum
     return sorted(sent, key=lambda message: message.timestamp)
 
 
+def flags(given):
+    listed = {name: value if isinstance(value, list) else [value] for name, value in given.items()}
+    return [f"--{name.replace('_', '-')}={value}" for name, values in listed.items() for value in values]
+
+
 class Rig:
     def __init__(self, servers, folder, partitions=1):
         self.servers, self.folder = servers, folder
@@ -63,8 +69,14 @@ class Rig:
         self.topic, self.label_topic = f"{self.group}-in", f"{self.group}-labels"
         self.workers = []
         self.sent = []
+        self.given = {}
         self.create(self.topic, partitions)
         self.producer = self.cluster.producer()
+
+    def use(self, **given):
+        """Gives these options to every worker, and to the unbroken run."""
+        self.given |= given
+        return self
 
     def create(self, name, partitions=1, **config):
         ensure_topics(self.cluster, [Topic(name, partitions, config, replicas=None)])
@@ -81,7 +93,8 @@ class Rig:
         self.sent += [] if topic else messages
 
     def arguments(self, *extra):
-        return ["worker", "--topic", self.topic, "--group", self.group, *map(str, extra), *self.broker]
+        options = [*flags(self.given), *map(str, extra)]
+        return ["worker", "--topic", self.topic, "--group", self.group, *options, *self.broker]
 
     @property
     def broker(self):
@@ -129,11 +142,12 @@ class Rig:
 
     def unbroken(self, given=None, labels=(), lookup=None):
         """What `published` must be: each partition's messages and all labels, by time, in one batch."""
-        outputs, is_whole = defaultdict(list), (given or {}).get("model_per") == "topic"
+        given = self.given | (given or {})
+        outputs, is_whole = defaultdict(list), Options.of(given).model_per == "topic"
         for number in [0] if is_whole else sorted({message.partition for message in self.sent}):
             own = [message for message in self.sent if is_whole or message.partition == number]
             inputs = _as_inputs(own, labels, self.label_topic, is_whole)
-            made = process(Partition(self.topic, number, given or {}, lookup=lookup), *inputs)
+            made = process(Partition(self.topic, number, given, lookup=lookup), *inputs)
             for key, value in zip(made.prediction_keys, made.prediction_values, strict=True):
                 outputs["predictions", key].append((value, None))
             for key, value in made.alarms:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import fastavro
 
-from tests.pipeline.worker.rig import START_MS, Sent, documents
+from tests.pipeline.worker.rig import START_MS, Sent, documents, flags
 from tests.support.harms import DAY_MS
 
 SCHEMA_ID = 1  # the first that the `registry` fixture holds
@@ -66,8 +66,7 @@ class Scenario(NamedTuple):
     is_spoilt: bool = False
 
     def arguments(self):
-        listed = {name: value if isinstance(value, list) else [value] for name, value in self.given.items()}
-        return [f"--{name.replace('_', '-')}={value}" for name, values in listed.items() for value in values]
+        return flags(self.given)
 
     def messages(self, count, partitions):
         """The input topic's and the label topic's. Some of each are malformed; some labels never come."""
