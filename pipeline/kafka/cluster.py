@@ -115,8 +115,6 @@ class Cluster:
         except KafkaException as error:
             cause = redact(error.args[0].str(), self.settings)
             raise UserError(f"cannot use the Kafka client settings: {cause}") from None
-        except (TypeError, ValueError) as error:  # text given for a setting that takes a Python object
-            raise UserError(f"cannot use the Kafka client settings: {error}") from None
 
     def _complain(self, error: KafkaError) -> None:
         """Clients reconnect by themselves, so each kind of trouble is logged now and then."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from awoe.core.errors import UserError
 from awoe.core.formats.schemas import INVALID, JSON, PROTOBUF, Lookup, RegistryUnavailable, SchemaId
+from awoe.pipeline.kafka.settings import redact
 
 _SCHEMA_NOT_FOUND = 40403
 _LARGEST_ID = 2**31 - 1
@@ -21,10 +22,12 @@ def registry_lookup(url: str, settings: Mapping[str, str] | None = None) -> Look
     if not url.startswith(("http://", "https://")):
         raise UserError("--schema-registry-url must begin with http:// or https://")
     given = {name: _number(name, v) if name in _NUMERIC else v for name, v in (settings or {}).items()}
+    # The client's errors may quote any of these, and the URL may hold a password.
+    hidden = {**(settings or {}), "url": url, "password": "".join(re.findall(r"//[^/:]*:([^/]*)@", url)[:1])}
     try:
         client = SchemaRegistryClient({**_DEFAULTS, **given, "url": url})
     except (ValueError, TypeError, OSError) as error:
-        raise UserError(f"the schema registry's settings are wrong: {error}") from error
+        raise UserError(f"the schema registry's settings are wrong: {redact(str(error), hidden)}") from None
 
     def files_of(name: str, schema: Any) -> Iterator[tuple[str, str]]:
         for one in schema.references or ():
@@ -59,10 +62,10 @@ def registry_lookup(url: str, settings: Mapping[str, str] | None = None) -> Look
             # Any other failure, a proxy's 404 or a wrong password too, says nothing against the record.
             if isinstance(error, SchemaRegistryError) and error.error_code == _SCHEMA_NOT_FOUND:
                 return None
-            cause = " ".join(str(error).split())[:200] or type(error).__name__
+            cause = redact(str(error), hidden)[:200] or type(error).__name__
             raise RegistryUnavailable(
                 f"the schema registry did not give schema {schema_id}: {cause}"
-            ) from error
+            ) from None
 
     return lookup
 

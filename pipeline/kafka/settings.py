@@ -1,7 +1,7 @@
 """Client settings as the user gives them. Any value may be a secret, so no message here repeats one."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from awoe.core.errors import UserError
@@ -11,6 +11,8 @@ _SETTING = re.compile(r"([A-Za-z]\w*(?:\.\w+)*)\s*[=:]\s*(.*)|([A-Za-z]\w*(?:\.\
 _QUOTED = re.compile(r"""\A(["'])(.*)\1\Z""", re.DOTALL)
 _JAAS_FIELD = re.compile(r"""\b(username|password)\s*=\s*(["'])(.*?)(?<!\\)\2""")
 _SECRET_NAME = re.compile(r"password|passphrase|secret|\.pem$|user\.info|token$|\.config$")
+_PLAIN_VALUE = re.compile(r"true|false|none|-?[0-9.]+|.{0,3}", re.IGNORECASE)
+_ADDRESSES = re.compile(r"(?:(?:\w+://)?(?:[\w.-]+|\[[\w:.%]+\])(?::[0-9]+)?/?(?:\s*,\s*|$))*")
 _ALIASES = {"metadata.broker.list": "bootstrap.servers", "sasl.mechanisms": "sasl.mechanism"}
 _REGISTRY_PREFIX = "schema.registry."
 _FOR_REGISTRY = (_REGISTRY_PREFIX, "basic.auth.", "bearer.auth.")  # Java takes the last two without a prefix
@@ -21,9 +23,10 @@ def client_settings(file: Path | None, pairs: Sequence[str]) -> dict[str, str]:
     """The settings of `--kafka-config`, overridden by those of `-X`."""
     lines = list(_file_lines(file)) if file else []
     lines += [(f"-X number {number}", pair) for number, pair in enumerate(pairs, 1)]
-    settings: dict[str, str] = {}
-    for place, line in lines:
-        settings |= _parse(place, line)
+    found = {name: (place, value) for place, line in lines for name, value in _parse(place, line).items()}
+    settings = {name: value for name, (_, value) in found.items()}
+    for name, value in for_brokers(settings).items():
+        _check(found[name][0], name, value)
     return settings
 
 
@@ -52,12 +55,44 @@ def for_registry(settings: dict[str, str]) -> dict[str, str]:
     return own
 
 
-def redact(text: str, settings: dict[str, str]) -> str:
-    """`text` on one line, without the secrets among `settings`."""
+def redact(text: str, settings: Mapping[str, str]) -> str:
+    """Returns `text` on one line, with each setting's name in place of its value.
+
+    Only the brokers' addresses, and numbers and short words that are no secrets, are left in it.
+    """
+    names = {}
     for name, value in settings.items():
-        if value and _SECRET_NAME.search(name):
-            text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "[redacted]", text)
+        # A line that ran into the next one may be quoted only in part.
+        for piece in filter(None, [value, *re.split(r"[\s,]+", value)]):
+            is_secret = piece == value and _SECRET_NAME.search(name)
+            if is_secret or not (name == "bootstrap.servers" or _PLAIN_VALUE.fullmatch(piece)):
+                names[piece] = name
+    if names:
+        pieces = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        text = re.sub(rf"(?<!\w)(?:{pieces})(?!\w)", lambda found: f"[{names[found[0]]}]", text)
     return " ".join(text.split())
+
+
+def _check(place: str, name: str, value: str) -> None:
+    """Refuses a wrong setting by its place, because the client's own message would quote it."""
+    from confluent_kafka import KafkaException, Producer
+
+    if name == "bootstrap.servers" and not _ADDRESSES.fullmatch(value):
+        raise UserError(f"{place}: bootstrap.servers takes HOST:PORT addresses with commas between them")
+    try:
+        Producer({name: value, "~": ""})  # The second setting is unknown, so no client is started.
+    except KafkaException as error:
+        cause = error.args[0].str()
+    except (TypeError, ValueError):
+        raise UserError(f"{place}: {name} takes a Python object, which cannot be given as text") from None
+    if cause.startswith("Java"):
+        raise UserError(f"{place}: {cause}")
+    if not cause.startswith("No such configuration property"):
+        raise UserError(f"{place}: the Kafka client does not accept this value for {name}")
+    if not cause.endswith('"~"'):
+        # What looks like a name in a file may be the second half of a password.
+        shown = f"the setting {name}" if place.startswith("-X") else "this setting"
+        raise UserError(f"{place}: the Kafka client does not know {shown}; check its spelling")
 
 
 def _file_lines(file: Path) -> Iterator[tuple[str, str]]:

@@ -53,6 +53,9 @@ class Publisher:
             begun.result()
         return begun is not None
 
+    def close(self) -> None:
+        self._thread.shutdown(wait=False)
+
     def _commit(self, counts: Counter[Task], membership: Any) -> None:
         while due := _next_transaction(+counts):
             counts.subtract(due)

@@ -51,4 +51,25 @@ def test_a_broken_file_is_located_but_not_quoted(tmp_path, content, cause):
 
 
 def test_secrets_are_taken_out_of_a_message():
-    assert redact("ada gave\n'p=a:s s#1'", CLEAN) == "ada gave '[redacted]'"
+    assert redact("ada gave\n'p=a:s s#1'", CLEAN) == "ada gave '[sasl.password]'"
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ("sasl.password=first-half\nhunter2==", "line 3: the Kafka client does not know this setting"),
+        ("security.protocol=SASL_SSL sasl.password=hunter2", "line 2: the Kafka client does not accept"),
+        ("debug=all,hunter2", "does not accept this value for debug"),
+        ("bootstrap.servers=ada:hunter2@127.0.0.1:1", "line 2: bootstrap.servers takes HOST:PORT"),
+        ("ssl.truststore.password=a\nssl.truststore.location=hunter2", "line 2: the Kafka client does not"),
+        ("ssl.truststore.location=hunter2", "use `ssl.ca.location`"),
+        ("security.protocol=SASL_PLAINTEXT\nsasl.mechanism=hunter2", "mechanism: [sasl.mechanism]"),
+        ("schema.registry.url=http://ada:hunter2@127.0.0.1:1,hunter2", "schema registry's settings"),
+    ],
+)
+def test_no_value_or_stray_line_of_a_file_is_printed(awoe, bootstrap_servers, tmp_path, lines, cause):
+    file = tmp_path / "client.properties"
+    file.write_text(f"bootstrap.servers={bootstrap_servers}\n{lines}\n")
+    printed = awoe("worker", "--topic=t", "--metrics-port=0", "--kafka-config", file, status=1)
+    assert cause in printed.err
+    assert "hunter2" not in printed.out + printed.err
