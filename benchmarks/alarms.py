@@ -22,7 +22,7 @@ from awoe.core.stream.outcome import Alarm
 from awoe.core.stream.stream import Stream
 from awoe.pipeline.partition.partition import Inputs, Partition
 from awoe.producers.generators import sea
-from benchmarks.records import BATCH, sea_messages
+from benchmarks.records import BATCH, PAPER_OPTIONS, sea_messages
 from benchmarks.report import percent, table
 from benchmarks.tables.rows import RARER_CLASSES
 from benchmarks.tables.study import TIMED
@@ -89,7 +89,8 @@ def _is_named(name: str, values: NDArray[Any], at: int) -> bool:
     else:
         batch = Batch((name,), values[:, None], labels)
     return any(
-        one.records_seen > at and one.finding.subject == name for one in _fired(Stream(Options()), batch)
+        one.records_seen > at and one.finding.subject == name
+        for one in _fired(Stream(Options.of(PAPER_OPTIONS)), batch)
     )
 
 
@@ -139,7 +140,9 @@ def on_shuffled_labels(scale: float) -> None:
                 score = signal * (0.8 * values[:, 0] + 0.6 * values[:, 1]) + rng.logistic(size=len(values))
                 labels = score > np.quantile(score, 0.99)
                 rng.shuffle(labels[at:])
-                fired = _fired(Stream(Options()), Batch(tuple("abcde"), values, labels.tolist()))
+                fired = _fired(
+                    Stream(Options.of(PAPER_OPTIONS)), Batch(tuple("abcde"), values, labels.tolist())
+                )
                 delays += [
                     one.records_seen - at
                     for one in fired
@@ -155,7 +158,10 @@ def on_shuffled_labels(scale: float) -> None:
 def cost(scale: float) -> None:
     """Two partitions take each batch in turn, so that the machine's moods meet both alike."""
     values = [value for _, value, _ in sea_messages(int(500_000 * scale))]
-    partitions, seconds = [Partition("sea", 0, {}) for _ in range(2)], np.zeros((2, len(values) // BATCH))
+    partitions, seconds = (
+        [Partition("sea", 0, PAPER_OPTIONS) for _ in range(2)],
+        np.zeros((2, len(values) // BATCH)),
+    )
     partitions[1].stream.is_watched = False
     for number in range(seconds.shape[1]):
         places = list(range(number * BATCH, (number + 1) * BATCH))

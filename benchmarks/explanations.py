@@ -57,7 +57,7 @@ def rates(learner: str, whole: Batch, messages: list[bytes] | None) -> dict[str,
     """Of a partition, or without messages of its stream alone. The cases take turns at each batch."""
     cases = {"None": Explaining(), "The 1% class": Explaining(3, RARE), "All": Explaining(3)}
     partitions, seconds = (
-        {name: Partition("t", 0, {"learner": learner}) for name in cases},
+        {name: Partition("t", 0, {"learner": learner, "model_per": "partition"}) for name in cases},
         dict.fromkeys(cases, 0.0),
     )
     for start in range(0, len(whole), BATCH):

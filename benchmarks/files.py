@@ -47,7 +47,7 @@ def whole_table(stream: str, records: int) -> Any:
 
 def evaluate(path: Path, options: tuple[str, ...]) -> tuple[Run, float]:
     """With its peak of memory in MB."""
-    command = [*AWOE, "evaluate", str(path), "--json", *options]
+    command = [*AWOE, "evaluate", str(path), "--learner=awoe", "--json", *options]
     before, peak = os.times(), 0.0
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(command, env=awoe_environment(), stdout=output, stderr=subprocess.DEVNULL)

@@ -28,10 +28,14 @@ from tests.support.broker import FAST_JVM, JavaBroker
 from tests.support.processes import AWOE, free_port, unique_name
 
 PATIENCE_SECONDS = 120
+# The pipeline is measured with the paper's learner, whose own cost hides the least of it.
+PAPER = "--learner=awoe"
+_APART = (PAPER, "--model-per=partition")
 WORKERS = {
-    "worker": [*AWOE, "worker"],
-    "keyed worker": [*AWOE, "worker", "--model-per=key"],
-    "worker without snapshots": [sys.executable, "-m", "benchmarks.without_snapshots", "worker"],
+    "default worker": [*AWOE, "worker"],
+    "worker": [*AWOE, "worker", *_APART],
+    "keyed worker": [*AWOE, "worker", PAPER, "--model-per=key"],
+    "worker without snapshots": [sys.executable, "-m", "benchmarks.without_snapshots", "worker", *_APART],
 }
 
 
@@ -58,6 +62,7 @@ def snapshot_share(start: Moment, stop: Moment) -> float:
 
 @contextmanager
 def own_cluster() -> Iterator[Cluster]:
+    warm_up("awoe")
     warm_up(Settings.learner)
     # Workers that start together then join in one rebalance.
     settings = {"group.initial.rebalance.delay.ms": 1_500}

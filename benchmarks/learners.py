@@ -10,7 +10,6 @@ import numpy as np
 from river.forest import ARFClassifier
 
 from awoe import AWOE
-from awoe.core.config.settings import Settings
 from awoe.core.model.saved import starting_options
 from awoe.core.records.batch import Batch
 from awoe.core.stream.stream import Stream, warm_up
@@ -37,9 +36,9 @@ class Comparison(NamedTuple):
         return self.ours / self.theirs.records_per_second
 
 
-def new_stream(**options: Any) -> Stream:
-    warm_up(options.get("learner", Settings.learner))
-    return Stream(starting_options(options, None))
+def new_stream(learner: str, **options: Any) -> Stream:
+    warm_up(learner)
+    return Stream(starting_options({"learner": learner, **options}, None))
 
 
 def records_per_second(batches: Sequence[Batch], start: int, stop: int, **options: Any) -> float:
@@ -131,11 +130,11 @@ def rate_one_by_one(model: Any, batches: Sequence[Batch]) -> float:
 def beside_river(scale: float) -> None:
     records = int(20_000 * scale)
     batches = rows_of("sea", records)
-    rate_one_by_one(AWOE(), rows_of("sea", 10))  # loads the kernel
+    rate_one_by_one(AWOE(learner="awoe"), rows_of("sea", 10))  # loads the kernel
     rounds = [
         {
-            "`awoe` on batches": records_per_second(batches, 0, records),
-            "`AWOE.predict_one` and `learn_one`": rate_one_by_one(AWOE(), batches),
+            "`awoe` on batches": records_per_second(batches, 0, records, learner="awoe"),
+            "`AWOE.predict_one` and `learn_one`": rate_one_by_one(AWOE(learner="awoe"), batches),
             RIVER: rate_one_by_one(river_forest(), batches),
         }
         for _ in range(3 * ROUNDS)  # they are short
@@ -176,7 +175,7 @@ def growth(scale: float) -> None:
 
 def footprint(scale: float) -> None:
     def row(name: str) -> list[str]:
-        stream, largest, records = new_stream(), 0, 0
+        stream, largest, records = new_stream("awoe"), 0, 0
         for batch in share_of(name, scale):
             stream.process(batch)
             largest, records = max(largest, stream.model.size), records + len(batch)

@@ -45,7 +45,7 @@ def _filled(cluster: Cluster, file: Path, flights: int, partitions: int) -> Inpu
 
 def _run(cluster: Cluster, source: Input, model_per: str, is_late: dict[str, bool]) -> Run:
     group, options = unique_name("bench"), [f"--learner={LEARNER}", TIME, f"--model-per={model_per}"]
-    with running([*command_of("worker", cluster, source.topic, group), *options]) as worker:
+    with running([*command_of("default worker", cluster, source.topic, group), *options]) as worker:
         rising = commits(cluster, group, source, lambda: worker.poll() is None)
         first, began = next(rising), time.monotonic()
         next(done for done in rising if done == source.records)
@@ -65,7 +65,7 @@ def compare(cluster: Cluster, rows: pd.DataFrame, order: str, rounds: int) -> No
     is_late = dict(zip(rows["id"], rows["label"] == "late", strict=True))
     cases = {
         ONE: (one, "partition"),
-        f"{PARTITIONS} partitions, `--model-per topic`": (many, "topic"),
+        f"{PARTITIONS} partitions, one model": (many, "topic"),
         f"{PARTITIONS} partitions, a model each": (many, "partition"),
     }
     runs = [{name: _run(cluster, *case, is_late) for name, case in cases.items()} for _ in range(rounds)]

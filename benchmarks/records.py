@@ -23,6 +23,7 @@ from tests.support.processes import unique_name
 ROUNDS = 5
 BATCH = 10_000
 INLINE = "Labels inline"
+PAPER_OPTIONS = {"learner": "awoe", "model_per": "partition"}
 Case = tuple[list[bytes], dict[str, str]]  # messages and options
 
 
@@ -33,7 +34,7 @@ def sea_messages(records: int, delay: int = 0) -> list[Message]:
 
 def partition_rates(cases: dict[str, Case], records: int) -> dict[str, float]:
     """The cases go through their streams abreast, so that a slow spell of the machine falls on all alike."""
-    partitions = {name: Partition("sea", 0, given) for name, (_, given) in cases.items()}
+    partitions = {name: Partition("sea", 0, PAPER_OPTIONS | given) for name, (_, given) in cases.items()}
     seconds = dict.fromkeys(cases, 0.0)
     turns = [
         (start / len(values), start, name)
@@ -60,7 +61,7 @@ def in_a_partition(scale: float) -> None:
         "Labels 1,000 records late": (late, {}),
         "Late, with a timeout": (late, {"label_timeout": "1h"}),
     }
-    Partition("sea", 0, {}).warm_up()
+    Partition("sea", 0, PAPER_OPTIONS).warm_up()
     rounds = [partition_rates(cases, records) for _ in range(ROUNDS)]
     rows = rows_of_rounds(rounds, lambda rates, name: rates[name] / rates[INLINE], decimals=2)
     table("`Partition.process` on SEA", ["", "Records/s", "Share of inline", "Over the rounds"], rows)

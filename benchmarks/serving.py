@@ -21,7 +21,7 @@ from msgspec.json import decode
 
 from awoe.pipeline.kafka.topics import Topic, ensure_topics
 from awoe.pipeline.serve.server import listen, serve_until_signalled
-from benchmarks.kafka import PATIENCE_SECONDS, command_of, own_cluster, running, scrape
+from benchmarks.kafka import PAPER, PATIENCE_SECONDS, command_of, own_cluster, running, scrape
 from benchmarks.report import count, percent, table
 from tests.support.processes import AWOE, free_port, unique_name, wait_until
 
@@ -83,7 +83,9 @@ def requests(scale: float) -> None:
     with tempfile.TemporaryDirectory() as folder:
         model = str(Path(folder, "sea.awoe"))
         subprocess.run(
-            [*AWOE, "evaluate", "sea", "--records=100000", "--save", model], check=True, capture_output=True
+            [*AWOE, "evaluate", "sea", PAPER, "--records=100000", "--save", model],
+            check=True,
+            capture_output=True,
         )
         with (
             server(*AWOE, "serve", model, "--port") as ours,

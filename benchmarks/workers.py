@@ -13,6 +13,7 @@ from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.reading import FETCH_DEFAULTS
 from awoe.pipeline.kafka.topics import Topic, ensure_topics
 from benchmarks.kafka import (
+    PAPER,
     PATIENCE_SECONDS,
     Input,
     command_of,
@@ -29,7 +30,7 @@ from tests.support.processes import AWOE, unique_name
 
 ROUNDS = 5
 KEYS = 1_000
-WORKER = "`awoe worker`"
+WORKER = "`awoe worker --learner awoe`"
 
 
 def evaluate(*options: str) -> float:
@@ -38,12 +39,13 @@ def evaluate(*options: str) -> float:
 
 
 def throughput_round(cluster: Cluster, source: Input, short: Input) -> dict[str, float]:
-    alone = evaluate("sea", "--records", str(source.records))
+    alone = evaluate("sea", PAPER, "--records", str(source.records))
     lean, worker, unsaved, bare = (
         steady_rate(cluster, source, kind) for kind in ("lean", "worker", "worker without snapshots", "bare")
     )
     return {
         WORKER: worker,
+        "The worker with its defaults": steady_rate(cluster, source, "default worker"),
         "The worker without snapshots": unsaved,
         "A: `awoe evaluate`, without Kafka": alone,
         "B: a lean loop that decodes, and encodes a constant prediction": lean,
@@ -148,6 +150,6 @@ def start_up(scale: float) -> None:
         subprocess.run([*AWOE, *arguments.split()], capture_output=True, check=True)
         return time.perf_counter() - began
 
-    commands = ("--help", "evaluate sea --records 100", "evaluate sea --records 100 --learner awoe-plus")
+    commands = ("--help", "evaluate sea --records 100", "evaluate sea --records 100 --learner awoe")
     rows = ([f"`awoe {line}`", f"{median(seconds(line) for _ in range(5)):.2f}"] for line in commands)
     table("Seconds from start to exit, once compiled", ["", "Seconds"], rows)

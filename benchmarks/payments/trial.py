@@ -69,6 +69,7 @@ def through_worker(
         *reports,
         *silence,
         *options,
+        "--model-per=partition",  # River has a forest for each partition too.
         "--metrics-port=0",
         "--exit-when-idle=0",
     ]

@@ -46,7 +46,7 @@ def test_frauds_are_ranked_at_least_as_well_as_by_river(stream, work, learner):
 
 
 def test_probabilities_keep_to_the_rate_when_the_waiting_limit_overflows(stream, work):
-    found = quality(stream, work(OVERFLOW))
+    found = quality(stream, work("--learner=awoe", OVERFLOW))
     assert 0.5 < found.mean_probability / found.fraud_rate < 2
 
 
