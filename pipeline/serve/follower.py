@@ -80,7 +80,8 @@ class Follower:
                     )
                 copies[place].catch_up(stored)
             if all(copy.is_current for copy in copies.values()):
-                self._models.current_at, self._complaint = began, ""
+                self._models.note_current(began)
+                self._complaint = ""
             self.stopping.wait(began + _ROUND_SECONDS - time.monotonic())
 
 

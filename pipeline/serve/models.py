@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from http import HTTPStatus
+from math import inf
 from pathlib import Path
 from threading import Lock
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.partition.answers import answer
 from awoe.pipeline.partition.partition import Inputs, Partition
 from awoe.pipeline.state.model_file import read_model_file
+
+CAUGHT_UP_SECONDS = 3.0
 
 
 class Rejection(UserError):
@@ -51,6 +54,8 @@ class Models:
         self.partitions: dict[Place, Partition] = {}
         self.counts: dict[str, int] = {}  # of each topic's partitions
         self.current_at: float | None = None  # when a followed group last had nothing newer; None for a file
+        self._has_caught_up = False
+        self._last_round_seconds = inf
 
     @classmethod
     def of_file(cls, path: Path) -> "Models":
@@ -63,6 +68,7 @@ class Models:
             partition = Partition(*place, {}, saved if places else saved.single())
             warm_up(partition)
             models.partitions[place], models.counts[place[0]] = partition, place[1] + 1
+        models._has_caught_up = True
         return models
 
     @property
@@ -71,6 +77,19 @@ class Models:
 
     @property
     def is_ready(self) -> bool:
+        """A server that has caught up stays ready while Kafka is away, or all servers would fail at once."""
+        return self._has_caught_up and self._has_every_model
+
+    def note_current(self, since: float) -> None:
+        """The models now hold all that the group had committed at `since`."""
+        self.current_at, seconds = since, time.monotonic() - since
+        if self._has_every_model:
+            # Very large snapshots take longer to load. Then the lag is at its lowest once it stops falling.
+            self._has_caught_up |= seconds < CAUGHT_UP_SECONDS or seconds >= self._last_round_seconds
+            self._last_round_seconds = seconds
+
+    @property
+    def _has_every_model(self) -> bool:
         held = Counter(topic for topic, _ in list(self.partitions))
         counts = list(self.counts.items())
         return bool(held) and all(held[topic] >= count or self._whole(topic) for topic, count in counts)

@@ -16,10 +16,10 @@ QUESTION = {"id": "question", "features": {"x": 0.52, "y": 0.3, "shop": "never s
 
 
 class Traffic:
-    """Records for both partitions, whose labels come on the label topic."""
+    """Sends records to both partitions, and their labels to the label topic."""
 
-    def __init__(self, rig, served):
-        self.rig, self.served, self.labels = rig, served, 0
+    def __init__(self, rig, served, models=1):
+        self.rig, self.served, self.labels, self._models = rig, served, 0, models
         self._documents, self._times = documents(100_000), count(START_MS)
 
     def send(self, records):
@@ -31,7 +31,7 @@ class Traffic:
             labels.append(Sent(0, None, as_json(label), next(self._times)))
         self.rig.send(sent)
         self.rig.send(labels, self.rig.label_topic)
-        self.labels += records
+        self.labels += 2 * records // self._models
 
     def ask(self, partition):
         return verdict(self.served.predict(QUESTION, f"key={KEYS[partition].decode()}"))
@@ -42,28 +42,45 @@ class Traffic:
             return all(one and one["labels_seen"] == self.labels for one in answers) and answers
 
         answers, now = wait_until(caught_up, "the server to catch up", 180), next(self._times)
-        self.rig.send([Sent(partition, key, as_json(QUESTION), now) for partition, key in KEYS.items()])
+        asked = list(KEYS.items())[: self._models]
+        self.rig.send([Sent(partition, key, as_json(QUESTION), now) for partition, key in asked])
 
         def published():
             found = [one for one in self.rig.predictions() if one["timestamp"] == now]
-            return len(found) == 2 and {one["model"]: verdict(one) for one in found}
+            return len(found) == self._models and {one["model"]: verdict(one) for one in found}
 
         assert wait_until(published, "the worker's predictions", 180) == {
             one["model"]: one for one in answers
         }
 
 
+def test_it_follows_a_group_with_the_default_options_and_a_label_topic(make_rig, tmp_path):
+    rig = make_rig(2)
+    rig.create(rig.label_topic)
+    with serving(tmp_path, "--group", rig.group, *rig.broker) as served:
+        traffic = Traffic(rig, served)
+        rig.start("--label-topic", rig.label_topic)
+        for _ in range(2):
+            traffic.send(300)
+            traffic.assert_agrees_with_the_worker()
+        assert served.predict(QUESTION)["model"] == rig.topic
+        wait_until(lambda: served.request("/readyz")[0] == 200, "readiness")
+        status, text = served.request("/predict", {"X": 0.52, "amount": 3})
+        assert status == 400 and "expects: 'shop', 'x', 'y'" in text
+
+
 def test_it_answers_as_the_worker_then_does_through_a_kill_a_rebalance_and_a_reset(make_rig, tmp_path):
     rig = make_rig(2)
     rig.create(rig.label_topic)
-    options = ("--label-topic", rig.label_topic, "-X", "session.timeout.ms=6000")
+    options = ("--label-topic", rig.label_topic, "--learner=awoe", "--model-per=partition")
+    options += ("-X", "session.timeout.ms=6000")
     with serving(tmp_path, "--group", rig.group, *rig.broker) as served:
         assert served.request("/readyz")[0] == served.request("/predict", QUESTION)[0] == 503
-        traffic, first = Traffic(rig, served), rig.start(*options)
+        traffic, first = Traffic(rig, served, models=2), rig.start(*options)
         for _ in range(2):  # the second time from commits alone, with no new snapshot
             traffic.send(300)
             traffic.assert_agrees_with_the_worker()
-        assert served.request("/readyz")[0] == 200
+        wait_until(lambda: served.request("/readyz")[0] == 200, "readiness")
         assert "give ?key=" in json.loads(served.request("/predict", QUESTION)[1])["error"]
 
         second = rig.start(*options)
@@ -94,6 +111,7 @@ def test_it_answers_while_kafka_is_away_and_shows_how_far_behind_it_is(start_bro
         traffic.send(300)
         traffic.assert_agrees_with_the_worker()
         before = traffic.ask(0)
+        wait_until(lambda: served.request("/readyz")[0] == 200, "readiness")
         broker.kill()
         wait_until(lambda: served.lag() > 8, "the lag to show")
         assert traffic.ask(0) == before and served.request("/readyz")[0] == 200

@@ -66,6 +66,7 @@ def test_it_explains_without_changing_the_answer(served):
         ("/predict", b'{"a": 1}'.ljust((1 << 20) + 1), 400, "--limit record_bytes"),
         ("/predict", {"features": [0] * 3_000}, 400, "--limit features"),
         ("/predict", [{"a": 1}, {"id": 1, "label": "x"}], 400, "record 1: the message has no features"),
+        ("/predict?key=k+%FF", {"A": 1, "c": "x"}, 400, "the model expects: 'a', 'b'"),
         ("/predict", [{"a": 1}] * 1_001, 413, "1,000 records"),
         ("/predict?key=" + "k" * 300, {"a": 1}, 400, "--limit name_bytes"),
         ("/predict?explain=-1", {"a": 1}, 400, "?explain="),

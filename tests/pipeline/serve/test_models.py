@@ -1,9 +1,12 @@
-"""Which partition answers."""
+"""Which model answers, what it refuses, and when the server is ready."""
 
 import json
+import time
 
+import pytest
 from confluent_kafka import murmur2
 
+from awoe.core.config.limits import Refusal
 from awoe.core.model.saved import SavedModels
 from awoe.pipeline.serve.models import Models, Query
 from awoe.pipeline.state.model_file import write_model_file
@@ -18,3 +21,54 @@ def test_a_key_finds_its_model_in_a_file_that_omits_partitions(tmp_path):
     models = Models.of_file(tmp_path / "model")
     (answer,) = models.answer(Query(key=key), [b'{"a": 0.5}'])
     assert json.loads(answer)["labels_seen"] == 50 and models.is_ready
+
+
+def models_after(records):
+    models = Models()
+    models.partitions["t", 0], models.counts["t"] = Driver().send(records).partition, 1
+    return models
+
+
+@pytest.mark.parametrize("step", [1, 100])
+def test_a_record_needs_a_value_in_a_known_field_whatever_shares_its_batch(step):
+    models = models_after([{"amount": at, "shop": "ab"[at % 2], "label": at % 2} for at in range(50)])
+    known = [{"amount": 0}, {"shop": "new", "other": 1}, {"features": {"amount": 2}}]
+    unknown = [
+        {},
+        {"id": 1},
+        {"Amount": 3, "store": "a"},
+        {"amount": None, "other": 1},
+        {"data": {"amount": 1}},
+    ]
+    values = [json.dumps(one).encode() for one in known + unknown]
+    answers = [one for at in range(0, 8, step) for one in models.answer(Query(), values[at : at + step])]
+    assert [json.loads(one)["labels_seen"] for one in answers[:3]] == [50] * 3
+    assert all(isinstance(one, Refusal) and str(one).endswith(": 'amount', 'shop'") for one in answers[3:])
+
+
+def test_a_wide_model_names_only_its_first_fields():
+    models = models_after([{f"x{at:02}": at for at in range(60)} | {"label": 1}])
+    (refusal,) = models.answer(Query(), [b'{"y": 1}'])
+    assert str(refusal).endswith("'x49' and 10 more")
+
+
+def test_a_model_that_knows_no_field_yet_answers_as_the_worker_would():
+    (answer,) = models_after([]).answer(Query(), [b'{"y": 1}'])
+    assert json.loads(answer)["prediction"] is None
+
+
+@pytest.mark.parametrize(
+    ("seconds_behind", "readiness"),
+    [
+        ([90, 20, 0, 90], [False, False, True, True]),
+        ([90, 20, 21], [False, False, True]),  # Its snapshots take that long to load.
+    ],
+)
+def test_a_follower_is_ready_once_it_has_caught_up(seconds_behind, readiness):
+    models = Models()
+    models.note_current(time.monotonic())  # The group has no state yet.
+    models.partitions["t", 0], models.counts["t"] = Driver().partition, 1
+    assert not models.is_ready
+    for seconds, is_ready in zip(seconds_behind, readiness, strict=True):
+        models.note_current(time.monotonic() - seconds)
+        assert models.is_ready == is_ready
