@@ -44,7 +44,13 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Group {{ $labels.group }} keeps falling behind on {{ $labels.topic }}. Add workers or partitions.
+          summary: Group {{ $labels.group }} keeps falling behind on {{ $labels.topic }}.
+          runbook: >-
+            A worker that is busy and still falls behind says so in its log. If it serves several models, start more workers.
+            One model for a topic, which is the default, can use only one core, so further workers add no speed. To share
+            the topic among them, stop the group, run `awoe inspect --save FILE` and
+            `awoe reset --from FILE --model-per partition`, and start a worker for each core. Each partition's model then
+            learns from its own records alone. See docs/operations.md#scaling-and-sizing.
 
       - alert: AwoeDeadLetters
         # The second half sees those that a worker refused before it was first scraped.
@@ -121,6 +127,24 @@ groups:
             Check that labels still mean the same and match the right ids. If they are wrong, `awoe pause` the group,
             choose a checkpoint with `awoe restore --list`, restore it, and `awoe resume` once the labels are mended.
             If the world changed, let the model learn, and watch awoe_log_loss.
+
+      - alert: AwoeLabelsAlarm
+        expr: >
+          max by (group, topic, problem) (awoe_label_alarms_firing or max_over_time(awoe_label_alarms_firing[20s]))
+          or on (group, topic) max by (group, topic) (awoe_alarms_firing{kind="labels"} > 0 or max_over_time(awoe_alarms_firing{kind="labels"}[20s]) > 0)
+          or on (group, topic) (
+            sum by (group, topic) (increase(awoe_alarms_total{kind="labels"}[2m])) > 0
+            unless on (group, topic) max_over_time(awoe_alarms_firing{kind="labels"}[5m]) > 0
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The labels of {{ $labels.topic }} are not teaching {{ $labels.group }}{{ if $labels.problem }}
+            ({{ $labels.problem }}){{ end }}.
+          runbook: >-
+            The drift topic and the worker's log have the details. For `unmatched`, compare the two ids that they give.
+            For `forgotten`, raise the limit that they name. For `refused`, read the dead letters.
+            See docs/alarms.md#labels-alarms.
 
       - alert: AwoeLearningPaused
         expr: max by (group) (awoe_learning_paused) > 0

@@ -45,7 +45,7 @@ COUNTERS = {
 }
 LABEL_OUTCOMES = (
     *("inline", "learn_only", "matched", "unknown", "repeated", "too_late", "held_back"),
-    *("defaulted", "expired", "forgotten", "replaced"),
+    *("early", "corrected", "defaulted", "expired", "forgotten", "replaced"),
 )
 SCORES = {
     "accuracy": "Accuracy over the recent labels.",
@@ -67,7 +67,8 @@ GAUGES = {
     **LIVE_SCORES,
     "predicted_share": "A class's share of the recent predictions.",
     "alarms_firing": "Alarms that have fired and not yet resolved, by kind.",
-    "field_alarms_firing": "The same for input alarms, by field and problem.",
+    "field_alarms_firing": "The alarms of the kind `input` that are firing, by field and problem.",
+    "label_alarms_firing": "The alarms of the kind `labels` that are firing, by problem.",
     **SCORES,
     **CLASS_SCORES,
     "model_bytes": "Size of the partition's models, counted from their contents.",
@@ -112,7 +113,7 @@ class Histogram:
 class PartitionMetrics:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
-        self._snapshot_seconds = 0.0
+        self._snapshot_seconds = self.busy_seconds = 0.0
         self._labels = Counter(dict.fromkeys(LABEL_OUTCOMES, 0))
         self._alarms = Counter(dict.fromkeys(("error", *KINDS), 0))
         self._histograms = {name: Histogram(bounds) for name, (_, bounds) in HISTOGRAMS.items()}
@@ -133,6 +134,7 @@ class PartitionMetrics:
 
     def count_batch(self, outputs: "Outputs", timestamps_ms: ArrayLike, seconds: float) -> None:
         outcome = outputs.outcome
+        self.busy_seconds += seconds
         self._counts.update(outcome.counts)
         self._counts.update(drift_alarms=len(outcome.drifts), dead_letters=len(outputs.dead_letters))
         self._alarms.update(error=len(outcome.drifts))
@@ -189,6 +191,8 @@ def _samples_of(health: "Health") -> Iterator[Sample]:
     fields = Counter((found.subject, found.problem) for found in health.firing if found.kind == "input")
     for (name, problem), count in fields.items():
         yield "field_alarms_firing", "", {"field": str(name), "problem": str(problem)}, count
+    for problem, count in Counter(found.problem for found in health.firing if found.kind == "labels").items():
+        yield "label_alarms_firing", "", {"problem": str(problem)}, count
 
 
 class Metrics(Collector):
@@ -201,6 +205,10 @@ class Metrics(Collector):
         if place not in self._partitions:
             self._partitions[place] = PartitionMetrics()
         return self._partitions[place]
+
+    @property
+    def busy_seconds(self) -> float:
+        return sum(one.busy_seconds for one in list(self._partitions.values()))
 
     def beat(self, is_ready: bool) -> None:
         self._beat_at, self._was_ready = time.monotonic(), is_ready

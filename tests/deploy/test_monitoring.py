@@ -33,6 +33,10 @@ BROKEN_FIELD = {
     'awoe_alarms_firing{kind="input"}': "0x30 1x9",
     'awoe_field_alarms_firing{field="amount", problem="scale"}': "_x31 1x9",
 }
+UNMATCHED_LABELS = {
+    'awoe_alarms_firing{kind="labels"}': "0x30 1x9",
+    'awoe_label_alarms_firing{problem="unmatched"}': "_x31 1x9",
+}
 
 # What each worker reports, where it differs from HEALTHY, and every alert that fires after 40 minutes.
 SITUATIONS = {
@@ -66,7 +70,7 @@ SITUATIONS = {
     "drift": ([{"awoe_drift_alarms_total": "3x38 4x1"}], ["AwoeDrift"]),
     **{
         f"{kind} {name}": ([{series.replace("KIND", kind): one for series, one in shown.items()}], alerts)
-        for kind in ("input", "prediction", "quality")
+        for kind in ("input", "prediction", "quality", "labels")
         for name, shown, alerts in [
             ("alarm", {FIRING: "0x30 1x9", FIRED: "0x30 1x9"}, [f"Awoe{kind.title()}Alarm"]),
             ("alarm between two scrapes", {FIRING: "0x40", FIRED: "0x39 1"}, [f"Awoe{kind.title()}Alarm"]),
@@ -143,6 +147,15 @@ def test_the_first_row_names_a_broken_field(tmp_path):
     assert PANELS["Broken fields"]["gridPos"]["y"] == PANELS["Alarms firing"]["gridPos"]["y"] == 0
     assert_evaluates(tmp_path, [BROKEN_FIELD] * 2, query_of("Broken fields"), 40, shown)
     assert_evaluates(tmp_path, [BROKEN_FIELD] * 2, query_of("Alarms firing"), 40, {'{kind="input"}': 1})
+
+
+def test_a_labels_alarm_pages_and_the_first_row_shows_its_problem(tmp_path):
+    paging = 'sum by (alertname, problem) (ALERTS{alertstate="firing", severity="critical"})'
+    paged = {'{alertname="AwoeLabelsAlarm", problem="unmatched"}': 1}
+    assert_evaluates(tmp_path, [HEALTHY | UNMATCHED_LABELS], paging, 40, paged)
+    assert PANELS["Label problems"]["gridPos"]["y"] == 0
+    shown = {'{group="g", topic="t", problem="unmatched"}': 1}
+    assert_evaluates(tmp_path, [UNMATCHED_LABELS] * 2, query_of("Label problems"), 40, shown)
 
 
 def test_the_first_row_shows_a_pause(tmp_path):
