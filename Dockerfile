@@ -7,10 +7,10 @@ COPY core core
 COPY producers producers
 COPY pipeline pipeline
 RUN python -m venv /opt/awoe && /opt/awoe/bin/pip install --no-cache-dir .
-# Every learner's kernels, for any CPU with AVX2, or any Arm. Another CPU compiles its own on first use.
+# This compiles every learner and its explanations, for any CPU with AVX2, or any Arm. Another CPU compiles its own.
 RUN cd /opt/awoe && XDG_CACHE_HOME=/opt/awoe-cache NUMBA_CPU_FEATURES= \
     NUMBA_CPU_NAME="$(bin/python -c 'from awoe.core.compiled.cache import portable_cpu; print(portable_cpu())')" \
-    bin/python -c 'from awoe.core.stream.stream import warm_up_all; warm_up_all()'
+    bin/python -m awoe.pipeline.precompile
 
 FROM python:3.11.14-slim-bookworm
 RUN useradd --uid 10001 --create-home awoe && install --directory --owner awoe /var/cache/awoe

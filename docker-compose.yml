@@ -1,4 +1,4 @@
-# Kafka, three producers, a worker, Prometheus and Grafana. See docs/deployment.md.
+# Kafka, three producers, two workers, a server, Prometheus and Grafana. See docs/deployment.md.
 name: awoe
 
 x-service: &service
@@ -89,15 +89,14 @@ services:
     <<: *worker
     command: worker
 
-  challenger: # docker compose --profile challenger up
+  paper: # The paper's learner reads the same records, and the dashboards show both.
     <<: *worker
-    command: worker --group challenger --learner awoe-plus
-    profiles: [challenger]
+    command: worker --group paper --learner awoe
     networks:
       default:
         aliases: [worker] # the name by which Prometheus finds workers
 
-  serve: # curl -d '{"x1": 4, "x2": 3, "x3": 1}' 'localhost:8080/predict?topic=records.sea&key=sea'
+  serve: # curl -d '{"x1": 4, "x2": 3, "x3": 1}' 'localhost:8080/predict?topic=records.sea'
     <<: *awoe
     command: serve --host 0.0.0.0 --no-token # published on loopback alone
     environment:

@@ -27,7 +27,7 @@ def compose_command():
 
 
 def compose_services(**variables):
-    command = [*compose_command(), "--profile", "challenger", "config", "--format", "json"]
+    command = [*compose_command(), "config", "--format", "json"]
     return json.loads(subprocess.check_output(command, env=os.environ | variables))["services"]
 
 

@@ -45,15 +45,21 @@ def test_workers_can_be_scaled_and_prometheus_looks_them_up(services):
     assert not {"ports", "container_name", "hostname"} & services["worker"].keys()
     (job,) = yaml.safe_load((ROOT / "deploy/prometheus/prometheus.yml").read_text())["scrape_configs"]
     (discovery,) = job["dns_sd_configs"]
-    assert discovery["names"] == ["worker"] == services["challenger"]["networks"]["default"]["aliases"]
+    assert discovery["names"] == ["worker"] == services["paper"]["networks"]["default"]["aliases"]
     assert f"EXPOSE {discovery['port']}" in (ROOT / "Dockerfile").read_text()
+
+
+def test_the_papers_learner_runs_beside_the_defaults(services):
+    assert services["worker"]["command"] == ["worker"]
+    assert services["paper"]["command"] == ["worker", "--group", "paper", "--learner", "awoe"]
+    assert services["paper"]["environment"] == services["worker"]["environment"]
 
 
 def dashboard_queries():
     """Each panel's, with all values of its variables, and with one value each."""
     for panel in PANELS.values():
         for target in panel["targets"]:
-            yield filled(target["expr"], group="(awoe|challenger)", topic=".*")
+            yield filled(target["expr"], group="(awoe|paper)", topic=".*")
             yield filled(target["expr"], group="awoe", topic=r"records\\.led")
     for dashboard in DASHBOARDS:
         for variable in dashboard["templating"]["list"]:
@@ -62,11 +68,11 @@ def dashboard_queries():
 
 
 def without_data(ask):
-    """No field of these streams is broken, and LED has too many classes for the ranking scores."""
+    """No field or label of these streams is broken, and LED has too many classes for the ranking scores."""
     due = [
         text
         for text in dashboard_queries()
-        if not re.search(r"field_alarms|(_loss|_auc|average_precision)\{[^}]*\.led", text)
+        if not re.search(r"(field|label)_alarms|(_loss|_auc|average_precision)\{[^}]*\.led", text)
     ]
     return [text for text in due if not any(math.isfinite(value) for _, value in ask(text))]
 
@@ -81,7 +87,7 @@ def test_the_services_run_as_local_processes_and_fill_the_dashboards(tmp_path, d
     with LocalSystem(tmp_path) as system:
         system.start_kafka()
         assert CLUSTER_ID in system.check_kafkas_health()
-        for service, replica in (("worker", "1"), ("worker", "2"), ("challenger", "")):
+        for service, replica in (("worker", "1"), ("worker", "2"), ("paper", "")):
             system.start_awoe(service, replica)
         system.start_prometheus()
         # Scraped once before the first record, the counters' increase is that of the whole run.
@@ -131,7 +137,7 @@ def test_the_whole_compose_file_comes_up_in_docker(data_dir):
         subprocess.run(
             [*compose, "up", "--build", "--wait", "--scale", "worker=3"], env=environment, check=True
         )
-        wait_until(lambda: ask('sum(up{job="awoe"}) == 3'), "Prometheus to find three workers", 60, 1)
+        wait_until(lambda: ask('sum(up{job="awoe"}) == 4'), "Prometheus to find four workers", 60, 1)
         wait_until(lambda: ask(SEA_DRIFT_MARKS), "the first drift", 120, 1)
         wait_until(lambda: not without_data(ask), "data in every panel", 120, 5)
         found = get_json(ports["GRAFANA_PORT"], "api/search", type="dash-db")

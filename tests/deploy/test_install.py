@@ -74,6 +74,7 @@ def test_the_dockerfiles_steps_install_a_working_command(tmp_path, data_dir):
     # The kernels that it brings are taken up, and give the same bits as those for this CPU.
     for learner in ("awoe", "awoe-plus"):
         command = [venv / "bin/awoe", "evaluate", "covertype", "--records=5000", f"--learner={learner}"]
+        command.append("--explain=1")
         run(*command, "--predictions=own.csv", cwd=tmp_path)
         kernels = {"XDG_CACHE_HOME": f"{venv}-cache", "NUMBA_CACHE_DIR": ""}
         baked = set(Path(f"{venv}-cache").rglob("*"))
