@@ -73,9 +73,7 @@ class Model(Sleeper):
         if label is not None and is_new_class:
             text = text_of(label)
             if is_class_burst:
-                told = (
-                    f"new classes, such as {quoted(text)}, came in a burst, so from now on each is no label"
-                )
+                told = "new classes came in a burst, so from now on each is no label"
                 news.append(News(f"{told} until it has come {classes.sightings} times: {_CLASSIFIER}"))
             elif not self._holds_back(label):
                 for_class = self._class_growth(text)

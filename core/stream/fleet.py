@@ -29,6 +29,8 @@ from awoe.core.records.values import Key
 from awoe.core.stream.queue import MARK, ClockState, Queue
 
 _REVIEW_RECORDS = 8_192
+# This much is set aside for each expected key, so that early and busy keys cannot lock later ones out.
+_KEY_BYTES = 384 << 10
 
 
 class FleetState(Struct):
@@ -98,6 +100,7 @@ class Fleet:
         if not self.is_keyed:
             self._budget = min(self._budget, self._limits.model_bytes)
         self.room_for_waiting = self._limits.partition_bytes - self._budget
+        self._expected_keys = min(self._limits.models, self._budget // (2 * _KEY_BYTES))
         self._allowed = 0  # the sum of the allowances
         self._share = 0  # how far each model may grow until the next review
         self.roster.records_to_review = _REVIEW_RECORDS
@@ -230,6 +233,9 @@ class Fleet:
 
     def _take_from_others(self, model: Model, growth: Growth) -> bool:
         free = self._budget - self.dormitory.size + sum(one.size for one in {model, self._spare} if one)
+        # A category that does not fit costs no record, so it leaves new keys their room.
+        if growth.categories:
+            free -= self._set_aside()
         most = min(self._limits.model_bytes, free)
         if not model.fits(growth, most):
             return False
@@ -243,10 +249,17 @@ class Fleet:
 
     def _share_out(self, models: list[Model], taken: int) -> None:
         sizes = [model.size for model in models]
-        free = self._budget - taken - sum(sizes)
+        raised = [max(size, _KEY_BYTES) for size in sizes]
+        if len(self.by_key) <= self._expected_keys and taken + sum(raised) <= self._budget:
+            sizes = raised
+        free = self._budget - taken - sum(sizes) - self._set_aside()
         self._share, self._allowed = max(free, 0) // (2 * max(len(models), 1)), taken
         for model, size in zip(models, sizes, strict=True):
             self._allow(model, min(self._limits.model_bytes, size + self._share), was=0)
+
+    def _set_aside(self) -> int:
+        """Returns the bytes that are kept for keys that have not come yet."""
+        return _KEY_BYTES * max(self._expected_keys - len(self.by_key), 0)
 
     def _allow(self, model: Model, allowance: int, was: int) -> None:
         self._allowed += allowance - was

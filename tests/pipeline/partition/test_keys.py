@@ -63,16 +63,48 @@ def test_a_full_partition_that_hears_only_new_keys_makes_room_in_time():
     assert list(driver.partition.stream.models) == ["t/0/new"]
 
 
+def mixed_record(rng, numbers=10):
+    features = {f"n{i}": rng.random() for i in range(numbers)}
+    features |= {f"c{i}": f"v{rng.randrange(5 * 3**i)}" for i in range(5)}
+    return {"features": features, "label": "high" if features["n0"] > 0.5 else "low"}
+
+
+def test_busy_early_keys_leave_room_for_the_later_ones():
+    rng, driver = random.Random(1), Driver(model_per="key", models=10, partition_bytes=(1 << 30) // 100)
+    for _ in range(45):
+        noisy = [mixed_record(rng) | {"label": rng.choice(["low", "high"])} for _ in range(400)]
+        for one in noisy:
+            one["features"]["reference"] = f"r{rng.getrandbits(32)}"
+        driver.send(Message(one, b"%d" % (i % 6)) for i, one in enumerate(noisy))
+        driver.partition.stream.fleet.review()  # A long stream would have as many reviews.
+    driver.send(Message(mixed_record(rng, 25), b"%d" % (6 + i % 4)) for i in range(1_200))
+    assert not driver.causes
+    assert sum(one["prediction"] == one["label"] for one in driver.predictions[-600:]) > 500
+
+
+def test_the_warning_of_a_burst_of_classes_holds_no_label():
+    junk = [{"features": {"a": 1}, "label": f"user{i}@example.com"} for i in range(4)]
+    warnings = Driver().send([*simple_records(200), *junk]).warnings
+    assert any("new classes" in one for one in warnings)
+    assert not any("example.com" in one for one in warnings)
+
+
 @pytest.mark.slow
-def test_a_thousand_models_of_ten_features_fit_the_default_limits():
+def test_a_thousand_keys_of_fifteen_fields_fit_the_default_limits():
+    rng, driver = random.Random(1), Driver(model_per="key")
+    driver.send(Message(mixed_record(rng), b"%d" % (i % 1_000)) for i in range(100_000))
+    assert not driver.causes and driver.partition.labels_seen == 100_000
+    assert "models=1000" in driver.send([Message(mixed_record(rng), b"more")]).causes[0]
+
+
+@pytest.mark.slow
+def test_a_thousand_of_the_papers_models_have_room_to_grow():
     from awoe.producers.sources import open_source
 
-    stream, rng = Driver(model_per="key").partition.stream, random.Random(1)
+    stream, rng = Driver(model_per="key", learner="awoe").partition.stream, random.Random(1)
     keys = [b"%d" % i for i in range(1_000)]
     for batch in open_source("hyperplane", 5_000_000).batches:
         rng.shuffle(keys)
         assert not stream.process(replace(batch, keys=keys * (len(batch) // 1_000))).refusals
     assert {model.engine.labels_seen for model in stream.models.values()} == {5_000}
     assert all(model.size < 0.8 * model.allowance for model in stream.models.values())
-    assert not Driver(model_per="key").send(Message({"a": 1}, key) for key in keys).letters
-    assert "models=1000" in stream.process(replace(batch, keys=[b"more"] * len(batch))).refusals[0][1]

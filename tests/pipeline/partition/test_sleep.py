@@ -18,7 +18,7 @@ from awoe.pipeline.state.arrays import UnreadableState, pack
 from tests.support.messy import OPTIONS, messy_messages
 from tests.support.records import Driver, Message, label_for, simple_records, unlabelled
 
-KEYED = [one for one in OPTIONS if "model_per" in one] + [
+KEYED = [{"learner": "awoe"} | one for one in OPTIONS if one.get("model_per") == "key"] + [
     {"model_per": "key", "learner": "awoe-plus", "label_timeout": "25", "threshold": "high=0.3"},
     {"model_per": "key", "categories": 3, "features": 8, "buffer_size": 10, "grace_period": 5},
 ]
@@ -28,6 +28,7 @@ OUTPUTS = ("values", "keys", "alarms", "causes", "counts", "delays", "warnings")
 @pytest.fixture
 def crowd(monkeypatch):
     """From the call on, a fleet keeps only so many models awake."""
+    monkeypatch.setattr(dormitory, "LARGEST_SLEEPER", 1 << 30)
     return lambda awake=1: monkeypatch.setattr(dormitory, "MOST_AWAKE", awake)
 
 
@@ -85,7 +86,6 @@ def test_grown_models_wake_whole(crowd, monkeypatch, learner):
 
     expected = run()
     crowd()
-    monkeypatch.setattr(dormitory, "LARGEST_SLEEPER", 1 << 30)
     found = run()
     assert sleepers(found)
     assert_same(found, expected, OUTPUTS)
@@ -98,7 +98,7 @@ def test_grown_models_wake_whole(crowd, monkeypatch, learner):
 
 def test_scarce_memory_is_shared_out_alike(crowd):
     messages = in_turn(simple_records(9_000, flip_at=5_000), 6)
-    options = {"model_per": "key", "partition_bytes": 430_000}
+    options = {"model_per": "key", "learner": "awoe", "partition_bytes": 430_000}
     expected = Driver(**options).send(messages)
     crowd(2)
     assert_same(Driver(**options).send(messages[:4_000]).restart().send(messages[4_000:]), expected)
@@ -107,7 +107,7 @@ def test_scarce_memory_is_shared_out_alike(crowd):
 
 def test_a_sleeper_is_small_and_is_not_woken_to_be_saved_or_measured(crowd):
     crowd()
-    driver = Driver(model_per="key").send(in_turn(simple_records(300)))
+    driver = Driver(model_per="key", learner="awoe").send(in_turn(simple_records(300)))
     assert max(len(part) for name, part in driver.snapshot().items() if name.startswith("model/")) < 8_000
     partition = driver.restart().partition
     partition.scores(), partition.health(), partition.export(everything=True)
