@@ -128,6 +128,12 @@ class Partition:
         nothing_waits = {_WAITING: pack(Waiting(options, 0).export({}))}
         return cls.restore(*place, {**parts, **nothing_waits}, options.flat(), override=True)
 
+    @classmethod
+    def from_checkpoint(cls, place: tuple[str, int], parts: Mapping[str, bytes], given: Given) -> "Partition":
+        """Loads models that were stored without their waiting records. `given` replaces their options."""
+        nothing_waits = {_WAITING: pack(Waiting(Options.of({}), 0).export({}))}
+        return cls.restore(*place, {**parts, **nothing_waits}, given, override=True)
+
     def _start(self, topic: str, partition: int, stream: Stream, schemas: Schemas) -> None:
         self.place, self._schemas = (topic, partition), schemas
         self.stream, self.options = stream, stream.options

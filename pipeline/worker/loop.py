@@ -230,6 +230,7 @@ class Worker:
         self._reader.close()
         self._recoveries.close()
         self._pilot.close()
+        self._publisher.close()
 
     def _holds_its_partitions(self) -> bool:
         return self._membership.proof is not None and not self._recoveries
