@@ -14,6 +14,7 @@ from awoe.core.config.limits import Refusal
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.core.formats.objects import plain_id, plain_label
+from awoe.core.model.migrations import migrate_model, migrate_options, migrate_waiting
 from awoe.core.model.saved import SavedModels, from_array, starting_options, to_array
 from awoe.core.records.batch import LABEL, QUESTION, RECORD, Batch, objects
 from awoe.core.records.values import Label
@@ -143,10 +144,10 @@ class AWOE:
     def __setstate__(self, state: tuple[bytes, bytes] | bytes | SavedModels) -> None:
         """Format 1 had the model alone."""
         models, rest = state if isinstance(state, tuple) else (state, None)
-        self._start(unpack_models(models, "the pickle") if isinstance(models, bytes) else models)
+        self._start(unpack_models(models, "the pickle") if isinstance(models, bytes) else _migrated(models))
         if rest:
             arrays = unpack(rest, "the pickle")
-            self._stream.waiting.restore(arrays, self._stream.models, keeps_time=True)
+            self._stream.waiting.restore(migrate_waiting(arrays), self._stream.models, keeps_time=True)
             self._tables.columns = from_array(arrays["columns"], list[str])
 
     def _start(self, saved: SavedModels) -> None:
@@ -181,6 +182,16 @@ class AWOE:
 
 
 AWOE.__module__ = "awoe"  # the name that pickles keep
+
+
+def _migrated(old: SavedModels) -> SavedModels:
+    """Format 1 pickled the options as objects, which hold only the names of their time."""
+    flat = dict(vars(old.options))
+    for group in ("settings", "limits", "fields"):
+        flat |= vars(flat.pop(group))
+    options = Options.of(migrate_options(flat))
+    models = {name: migrate_model(one, options.settings) for name, one in old.models.items()}
+    return SavedModels(options, models)
 
 
 def _needed(y: Any) -> Label:

@@ -36,8 +36,8 @@ class SavedModels:
         if len(self.models) != 1:
             raise UserError(f"the model file holds {len(self.models):,} models of a group, and one is needed")
         options = self.options
-        if options.model_per == "key":
-            options = replace(options, model_per="partition", key_timeout=None)
+        if options.model_per == "key" or EVERY_MODEL not in self.models:
+            options = replace(options, model_per="topic", key_timeout=None)
         return SavedModels(options, dict.fromkeys([EVERY_MODEL], *self.models.values()))
 
     def for_topic(self, topic: str, options: Options) -> "SavedModels":
@@ -48,7 +48,8 @@ class SavedModels:
         if len(own) > 1:
             raise UserError(
                 f"the model file holds {len(own):,} models of {topic}, and --model-per topic needs one: "
-                f"choose it in Python, with `AWOE.load(FILE, model={own[0]!r}).save(OTHER)`"
+                "give --model-per partition to keep them all, "
+                f"or choose one in Python, with `AWOE.load(FILE, model={own[0]!r}).save(OTHER)`"
             )
         return SavedModels(self.options, {EVERY_MODEL: self.models[own[0]]})
 

@@ -38,6 +38,11 @@ def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     return _HEADER.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
 
 
+def version_of(data: bytes) -> int:
+    """Returns the format of data that `unpack` has accepted."""
+    return int(_HEADER.unpack_from(data)[1])
+
+
 def unpack(data: bytes, what: str) -> dict[str, NDArray[Any]]:
     """`what` names the data in an error."""
     if len(data) < _HEADER.size or not data.startswith(_MAGIC):

@@ -10,8 +10,9 @@ import numpy as np
 
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
+from awoe.core.model.migrations import migrate_file, migrate_model, migrate_options
 from awoe.core.model.saved import SavedModels, from_array, to_array
-from awoe.pipeline.state.arrays import pack, unpack
+from awoe.pipeline.state.arrays import pack, unpack, version_of
 
 _MODELS = "models/"
 
@@ -40,15 +41,19 @@ def write_model_file(path: Path, saved: SavedModels) -> None:
 def read_model_file(path: Path) -> SavedModels:
     what = f"the model file {path}"
     try:
-        return unpack_models(path.read_bytes(), what)
+        data = path.read_bytes()
     except OSError as error:
         raise UserError(f"cannot read {what}: {error.strerror}") from error
+    return migrate_file(unpack_models(data, what), version_of(data))
 
 
 def unpack_models(data: bytes, what: str) -> SavedModels:
     arrays = unpack(data, what)
     if "options" not in arrays:
         raise UserError(f"{what} holds no models")
-    options = Options.of(from_array(arrays.pop("options"), dict))
-    models = {name.removeprefix(_MODELS): unpack(data.tobytes(), what) for name, data in arrays.items()}
+    options = Options.of(migrate_options(from_array(arrays.pop("options"), dict)))
+    models = {
+        name.removeprefix(_MODELS): migrate_model(unpack(data.tobytes(), what), options.settings)
+        for name, data in arrays.items()
+    }
     return SavedModels(options, models)

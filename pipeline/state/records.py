@@ -37,6 +37,8 @@ class Progress(Struct, frozen=True):
     has_snapshot: bool = False
     digest_version: int = 1  # a worker's first snapshot raises it
     other_offsets: tuple[int, ...] | None = None  # under --model-per topic, of the partitions from 1 on
+    # Each topic's partitions ended there when the group began or was last reset. Earlier gaps are no loss.
+    checked_from: dict[str, tuple[int, ...]] = {}
 
     @property
     def spans_topic(self) -> bool:

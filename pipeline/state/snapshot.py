@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from awoe.core.model.migrations import migrate_options
 from awoe.pipeline import __version__
 from awoe.pipeline.state.arrays import UnreadableState
 from awoe.pipeline.state.records import (
@@ -64,7 +65,8 @@ class Stored:
     def manifest(self) -> Manifest:
         if not (chunks := self._series(MANIFEST)):
             raise UnreadableState("its snapshot is damaged: the manifest is missing")
-        return unseal(b"".join(chunks), Manifest, "its snapshot")
+        manifest = unseal(b"".join(chunks), Manifest, "its snapshot")
+        return replace(manifest, options=migrate_options(manifest.options))
 
     def parts(self, manifest: Manifest) -> dict[str, bytes]:
         parts = {}

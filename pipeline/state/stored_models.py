@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from awoe.core.config.settings import Settings
 from awoe.core.model.image import MAGIC, Image, Legend
+from awoe.core.model.migrations import migrate_model
 from awoe.core.model.saved import Arrays
 from awoe.core.model.sleeper import arrays_in
 from awoe.pipeline.state.arrays import unpack
@@ -23,11 +24,10 @@ class StoredModels(Mapping[str, Arrays]):
     def as_stored(self, name: str) -> Arrays | bytes:
         """Its arrays, or its image."""
         data = self._parts[name]
-        return (
-            data
-            if data.startswith(MAGIC)
-            else unpack(data, f"part {MODEL + name!r} of the state of {self._owner}")
-        )
+        if data.startswith(MAGIC):
+            return data
+        arrays = unpack(data, f"part {MODEL + name!r} of the state of {self._owner}")
+        return migrate_model(arrays, self._settings)
 
     def __getitem__(self, name: str) -> Arrays:
         if not isinstance(stored := self.as_stored(name), bytes):

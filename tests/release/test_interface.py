@@ -1,4 +1,4 @@
-"""The release's options, variables and JSON fields. `test_worker.py` has its metrics and messages."""
+"""The last release's options, variables and JSON fields. `test_worker.py` has its metrics and messages."""
 
 import inspect
 import json
@@ -7,9 +7,8 @@ import pytest
 
 from awoe import AWOE
 from tests.release import doors
-from tests.release.frozen import FIXTURES
+from tests.release.frozen import INTERFACE as RELEASED
 
-RELEASED = json.loads((FIXTURES / "interface.json").read_text())
 COMMANDS = RELEASED["commands"]
 
 
@@ -56,6 +55,7 @@ def test_evaluate_takes_every_learner_detector_setting_and_limit(capsys):
 
 def test_the_class_takes_its_keywords_and_arguments():
     model = AWOE(learner="awoe", detector="entropy", **RELEASED["--set"], **RELEASED["--limit"])
+    assert doors.default_options().keys() >= set(RELEASED["keywords"])
     for name, (_, *parameters) in RELEASED["methods"].items():
         signature = inspect.signature(getattr(model, name))
         assert list(signature.parameters)[: len(parameters)] == parameters

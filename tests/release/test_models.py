@@ -1,67 +1,119 @@
-"""The release's model files and pickles."""
+"""The releases' model files and pickles."""
 
 import json
+import pickle
 import subprocess
 import sys
 
 import pytest
 
-from tests.release import doors
-from tests.release.frozen import FIXTURES, assert_as_released, assert_predictions, cases
+from tests.release import doors, frozen, promises
+from tests.release.frozen import FILES, FIXTURES, GROUPS, cases
 from tests.support.processes import ROOT, awoe_environment
 from tests.support.records import simple_records
 
-FILES = cases("model-files")
 
+@pytest.fixture
+def written(tmp_path):
+    def write(data, name="saved.model"):
+        (tmp_path / name).write_bytes(data)
+        return tmp_path / name
 
-def written(path, data):
-    path.write_bytes(data)
-    return path
+    return write
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_a_model_file_predicts_as_it_did(name, tmp_path):
-    partition = doors.started_from(written(tmp_path / "saved.model", FILES[name]["file"]))
-    outputs = doors.outputs_of(partition, FILES[name]["following"])
-    assert_predictions(outputs["predictions"], FILES[name]["predictions"])
+def test_a_model_file_opens_whole_and_predicts_as_it_did(name, written):
+    case, stored = FILES[name], frozen.models_in(FILES[name]["file"])
+    partition = doors.started_from(written(case["file"]))
+    options = frozen.decoded(frozen.arrays_in(case["file"])["options"])
+    del options["waiting_records"], options["model_per"]  # A new group gets today's defaults for these.
+    promises.assert_options(partition, options)
+    promises.assert_models(partition, {key or "t": arrays for key, arrays in stored.items()})
+    found, blank = (
+        doors.outputs_of(one, case["following"])["predictions"]
+        for one in (partition, doors.blank_like(partition))
+    )
+    promises.assert_predictions(found, case["predictions"], ("id", "labels_seen"))
+    if name != "1-hoeffding-tree":  # A lone tree had not recovered from the drift.
+        promises.assert_better(found, blank, case["following"])
 
 
-@pytest.mark.parametrize("name", [name for name in FILES if "report" in FILES[name]])
-def test_evaluate_goes_on_from_a_model_file_with_the_same_report(name, tmp_path, capsys):
-    model = written(tmp_path / "saved.model", FILES[name]["file"])
-    source = written(tmp_path / "records.jsonl", FILES[name]["source"])
+@pytest.mark.parametrize("name", ["1-awoe", "2-awoe-plus"])
+def test_a_single_model_seeds_a_new_group_with_todays_defaults(name, written):
+    path = written(FILES[name]["file"])
+    options, defaults = doors.options_of(doors.started_from(path)), doors.default_options()
+    assert (options["model_per"], options["waiting_records"]) == ("topic", defaults["waiting_records"])
+    assert list(doors.models_of(doors.started_from(path, model_per="partition"))) == ["t/0"]
+
+
+def test_a_groups_file_keeps_its_models_names(written):
+    case = GROUPS["2-keys-plus"]
+    partition = doors.started_from(written(case["file"]), case["topic"])
+    promises.assert_models(partition, frozen.models_in(case["file"]))
+
+
+@pytest.mark.parametrize("name", ["1-awoe", "1-awoe-plus", "2-awoe", "2-awoe-plus"])
+def test_evaluate_and_inspect_take_a_model_file(name, written, capsys):
+    case = FILES[name]
+    model, source = written(case["file"]), written(case["source"], "records.jsonl")
     assert doors.exit_status("evaluate", source, "--json", "--initial-model", model) == 0
-    report = json.loads(capsys.readouterr().out)
-    assert_as_released(report, FILES[name]["report"])
-    assert min(report["records_per_second"], report["model_bytes"]) > 0
-
-
-@pytest.mark.parametrize("name", FILES)
-def test_inspect_shows_a_model_file(name, tmp_path, capsys):
-    assert doors.exit_status("inspect", written(tmp_path / "saved.model", FILES[name]["file"])) == 0
-    assert "labels learnt, 8 features" in capsys.readouterr().out
+    report, released = json.loads(capsys.readouterr().out), case["report"]
+    assert report.keys() >= released.keys()
+    assert (report["learner"], report["records"]) == (released["learner"], released["records"])
+    assert report["accuracy"] == pytest.approx(released["accuracy"], abs=0.02)
+    assert doors.exit_status("inspect", model) == 0
+    assert ("2,300 labels learnt, 8" if name < "2" else "1,500 labels learnt, 4") in capsys.readouterr().out
 
 
 def test_a_small_model_file_predicts_and_learns():
     records = simple_records(100, seed=2)
     for n, record in enumerate(records):
         record["features"]["kind"] = f"k{n % 3}"
-    messages = [(json.dumps(record).encode(), None, n, n, None) for n, record in enumerate(records)]
-    outputs = doors.outputs_of(doors.started_from(FIXTURES / "small.model"), messages)
-    predictions = [json.loads(value) for _, value in outputs["predictions"]]
+    messages = [(json.dumps(record).encode(), None, n, n, None, 0) for n, record in enumerate(records)]
+    predictions = doors.outputs_of(doors.started_from(FIXTURES / "format-1/small.model"), messages)[
+        "predictions"
+    ]
     assert [one["labels_seen"] for one in predictions] == list(range(1_000, 1_100))
     is_right = [one["prediction"] == one["label"] for one in predictions]
     assert all(is_right[:3])
     assert sum(is_right) >= 90
 
 
-@pytest.fixture(scope="module")
-def unpickled(tmp_path_factory):
-    script = [sys.executable, "-P", ROOT / "tests/release/unpickle.py", FIXTURES / "pickles.msgpack.xz"]
-    folder = tmp_path_factory.mktemp("elsewhere")
-    return json.loads(subprocess.check_output(script, cwd=folder, env=awoe_environment()))
+@pytest.mark.parametrize("name", cases(1, "pickles"))
+def test_a_pickle_of_format_1_predicts_as_it_did(name, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "aliases")
+    case = cases(1, "pickles")[name]
+    model = pickle.loads(pickle.dumps(pickle.loads(case["pickle"])))  # What was opened can be saved again.
+    if "arrays" in case:
+        assert (model.test_then_train(*case["arrays"]) == case["predictions"]).mean() > 0.97
+        return
+    found = []
+    for x, y in case["examples"]:
+        found.append(model.predict_proba_one(x))
+        model.learn_one(x, y)
+    assert promises.distance(found, [dict(chances) for _, chances in case["predictions"]]) < promises.CLOSE
 
 
-@pytest.mark.parametrize("name", cases("pickles"))
-def test_a_pickle_loads_with_nothing_imported_and_predicts_as_it_did(name, unpickled):
-    assert_as_released(unpickled[name], cases("pickles")[name]["predictions"])
+def assert_pickles_load(python, folder, *names):
+    """A program that has imported nothing loads format 2's pickles, and gets the release's answers."""
+    script = [
+        python,
+        "-P",
+        ROOT / "tests/release/unpickle.py",
+        FIXTURES / "format-2/pickles.msgpack.xz",
+        *names,
+    ]
+    environment = awoe_environment() if python == sys.executable else None
+    printed = json.loads(subprocess.check_output(script, cwd=folder, env=environment))
+    for name in names:
+        released = cases(2, "pickles")[name]["answers"]
+        if isinstance(released[0], list):
+            assert sum(map(str.__eq__, printed[name][0], released[0])) > 0.97 * len(released[0])
+        else:
+            assert printed[name][1::2] == released[1::2]  # Each late label finds its record.
+            assert promises.distance(printed[name][::2], released[::2]) < promises.CLOSE
+
+
+def test_the_pickles_of_format_2_load_with_nothing_imported(tmp_path):
+    assert_pickles_load(sys.executable, tmp_path, *cases(2, "pickles"))

@@ -6,21 +6,20 @@ import logging
 from importlib import import_module
 from typing import Literal, get_args, get_origin
 
-from core.limits import LIMIT_NAMES
-from core.options import Options
-from core.settings import DETECTORS, LEARNERS, PARAMETERS
 from cyclopts import App, Parameter
 from models import printed
-from pipeline.logs import as_json
-from pipeline.metrics import Metrics
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
-from states import TWO, inputs_of, placed
-from streams import stream
+from streams import payments
 
 from awoe import AWOE
-from pipeline.cli.main import COMMANDS, READ_THE_ENVIRONMENT
-from pipeline.partition import Partition
+from awoe.core.config.limits import LIMIT_NAMES
+from awoe.core.config.options import Options
+from awoe.core.config.settings import DETECTORS, LEARNERS, PARAMETERS
+from awoe.pipeline.cli.main import COMMANDS, READ_THE_ENVIRONMENT
+from awoe.pipeline.monitoring.logs import as_json
+from awoe.pipeline.monitoring.metrics import Metrics
+from awoe.pipeline.partition.partition import Inputs, Partition
 
 TOPICS = ["topics", "--json", "--topic", "in", "--label-topic", "labels", "--group", "g"]
 
@@ -36,7 +35,7 @@ def choices_of(hint):
 def command(name):
     """Each option with the values that it must take: none for a flag."""
     app = App(default_parameter=Parameter(negative=()))
-    app.default(getattr(import_module(f"pipeline.cli.{name}"), name))
+    app.default(getattr(import_module(f"awoe.pipeline.cli.{name}"), name))
     positional, for_positional, options, variables = [], [], {}, {}
     for argument in app.assemble_argument_collection():
         if argument.children or not argument.parse:
@@ -59,13 +58,15 @@ def command(name):
 def metrics():
     """Each sample's name, with its family's type and its labels. The values of two labels are fixed too."""
     partition, collector = Partition("t", 0, {}), Metrics("g")
-    inputs = inputs_of([message for _, message in placed(stream(500, TWO))], None)
+    values = [json.dumps(one).encode() for one in payments(10_000, without_amount_from=8_250)]
+    inputs = Inputs(values, [None] * len(values), range(len(values)), range(len(values)))
     shown = collector.of(("t", 0))
     shown.start(1, shares_labels=False)
     shown.count_batch(partition.process(inputs), inputs.timestamps, 0.1)
     shown.count_snapshot(0.1)
-    shown.show(partition, 1)
-    shown.lag = 0
+    shown.read(partition, 1)
+    shown.show_reading()
+    shown.lags = {0: 0}
     (registry := CollectorRegistry()).register(collector)
     found = {}
     for family in text_string_to_metric_families(generate_latest(registry).decode()):
@@ -84,6 +85,7 @@ def interface():
         "detectors": DETECTORS,
         "--set": {name: defaults[name] for name in PARAMETERS},
         "--limit": {name: defaults[name] for name in LIMIT_NAMES},
+        "keywords": [name for name in defaults if name != "key_timeout"],
         "methods": {name: list(inspect.signature(f).parameters) for name, f in methods if name[0] != "_"},
         "topics": {"arguments": TOPICS, "printed": printed(*TOPICS)},
         "log_fields": list(json.loads(as_json(logging.makeLogRecord({"levelname": "INFO"})))),

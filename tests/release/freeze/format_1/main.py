@@ -1,6 +1,6 @@
-"""Wrote ../fixtures, with the code of commit 0f5e408. It shows what they hold, and runs on no later code.
+"""Wrote fixtures/format-1, with the code of commit 0f5e408. It runs on no later code.
 
-git worktree add RELEASE 0f5e408 && PYTHONPATH=RELEASE python tests/release/freeze/main.py FOLDER
+git worktree add RELEASE 0f5e408 && PYTHONPATH=RELEASE python tests/release/freeze/format_1/main.py FOLDER
 """
 
 import json
@@ -11,7 +11,6 @@ from hashlib import sha256
 from pathlib import Path
 
 import msgspec
-from interface import interface
 from models import model_files, pickles
 from states import states
 
@@ -37,7 +36,6 @@ def write(target, frozen):
 
 if __name__ == "__main__":
     target = Path(sys.argv[1])
-    (target / "interface.json").write_text(json.dumps(interface(), indent=1) + "\n")
     with tempfile.TemporaryDirectory() as folder:
         frozen = {"model-files": model_files(Path(folder)), "pickles": pickles()}
         frozen["states"] = states(seed_model=read_model_file(Path(folder, "awoe.model")))

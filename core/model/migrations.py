@@ -1,0 +1,102 @@
+"""Brings what an older release stored to today's form, once, as it is loaded. No other code knows old forms.
+
+Each step knows its old form by the contents, since a release may have copied older arrays under its own
+number. A step spells out the names and values of its time, so that later changes to the code leave it alone.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from awoe.core.config.options import Options
+from awoe.core.config.settings import Settings
+from awoe.core.model.saved import EVERY_MODEL, Arrays, SavedModels, from_array, to_array
+
+# An option that is missing from stored ones gets the value that they ran with, which may not be the default.
+_RAN_WITH = {"envelope": "none"}
+_OLD_WAITING_RECORDS = 100_000
+
+_FIRST_EXPERTS = "slow_vote fast_vote slow_linear fast_linear neighbours sequence awoe_vote stack"
+_FIRST_PREFIXES = {
+    r"learner\.awaited\.": "experts.stack.awaited.",
+    rf"learner\.({_FIRST_EXPERTS.replace(' ', '|')})\.": r"experts.\1.",
+    r"(learner\.forest|learner|judge)\.": "",
+}
+
+
+def migrate_options(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Takes and returns the flat names of `Options.flat`."""
+    return {**_RAN_WITH, **stored}
+
+
+def migrate_file(saved: SavedModels, version: int) -> SavedModels:
+    """Gives an old model file today's defaults where it holds the old ones, and no model depends on them.
+
+    A file has no waiting records, and only a group's models are named after partitions.
+    """
+    if version >= 3:
+        return saved
+    flat = saved.options.flat()
+    if flat["waiting_records"] == _OLD_WAITING_RECORDS:
+        del flat["waiting_records"]
+    if EVERY_MODEL in saved.models and flat["model_per"] == "partition":
+        del flat["model_per"]
+    return replace(saved, options=Options.of(flat))
+
+
+def migrate_waiting(arrays: Arrays) -> Arrays:
+    """Adds the columns that the waiting records lacked."""
+    added = {"notes": 0, "happened": arrays["timestamp"], "overruled": -1, "is_paused": 0}
+    return {name: np.full(len(arrays["timestamp"]), value) for name, value in added.items()} | arrays
+
+
+def migrate_model(arrays: Arrays, settings: Settings) -> Arrays:
+    """Returns today's arrays of one model, which was built from `settings`."""
+    if "engine/judge.labels_seen" in arrays:
+        arrays = _from_format_1(arrays)
+    return _with_ordinary_names(arrays)
+
+
+def _from_format_1(old: Arrays) -> Arrays:
+    """Format 1 named arrays by their attribute paths, and kept no statistics of its fields and classes."""
+    new = old
+    for prefix, replacement in _FIRST_PREFIXES.items():
+        new = {re.sub(f"^engine/{prefix}", f"engine/{replacement}", name): one for name, one in new.items()}
+    measures = ("mean", "scale", "offset", "count", "squares", "low", "high")
+    *_, low, high = gaussians = [new.pop(f"engine/summaries.{name}") for name in measures]
+    new["engine/summaries.gaussians"] = np.stack(gaussians, axis=1)
+    new["engine/row.entities"], new["engine/row.column_of_entity"] = (
+        np.zeros(1, np.int64),
+        np.zeros(0, np.int32),
+    )
+    if "engine/experts.stack.weights" in new:
+        new["engine/experts"] = np.frombuffer(_FIRST_EXPERTS.encode(), np.uint8)
+
+    names = from_array(new["names"], dict[str, Any])
+    columns, is_settled = len(names["features"]), new["engine/labels_seen"].item() >= 100
+    for census, count in (("field_census", columns), ("class_census", len(names["labels"]))):
+        new[f"{census}/state"] = np.array([0, 0, is_settled, 0], np.int64)
+        new[f"{census}/candidates"] = np.zeros((0, 2), np.int64)
+        new[f"{census}/seen"] = np.full(count, 1_000_000)  # Each name counts as well proven.
+        new[f"{census}/last"] = np.zeros(count, np.int64)
+    for name, dtype in (
+        ("largest", np.float64),
+        ("sized", np.int32),
+        ("wild", np.int16),
+        ("misfits", np.int16),
+    ):
+        new[f"habits/{name}"] = np.zeros(columns, dtype)
+    new["habits/largest"][new["engine/row.column_of_numeric"]] = np.maximum(np.maximum(-low[0], high[0]), 0)
+    return new | {"names": to_array(names | {"fixed": True})}
+
+
+def _with_ordinary_names(arrays: Arrays) -> Arrays:
+    """Format 2 marked the fields and classes from format 1, so that they never healed or retired."""
+    names = from_array(arrays["names"], dict[str, Any])
+    if not names.get("fixed"):
+        return arrays
+    features = [[*feature[:5], False, *feature[6:]] for feature in names["features"]]
+    return arrays | {"names": to_array(names | {"features": features, "fixed": []})}
