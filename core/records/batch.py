@@ -22,7 +22,12 @@ FAULTY = 4  # refused, for the cause in `faults`
 SKIPPED = 5
 QUESTION = 6  # to be predicted without a trace
 
-_BY_ROW = ("labels", "ids", "kinds", "keys", "timestamps", "times", "offsets", "label_times", "baselines")
+_BY_ROW = (
+    *("labels", "ids", "kinds", "keys", "timestamps", "times", "offsets", "label_times", "baselines"),
+    *("messages", "guids"),
+)
+_FEW_CELLS = 1 << 18
+_MOST_GROWTH = 4  # A join of more cells than that may have so many times the cells of its parts.
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,8 @@ class Batch:
     label_times: Rows | None = None  # from --label-time-field
     baselines: NDArray[np.float64] | None = None  # from --baseline-field
     codes: frozenset[str] = frozenset()  # fields that the caller declared categorical, and which never heal
+    messages: Sequence[bytes | None] | None = None  # A dead letter carries its message's bytes.
+    guids: Sequence[str | None] | None = None  # They name the schemas in the messages' headers.
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -79,7 +86,7 @@ class Batch:
 
 
 def joined(batches: Sequence[Batch]) -> Batch:
-    """One after another. A feature that some lack is missing there; the first decides the other columns."""
+    """Puts them one after another. A list that some lack is missing there; the first decides the arrays."""
     ends = np.cumsum([len(batch) for batch in batches]).tolist()
     categories: dict[str, list[Value]] = {
         name: [None] * ends[-1] for one in batches for name in one.categories
@@ -93,12 +100,41 @@ def joined(batches: Sequence[Batch]) -> Batch:
             if name in columns:
                 numbers[rows, columns[name]] = column
             else:
-                categories[name][rows] = column.tolist()
+                categories[name][rows] = np.where(np.isnan(column), None, column).tolist()  # type: ignore[call-overload]
         for name, values in batch.categories.items():
             categories[name][rows] = values
         faults |= {rows.start + row: cause for row, cause in batch.faults.items()}
-    by_row = {name: _join([getattr(batch, name) for batch in batches]) for name in _BY_ROW}
+    by_row = {name: _join([getattr(batch, name) for batch in batches], batches) for name in _BY_ROW}
     return Batch(tuple(columns), numbers, categories={**categories}, faults=faults, **by_row)
+
+
+def interleaved(sources: Sequence[Sequence[Batch]], order: Rows) -> list[Batch]:
+    """Takes the next row of each source that `order` names. A batch that would be mostly gaps is split."""
+    counts = np.bincount(order, minlength=len(sources)).tolist()
+    parts = [
+        part for source, count in zip(sources, counts, strict=True) for part in rows_of(source, 0, count)
+    ]
+    if np.count_nonzero(counts) <= 1:
+        return parts
+    names = [(*part.numeric_names, *part.categories) for part in parts]
+    own_cells = sum(len(part) * max(len(own), 1) for part, own in zip(parts, names, strict=True))
+    if len(order) * len(set(chain(*names))) > max(_FEW_CELLS, _MOST_GROWTH * own_cells):
+        first, second = np.array_split(order, 2)
+        rest = list(map(rows_of, sources, np.bincount(first, minlength=len(sources)).tolist(), counts))
+        return interleaved(sources, first) + interleaved(rest, second)
+    rows = np.empty_like(order)
+    rows[np.argsort(order, kind="stable")] = np.arange(len(order))
+    return [joined(parts).take(rows)]
+
+
+def rows_of(batches: Iterable[Batch], start: int, stop: int) -> list[Batch]:
+    """Returns a range of the rows of consecutive batches."""
+    parts = []
+    for batch in batches:
+        if max(start, 0) < min(stop, len(batch)):
+            parts.append(batch.take(slice(max(start, 0), stop)))
+        start, stop = start - len(batch), stop - len(batch)
+    return parts
 
 
 def woven(records: int, before: Rows) -> Rows:
@@ -145,7 +181,9 @@ def first_rows(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
             return
 
 
-def _join(columns: list[Any]) -> Any:
-    if columns[0] is None:
+def _join(columns: list[Any], batches: Sequence[Batch]) -> Any:
+    if isinstance(columns[0], np.ndarray):
+        return np.concatenate(columns)
+    if all(column is None or isinstance(column, np.ndarray) for column in columns):
         return None
-    return np.concatenate(columns) if isinstance(columns[0], np.ndarray) else list(chain(*columns))
+    return list(chain(*(column or [None] * len(one) for column, one in zip(columns, batches, strict=True))))

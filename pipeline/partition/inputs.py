@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from awoe.core.config.limits import Refusal
 from awoe.core.config.options import Options
 from awoe.core.formats.columns import ABSENT
-from awoe.core.formats.documents import field_values, read_labels, read_records
+from awoe.core.formats.documents import read_labels, read_records
 from awoe.core.formats.envelopes import Unwrapper
 from awoe.core.formats.json import JsonDecoder, parse_json
 from awoe.core.formats.schemas import PREFIX_MARK, SchemaId, Schemas
 from awoe.core.formats.warnings import Warnings
 from awoe.core.records.batch import FAULTY, SHARED_LABEL, SKIPPED, Batch, Rows, objects, pick
-from awoe.core.records.times import read_times
 from awoe.core.stream.ids import id_hashes
 
 MOST_KEY_BYTES = 256 << 10  # outputs carry the key, and must fit a message with it
@@ -50,6 +49,7 @@ class Labels(NamedTuple):
     kinds: NDArray[np.uint8]
     hashes: Rows  # of the ids
     times: Rows  # by --time-field, or else the timestamps
+    guids: _Objects
 
     def take(self, rows: Any) -> "Labels":
         return Labels(*(column[rows] for column in self))
@@ -57,17 +57,18 @@ class Labels(NamedTuple):
     def followed_by(self, *others: "Labels") -> "Labels":
         return Labels(*map(np.concatenate, zip(self, *others, strict=True)))
 
-    def batch(self) -> Batch:
+    def batch(self, kind: int) -> Batch:
         faults = {row: self.causes[row] for row in np.flatnonzero(self.kinds == FAULTY).tolist()}
         columns = (
             self.ids.tolist(),
-            self.kinds,
+            np.where(self.kinds == SHARED_LABEL, np.uint8(kind), self.kinds),
             self.keys.tolist(),
             self.timestamps,
             self.times,
             self.offsets,
         )
-        return Batch((), np.empty((len(self.ids), 0)), self.labels.tolist(), {}, *columns, faults)
+        batch = Batch((), np.empty((len(self.ids), 0)), self.labels.tolist(), {}, *columns, faults)
+        return replace(batch, messages=self.values.tolist(), guids=self.guids.tolist())
 
 
 class Merged(NamedTuple):
@@ -102,16 +103,14 @@ class Decoder:
             rows, kinds = slice(start, start + len(batch)), batch.all_kinds()
             kinds[[row - start for row in skipped if start <= row < rows.stop]] = SKIPPED
             yield replace(
-                batch, keys=pick(inputs.keys, rows), timestamps=timestamps[rows], offsets=offsets[rows]
+                batch,
+                keys=pick(inputs.keys, rows),
+                timestamps=timestamps[rows],
+                offsets=offsets[rows],
+                messages=pick(inputs.values, rows),
+                guids=inputs.guids[rows] or None,
             )
             start = rows.stop
-
-    def times(self, inputs: Inputs) -> Rows:
-        """Those that `records` would find in --time-field."""
-        documents, faults, _ = self._documents(inputs, self._records)
-        self._unwrapper.unwrap(documents, faults)
-        fields = self._options.fields
-        return read_times(field_values(documents, fields.time_field or "", fields), fields.date_order)[0]
 
     def labels(self, inputs: Inputs, partitions: Sequence[int] | Rows) -> Labels:
         documents, faults, tombstones = self._documents(inputs, self._labels)
@@ -123,7 +122,10 @@ class Decoder:
         offsets, timestamps, places = np.array([inputs.offsets, inputs.timestamps, partitions], np.int64)
         values, keys, ids_, labels = map(objects, (inputs.values, inputs.keys, ids, batch.labels))
         times = timestamps if batch.times is None else batch.times
-        return Labels(values, keys, offsets, timestamps, places, ids_, labels, causes, kinds, hashes, times)
+        guids = objects(inputs.guids or [None] * len(batch))
+        return Labels(
+            values, keys, offsets, timestamps, places, ids_, labels, causes, kinds, hashes, times, guids
+        )
 
     def _documents(self, inputs: Inputs, json: JsonDecoder) -> tuple[list[Any], dict[int, str], list[int]]:
         faults: dict[int, str] = {}

@@ -4,6 +4,7 @@ Outputs depend only on the sequence of inputs, so a partition that is restored f
 given the later inputs again, in batches of any size, gives the same bytes.
 """
 
+import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,10 +12,10 @@ import msgspec
 import numpy as np
 
 from awoe.core.config.options import SETTING_NAMES, Given, OptionConflict, Options
-from awoe.core.formats.schemas import Lookup, Schemas
+from awoe.core.formats.schemas import GUID_HEADER, Lookup, RegistryUnavailable, SchemaId, Schemas
 from awoe.core.model.image import DamagedImage
 from awoe.core.model.saved import EVERY_MODEL, SavedModels, from_array, starting_options, to_array
-from awoe.core.records.batch import FAULTY, RECORD, SHARED_LABEL, SKIPPED, Batch, pick, woven
+from awoe.core.records.batch import FAULTY, LABEL, RECORD, SHARED_LABEL, SKIPPED, Batch, interleaved, objects
 from awoe.core.records.times import NO_TIME
 from awoe.core.records.values import Key
 from awoe.core.stream.explanations import Explaining
@@ -61,10 +62,21 @@ class _Index(msgspec.Struct):
     fleet: FleetState
     schemas: dict[str, list[str]]
     is_paused: bool = False
+    has_other_topics: bool = False
 
 
 def without_waiting(parts: Mapping[str, bytes]) -> dict[str, bytes]:
     return {name: data for name, data in parts.items() if name != _WAITING}
+
+
+def require_registry(schema_id: SchemaId) -> list[str] | None:
+    raise RegistryUnavailable(f"schema {schema_id} is new to the group: give --schema-registry-url")
+
+
+def _schema_header(guid: str | None) -> Headers:
+    """Without it, a dead letter could never be decoded."""
+    name, _, indexes = (guid or "").partition("/")
+    return [(GUID_HEADER, b"\1" + uuid.UUID(name).bytes + bytes.fromhex(indexes))] if guid else []
 
 
 def _model_name(topic: str, partition: int, options: Options) -> str:
@@ -119,7 +131,7 @@ class Partition:
         stream.is_paused = index.is_paused
         restored = cls.__new__(cls)
         restored._start(topic, partition, stream, Schemas(lookup, index.schemas))
-        restored._is_seed_saved = True
+        restored._is_seed_saved, restored._has_other_topics = True, index.has_other_topics
         return restored
 
     @classmethod
@@ -139,7 +151,7 @@ class Partition:
         self.stream, self.options = stream, stream.options
         self.decoder = Decoder(self.options, schemas)
         self.explaining = Explaining()  # set once it is recovered, since a replay publishes nothing
-        self._is_seed_saved = False
+        self._is_seed_saved = self._has_other_topics = self._has_unsaved_change = False
         self._records_since_label = 0
 
     @property
@@ -160,8 +172,22 @@ class Partition:
 
     @property
     def needs_snapshot(self) -> bool:
-        """Whether the registry was asked since the last export: a replay must not depend on it."""
-        return self._schemas.has_asked
+        """Tells whether outputs depend on something that a replay from the last export would not know."""
+        return self._schemas.has_asked or self._has_unsaved_change
+
+    @property
+    def _label_kind(self) -> int:
+        """Unless this partition alone reads the label topic, a label may be another's."""
+        return LABEL if self.options.model_per == "topic" and not self._has_other_topics else SHARED_LABEL
+
+    def prepare(self, has_other_topics: bool, has_registry: bool) -> None:
+        """Tells a recovered partition of the worker that it now runs in."""
+        self._has_unsaved_change |= has_other_topics != self._has_other_topics
+        self._has_other_topics = has_other_topics
+        if not has_registry and (known := self._schemas.export()):
+            # The registry's address is not saved, and forgetting it must not turn records into dead letters.
+            self._schemas = Schemas(require_registry, known)
+            self.decoder = Decoder(self.options, self._schemas)
 
     def warm_up(self) -> None:
         """Loads or compiles all that `process` runs."""
@@ -175,42 +201,40 @@ class Partition:
     def health(self) -> Health:
         return health_of(self.stream.fleet.by_key.values())
 
-    def process(self, inputs: Inputs, merged: Merged | None = None, reports_labels: bool = True) -> Outputs:
-        """No message can make this raise. RegistryUnavailable is raised before anything changes.
+    def process(self, inputs: Inputs, merged: Merged | None = None) -> Outputs:
+        """Decodes the messages and takes them. RegistryUnavailable is raised before anything changes."""
+        return self.take(list(self.decoder.records(inputs)), merged)
+
+    def take(
+        self, batches: list[Batch], merged: Merged | None = None, reports_labels: bool = True
+    ) -> Outputs:
+        """No message can make this raise.
 
         Every partition finds the same labels malformed, and the one that `reports_labels` says so.
         """
         outputs, start = Outputs([], [], [], [], Outcome(), ([], [])), 0
-        for batch in list(self.decoder.records(inputs)):
-            stop, among = start + len(batch), None
-            if merged:
-                here = (merged.before >= start) & (merged.before < stop + (stop == len(inputs.values)))
-                among = merged._replace(rows=merged.rows[here], before=merged.before[here] - start)
-                among = self._concerning(among, batch, reports_labels, outputs.outcome)
-            self._process(batch, pick(inputs.values, slice(start, stop)), among, outputs)
-            start = stop
+        label_places: list[tuple[str, int] | None] = [None] * sum(map(len, batches))
+        if merged and len(merged.rows):
+            labels = merged.labels.take(merged.rows)
+            # A schema that was unknown then may be known by the time of a replay.
+            self._schemas.adopt(merged.schemas, labels.values[labels.kinds == FAULTY].tolist())
+            order = np.insert(np.zeros(len(label_places), np.int64), merged.before, 1)
+            batches = interleaved([batches, [labels.batch(self._label_kind)]], order)
+            places = objects([(merged.topic, number) for number in labels.partitions.tolist()])
+            label_places = np.insert(objects(label_places), merged.before, places).tolist()
+        for batch in batches:
+            self._take(batch, label_places[start : (start := start + len(batch))], reports_labels, outputs)
         outputs.outcome.warnings += self.decoder.warnings.take()
         self._warn_if_unlabelled(outputs.outcome)
         return outputs
 
-    def _concerning(self, merged: Merged, batch: Batch, reports_labels: bool, outcome: Outcome) -> Merged:
-        """Most labels are other partitions', and are only counted."""
-        labels, kinds = merged.labels, merged.labels.kinds[merged.rows]
-        faulty = labels.values[merged.rows[kinds == FAULTY]]
-        if len(kinds):  # a schema that was unknown then may be known by the time of a replay
-            self._schemas.adopt(merged.schemas, faulty.tolist())
-        is_known = self.stream.waiting.may_match(labels.hashes[merged.rows], batch.ids or ())
-        outcome.labels["unknown"] += int(np.count_nonzero(~is_known & (kinds == SHARED_LABEL)))
-        is_kept = is_known | (kinds == SKIPPED) | ((kinds == FAULTY) & reports_labels)
-        return merged._replace(rows=merged.rows[is_kept], before=merged.before[is_kept])
-
-    def _process(
-        self, batch: Batch, values: Sequence[bytes | None], merged: Merged | None, outputs: Outputs
+    def _take(
+        self,
+        batch: Batch,
+        label_places: Sequence[tuple[str, int] | None],
+        reports_labels: bool,
+        outputs: Outputs,
     ) -> None:
-        sources = np.arange(len(batch))
-        if merged and len(merged.rows):
-            batch = batch.with_labels(merged.labels.take(merged.rows).batch(), merged.before)
-            sources = woven(len(values), merged.before)
         outcome = self.stream.process(batch, self.explaining.count, self.explaining.label)
         outcome.counts["tombstones"] += int(np.count_nonzero(batch.all_kinds() == SKIPPED))
         self._warn_if_timeless(batch, outcome)
@@ -227,17 +251,17 @@ class Partition:
             )
             outputs.decisions[1].append(encoder.decision(alarm))
         for position, cause in outcome.refusals:
-            if merged and sources[position] >= len(values):
-                row = merged.rows[sources[position] - len(values)]
-                value, place = merged.labels.values[row], (merged.topic, int(merged.labels.partitions[row]))
-            else:
-                value, place = values[sources[position]], None
-            outputs.dead_letters.append(encoder.dead_letter(position, cause, value or b"", place))
+            if reports_labels or not (label_places[position] and position in batch.faults):
+                assert batch.messages is not None
+                value, guid = batch.messages[position] or b"", batch.guids and batch.guids[position]
+                key, value, headers = encoder.dead_letter(position, cause, value, label_places[position])
+                outputs.dead_letters.append((key, value, headers + _schema_header(guid or None)))
 
     def export(self, everything: bool = False) -> Export:
         """The parts that changed since the last export. If they are not then stored, ask for everything."""
         fleet, models = self.stream.fleet, self.stream.models
-        index = _Index(self.options.flat(), fleet.export(), self._schemas.export(), self.stream.is_paused)
+        schemas, is_paused = self._schemas.export(), self.stream.is_paused
+        index = _Index(self.options.flat(), fleet.export(), schemas, is_paused, self._has_other_topics)
         changed = {
             _INDEX: pack({"index": to_array(index)}),
             _WAITING: pack(self.stream.waiting.export(fleet.by_address)),
@@ -251,7 +275,7 @@ class Partition:
             if everything or model.is_changed:
                 changed[MODEL + name] = fleet.dormitory.image_of(model) or pack(model.export())
                 model.note_stored()
-        self._is_seed_saved, self._schemas.has_asked = True, False
+        self._is_seed_saved, self._schemas.has_asked, self._has_unsaved_change = True, False, False
         return Export(changed, names)
 
     def take_models(self, heirs: "Partition") -> int:

@@ -1,35 +1,60 @@
-"""A task's input: one partition, or under --model-per topic all of a topic's, merged by time."""
+"""A task's input: one partition, or under --model-per topic all of a topic's, decoded ahead and merged."""
 
+import logging
 import time
 from bisect import bisect_left
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 
 import numpy as np
-from confluent_kafka import Message
 
-from awoe.core.records.batch import Rows, pick
+from awoe.core.formats.columns import is_given
+from awoe.core.formats.schemas import RegistryUnavailable
+from awoe.core.records.batch import FAULTY, Batch, Rows, interleaved, rows_of
+from awoe.core.stream.ids import id_hashes
 from awoe.pipeline.kafka.cluster import Cluster, Unavailable
 from awoe.pipeline.kafka.offsets import LATEST, offsets_at
 from awoe.pipeline.kafka.reading import Inbox, Place, Reader, offset_of
 from awoe.pipeline.kafka.topics import find_topics
-from awoe.pipeline.partition.inputs import Decoder
+from awoe.pipeline.partition.partition import Partition
+from awoe.pipeline.recovery.messages import inputs_of
 from awoe.pipeline.state.records import Progress
-from awoe.pipeline.worker import merge
-from awoe.pipeline.worker.record_times import RecordTimes
+from awoe.pipeline.worker import merge, pending
+from awoe.pipeline.worker.pending import Pending
 
-_FULL_INBOXES = 4  # many partitions share the room of so many
+log = logging.getLogger(__name__)
+
+REGISTRY_RETRY_SECONDS = 2.0
+_FULL_INBOXES = 4  # Many partitions share the room of so many.
 _PARTITION_CHECK_SECONDS = 10
 
 
-class _Lane:
+class _Source:
     """One partition's fetched messages, and how far they are known to be all that there was."""
 
-    def __init__(self, place: Place, offset: int, decoder: Decoder) -> None:
-        self.inbox, self.times = Inbox(place, offset), RecordTimes(decoder)
+    def __init__(self, place: Place, offset: int) -> None:
+        self.inbox = Inbox(place, offset)
         self.is_current = False
         self._first_offset = self._last_end = offset
         self._end_before: int | None = None
+        self.discard_decoded()
+
+    @property
+    def decoded(self) -> int:
+        return self._columns.shape[1]
+
+    def discard_decoded(self) -> None:
+        self.batches: list[Batch] = []  # They hold the inbox's first messages.
+        self._columns = np.zeros((4, 0), np.int64)
+
+    def add(self, batches: list[Batch]) -> None:
+        self.batches += batches
+        self._columns = np.hstack([self._columns, *map(_merge_columns, batches)])
+
+    def drop(self, count: int) -> None:
+        self.inbox.take(count)
+        self.batches, self._columns = rows_of(self.batches, count, self.decoded), self._columns[:, count:]
 
     def before_fetch(self, reader: Reader) -> None:
         # Until the broker has answered, the client may remember an end from an earlier reading.
@@ -44,26 +69,25 @@ class _Lane:
         if self.is_current:
             self._last_end = inbox.next_offset
 
-    def pending(self, most: int) -> tuple[merge.Pending, Rows]:
-        """With their timestamps."""
-        messages, (times, timestamps) = self.inbox.messages, self.times.of(self.inbox, most)
-        settled = bisect_left(messages, self._last_end, hi=len(times), key=offset_of)
-        return merge.Pending(times, 0, self.is_current and len(times) == len(messages), settled), timestamps
+    def pending(self) -> Pending:
+        messages, columns = self.inbox.messages, self._columns
+        settled = bisect_left(messages, self._last_end, hi=self.decoded, key=offset_of)
+        is_at_end = self.is_current and self.decoded == len(messages)
+        return Pending(columns[:2], columns[2], columns[3] != 0, is_at_end, settled)
 
 
 class Intake:
-    def __init__(self, cluster: Cluster, place: Place, start: Progress, decoder: Decoder) -> None:
-        """The decoder is its own, for looking ahead at the records' times."""
-        self._cluster, self._topic, self._decoder = cluster, place[0], decoder
-        self._lanes = [_Lane((place[0], n), at, decoder) for n, at in enumerate(start.offsets, place[1])]
+    def __init__(self, cluster: Cluster, partition: Partition, start: Progress) -> None:
+        self._cluster, self._partition, (self._topic, first) = cluster, partition, partition.place
+        self._sources = [_Source((self._topic, n), at) for n, at in enumerate(start.offsets, first)]
         self._spans_topic, self._partitions_checked = start.spans_topic, time.monotonic()
-        self._batch = merge.LABELS_AT_ONCE
-        self._sight: merge.Interleaved | None = None
-        self.wild_timestamps = 0  # since the task last counted them
+        self._batch, self._merger = merge.LABELS_AT_ONCE, merge.Merger()
+        self._schema_count, self._retry_at = len(partition.decoder.schemas.export()), 0.0
+        self.wild_timestamps = 0  # The task counts them, and sets this back.
 
     @property
     def inboxes(self) -> list[Inbox]:
-        return [lane.inbox for lane in self._lanes]
+        return [source.inbox for source in self._sources]
 
     @property
     def offsets(self) -> list[int]:
@@ -71,7 +95,7 @@ class Intake:
 
     @property
     def is_held(self) -> bool:
-        return any(lane.times.is_held for lane in self._lanes)
+        return bool(self._retry_at)
 
     @property
     def is_drained(self) -> bool:
@@ -82,56 +106,82 @@ class Intake:
         return offsets_at(self._cluster, self._topic, numbers, LATEST, patience=1)
 
     def fill(self, reader: Reader, batch: int, room: int) -> None:
-        """Before each fetch of `batch` messages. An inbox may hold `room`."""
+        """Prepares a fetch of `batch` messages. An inbox may hold `room`."""
         with suppress(Unavailable):
             self._find_new_partitions()
         self._batch = batch
-        share = max(min(room, _FULL_INBOXES * room // len(self._lanes)), 4 * merge.LOOKAHEAD)
-        for lane in self._lanes:
-            reader.fill_up_to(lane.inbox, share)
-            lane.before_fetch(reader)
+        share = max(min(room, _FULL_INBOXES * room // len(self._sources)), 4 * pending.LOOKAHEAD)
+        for source in self._sources:
+            reader.fill_up_to(source.inbox, share)
+            source.before_fetch(reader)
 
     def note_fetch(self, reader: Reader) -> None:
-        for lane in self._lanes:
-            lane.after_fetch(reader)
+        for source in self._sources:
+            source.after_fetch(reader)
 
     def stop(self, reader: Reader) -> None:
-        for lane in self._lanes:
-            reader.stop(lane.inbox)
-            lane.before_fetch(reader)
+        for source in self._sources:
+            reader.stop(source.inbox)
+            source.before_fetch(reader)
 
-    def look_ahead(self) -> tuple[Rows, bool]:
-        """The times of the next messages, as far as their order is certain; and whether those are all."""
-        most = self._batch + merge.LOOKAHEAD  # the merge with labels looks ahead in its turn
-        pending, timestamps = zip(
-            *(lane.pending(most + merge.LOOKAHEAD) for lane in self._lanes), strict=True
+    def take(self, labels: Sequence[Pending] = ()) -> tuple[list[Batch], Rows]:
+        """Returns the input that can go now, and each message's source, with the labels among them.
+
+        A source is a partition of the input, or for a label that of `labels` plus the input's count.
+        """
+        if len(self._sources) == 1 and not labels:  # There is nothing to merge.
+            self._decode(self._batch)
+            sources = np.zeros(self._sources[0].decoded, np.int64)
+        else:
+            busy = sum(len(inbox.messages) > pending.LOOKAHEAD for inbox in self.inboxes)
+            self._decode(2 * self._batch // max(busy, 2) + 2 * pending.LOOKAHEAD)
+            inputs, waits = [one.pending() for one in self._sources], self._partition.stream.waiting.waits
+            sources, wild = self._merger.order(inputs, labels, self._batch, waits)
+            self.wild_timestamps += wild
+        own = sources[sources < len(self._sources)]
+        batches = interleaved([source.batches for source in self._sources], own)
+        for source, count in zip(self._sources, np.bincount(own).tolist(), strict=False):
+            source.drop(count)
+        return batches, sources
+
+    def _decode(self, most: int) -> None:
+        """Decodes each partition's first messages, unless the registry does not answer."""
+        if time.monotonic() < self._retry_at:
+            return
+        try:
+            self._decode_more(most)
+            self._retry_at = 0.0
+        except RegistryUnavailable as error:
+            if not self.is_held:
+                log.warning("%s/%d waits: %s", *self._partition.place, error)
+            self._retry_at = time.monotonic() + REGISTRY_RETRY_SECONDS
+        finally:
+            # A replay will know the new schema, and could read a message that was refused without it.
+            if (count := len(self._partition.decoder.schemas.export())) != self._schema_count:
+                self._schema_count = count
+                for source in self._sources:
+                    source.discard_decoded()
+
+    def _decode_more(self, most: int) -> None:
+        """One call serves all the partitions, since a few messages take nearly as long as a hundred."""
+        decoder, new = (
+            self._partition.decoder,
+            [one.inbox.messages[one.decoded : most] for one in self._sources],
         )
-        self._sight = merge.interleave(pending, timestamps, most)
-        return self._sight.times, self._sight.is_whole
-
-    def take(self, count: int | None = None) -> list[Message]:
-        """So many of those that `look_ahead` has just shown; or else all that can go, up to a batch."""
-        if count is None and len(self._lanes) == 1:  # which needs no times
-            return self._take_from(self._lanes[0], min(len(self._lanes[0].inbox.messages), self._batch))
-        if count is None:
-            self.look_ahead()
-        assert self._sight
-        lanes = self._sight.partitions[:count]
-        self.wild_timestamps += int(np.count_nonzero(self._sight.is_wild[:count]))
-        counts = np.bincount(lanes, minlength=len(self._lanes)).tolist()
-        taken = list(chain.from_iterable(map(self._take_from, self._lanes, counts)))
-        places = np.empty_like(lanes)
-        places[np.argsort(lanes, kind="stable")] = np.arange(len(lanes))
-        return list(pick(taken, places))
-
-    @staticmethod
-    def _take_from(lane: _Lane, count: int) -> list[Message]:
-        lane.times.drop(count)
-        return lane.inbox.take(count)
+        if any(new):
+            batches, start = list(decoder.records(inputs_of(list(chain(*new)), decoder))), 0
+            for source, messages in zip(self._sources, new, strict=True):
+                source.add(rows_of(batches, start, start := start + len(messages)))
 
     def _find_new_partitions(self) -> None:
         if self._spans_topic and time.monotonic() - self._partitions_checked >= _PARTITION_CHECK_SECONDS:
             self._partitions_checked = time.monotonic()
             for found in find_topics(self._cluster, [self._topic]).values():
-                added = range(len(self._lanes), found.partitions)
-                self._lanes += [_Lane((self._topic, number), 0, self._decoder) for number in added]
+                added = range(len(self._sources), found.partitions)
+                self._sources += [_Source((self._topic, number), 0) for number in added]
+
+
+def _merge_columns(batch: Batch) -> Rows:
+    times = batch.timestamps if batch.times is None else batch.times
+    has_label = is_given(batch.labels) & (batch.all_kinds() != FAULTY)
+    return np.array([times, batch.timestamps, id_hashes(batch.ids or []), has_label], np.int64)

@@ -10,20 +10,18 @@ from contextlib import suppress
 from operator import ge
 
 import numpy as np
-from confluent_kafka import Message
 
 from awoe.core.formats.schemas import RegistryUnavailable
-from awoe.core.records.batch import FAULTY, SKIPPED, Rows
-from awoe.core.records.times import NO_TIME
+from awoe.core.records.batch import Batch, Rows
 from awoe.pipeline.kafka.cluster import Cluster, Unavailable
 from awoe.pipeline.kafka.reading import Inbox, Reader
 from awoe.pipeline.kafka.topics import find_topics
-from awoe.pipeline.partition.inputs import Decoder, Labels, Merged
+from awoe.pipeline.partition.inputs import Decoder, Merged
 from awoe.pipeline.recovery.messages import labels_of
 from awoe.pipeline.state.records import LabelProgress
-from awoe.pipeline.worker.intake import Intake
-from awoe.pipeline.worker.merge import LABELS_AT_ONCE, LOOKAHEAD, Pending, merge
-from awoe.pipeline.worker.record_times import REGISTRY_RETRY_SECONDS
+from awoe.pipeline.worker.intake import REGISTRY_RETRY_SECONDS, Intake
+from awoe.pipeline.worker.merge import LABELS_AT_ONCE
+from awoe.pipeline.worker.pending import LOOKAHEAD, Pending
 
 log = logging.getLogger(__name__)
 
@@ -129,32 +127,29 @@ class LabelCursor:
     def progress(self) -> LabelProgress:
         return LabelProgress(self.feed.topic, self._topic_id, tuple(self.offsets))
 
-    def merge(self, records: Intake) -> tuple[list[Message], Merged]:
+    def merge(self, records: Intake) -> tuple[list[Batch], Rows, Merged]:
         feed = self.feed
         spans = [feed.rows_from(*place) for place in enumerate(self.offsets)]
         with suppress(Unavailable):
             self._release(records, any(spans))
-        pending = [self._pending(number, span) for number, span in enumerate(spans)]
-        order = merge(*records.look_ahead(), pending)
-        rows = np.concatenate(
-            [span.start + np.arange(len(one.times)) for span, one in zip(spans, pending, strict=True)]
-        )
-        rows = rows[order.labels]
-        records.wild_timestamps += order.wild
-        for number, count in enumerate(np.bincount(feed.labels.partitions[rows], minlength=len(spans))):
-            rest = spans[number][count:]
+        batches, sources = records.take([self._pending(*one) for one in enumerate(spans)])
+        places = np.flatnonzero(sources >= len(records.offsets))
+        numbers, rows = sources[places] - len(records.offsets), np.empty_like(places)
+        for number, span in enumerate(spans):
+            count = np.count_nonzero(numbers == number)
+            rows[numbers == number], rest = span.start + np.arange(count), span[count:]
             reached = feed.labels.offsets[rest[0]] if rest else feed.inboxes[number].offset
             self.offsets[number] = max(self.offsets[number], int(reached))
-        return records.take(order.records), Merged(
-            feed.topic, feed.labels, rows, order.before, feed.decoder.schemas
-        )
+        before = places - np.arange(len(places))
+        return batches, sources, Merged(feed.topic, feed.labels, rows, before, feed.decoder.schemas)
 
     def _pending(self, number: int, span: range) -> Pending:
-        labels, inbox = self.feed.labels, self.feed.inboxes[number]
-        rows = slice(span.start, min(span.stop, span.start + LABELS_AT_ONCE))
-        released = np.searchsorted(labels.offsets[rows], self._released.get(number, 0))
-        is_at_end = inbox.is_at_end and not inbox.messages and rows.stop == span.stop
-        return Pending(_due(labels.take(rows)), int(released), is_at_end)
+        inbox, most = self.feed.inboxes[number], max(LABELS_AT_ONCE // len(self.offsets), 4 * LOOKAHEAD)
+        labels = self.feed.labels.take(slice(span.start, min(span.stop, span.start + most)))
+        released = int(np.searchsorted(labels.offsets, self._released.get(number, 0)))
+        is_at_end = inbox.is_at_end and not inbox.messages and len(span) <= most
+        times, has_label = np.array([labels.times, labels.timestamps]), np.ones(len(labels.ids), np.bool_)
+        return Pending(times, labels.hashes, has_label, is_at_end, 0, released)
 
     def _release(self, records: Intake, has_labels: bool) -> None:
         """Lets labels go once every record that the broker held a moment after they came has been taken."""
@@ -167,9 +162,3 @@ class LabelCursor:
         elif self._records_end is not None and all(map(ge, records.offsets, self._records_end)):
             self._released = dict(enumerate(self._seen[1]))
             self._seen = self._records_end = None
-
-
-def _due(labels: Labels) -> Rows:
-    """A label that has no time of its own is as old as its message, and what is no label holds nothing up."""
-    otherwise = np.where(np.isin(labels.kinds, (FAULTY, SKIPPED)), NO_TIME, labels.timestamps)
-    return np.where(labels.times < 0, otherwise, labels.times)

@@ -23,7 +23,7 @@ from awoe.pipeline.kafka.reading import Place, Reader
 from awoe.pipeline.kafka.transactions import Rejected
 from awoe.pipeline.monitoring.metrics import Metrics
 from awoe.pipeline.partition.inputs import Decoder
-from awoe.pipeline.partition.partition import Partition
+from awoe.pipeline.partition.partition import Partition, require_registry
 from awoe.pipeline.recovery.job import Job
 from awoe.pipeline.recovery.recoveries import Recoveries
 from awoe.pipeline.recovery.recovery import Recovered
@@ -119,7 +119,7 @@ class Worker:
         count = sum(task.work() for task in self._tasks.values() if self._pilot.steer(task))
         if count:
             self._busy_at = time.monotonic()
-            fitting = int(count * BATCH_SECONDS / (self._busy_at - began))
+            fitting = int(count * BATCH_SECONDS / max(self._busy_at - began, 0.001))
             self._batch = max(LEAST_BATCH, min(fitting, 4 * self._batch, LARGEST_BATCH))
         budget = SNAPSHOT_BYTES_PER_TURN
         for task in self._tasks.values():
@@ -142,10 +142,11 @@ class Worker:
     def _adopt(self, recovered: Recovered) -> None:
         place, progress = recovered.place, recovered.progress
         recovered.partition.explaining = self._job.explaining or recovered.partition.explaining
+        recovered.partition.prepare(len(self._job.inputs) > 1, has_registry=bool(self._job.lookup))
         labels = self._cursor(recovered.partition, progress.labels) if progress.labels else None
         is_first = place == (min(self._job.inputs), 0)
         is_alone = is_first and len(self._job.inputs) == 1 and progress.partitions == len(progress.offsets)
-        intake = Intake(self._cluster, place, progress, self._decoder_like(recovered.partition))
+        intake = Intake(self._cluster, recovered.partition, progress)
         self._tasks[place] = Task(recovered, intake, labels, reports_labels=is_first)
         self._metrics.of(place).start(recovered.replayed, shares_labels=bool(labels) and not is_alone)
         how = (
@@ -154,15 +155,11 @@ class Worker:
         offsets = ", ".join(map(str, progress.offsets))
         log.info("%s: at offset %s with %s", recovered.partition.stream.name, offsets, how)
 
-    def _decoder_like(self, partition: Partition) -> Decoder:
-        decoder = Decoder(partition.options, Schemas(self._job.lookup))
-        decoder.schemas.adopt(partition.decoder.schemas)
-        return decoder
-
     def _cursor(self, partition: Partition, start: LabelProgress) -> LabelCursor:
         """Partitions that read labels alike share a feed."""
         if (key := (start.topic, partition.options)) not in self._feeds:
-            decoder = self._decoder_like(partition)
+            lookup = self._job.lookup or (require_registry if partition.decoder.schemas.export() else None)
+            decoder = Decoder(partition.options, Schemas(lookup))
             self._feeds[key] = LabelFeed(self._cluster, self._job.group, start.topic, decoder)
         self._feeds[key].decoder.schemas.adopt(partition.decoder.schemas)
         return LabelCursor(self._feeds[key], start)

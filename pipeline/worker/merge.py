@@ -1,104 +1,94 @@
-"""The order of several partitions' messages, and of labels among records: by time, as far as is certain."""
+"""The order in which a task takes the messages of its input partitions and of a label topic.
+
+Records go by time, then timestamp, then partition. Labels go among them where their clock says, and after a
+record of the same time. Each partition keeps its order, and an idle one holds nothing up.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from awoe.core.records.batch import Rows
+from awoe.core.stream.waits import Waits
+from awoe.pipeline.worker.label_clock import LabelClock, Records
+from awoe.pipeline.worker.pending import EVENT_TIME, TIMESTAMP, Pending, rising
 
 LABELS_AT_ONCE = 20_000
-LOOKAHEAD = 500  # messages that must be in sight behind one before its time is trusted, or else the end
-_PROBES = 5
 _NOTABLY_AHEAD_MS = 60_000
 
 
-class Pending(NamedTuple):
-    """The next messages of one partition."""
-
-    times: Rows
-    released: int  # so many labels need wait for no record
-    is_at_end: bool
-    settled: int = 0  # so many were once all that it had, and need none in sight behind them
-
-
-class Interleaved(NamedTuple):
-    """A column for the messages that can go, in order."""
-
-    partitions: Rows
-    times: Rows
-    is_wild: NDArray[np.bool_]  # stamped far ahead of those behind it
-    is_whole: bool  # no partition has more
-
-
 class Order(NamedTuple):
-    records: int  # how many to take
-    labels: Rows  # positions among the pending labels, one partition's after another's
-    before: Rows  # for each, how many records come first
-    wild: int  # how many of all these were stamped far ahead of those behind them
+    sources: Rows  # It names each message's partition, counting the input's and then the label topic's.
+    wild: int  # So many of them were stamped far ahead of those behind them.
 
 
-def interleave(partitions: Sequence[Pending], timestamps: Sequence[Rows], most: int) -> Interleaved:
-    """By time, then timestamp, then partition. Each keeps its order, and an idle one holds nothing up."""
-    stamped = np.concatenate([one.times for one in partitions])
-    tame = np.concatenate([_tamed(one.times) for one in partitions])
-    sent = np.concatenate(list(map(_tamed, timestamps)))
-    order, is_whole = _certain(np.lexsort((sent, tame)), partitions, most)
-    numbers = np.repeat(np.arange(len(partitions)), [len(one.times) for one in partitions])
-    return Interleaved(numbers[order], tame[order], (stamped - tame)[order] > _NOTABLY_AHEAD_MS, is_whole)
+class Merger:
+    def __init__(self) -> None:
+        # The labels among the input and those of a label topic have different producers.
+        self._clocks = LabelClock(), LabelClock()
+
+    def order(self, inputs: Sequence[Pending], labels: Sequence[Pending], most: int, waits: Waits) -> Order:
+        """Returns the order as far as no unfetched message could come between, up to `most` of the input."""
+        partitions = [*inputs, *labels]
+        sizes = [len(one.ids) for one in partitions]
+        sources, starts = np.repeat(np.arange(len(partitions)), sizes), np.cumsum(sizes) - sizes
+        is_input = sources < len(inputs)
+        is_record = is_input & ~np.concatenate([one.has_label for one in partitions])
+
+        # The record at place n has the turn 2n + 1, and the labels just before it have the turn 2n.
+        turns, (due, sent, ahead) = np.zeros(len(sources), np.int64), np.zeros((3, len(sources)), np.int64)
+        records, places, ahead[is_record] = _records_of(inputs)
+        turns[is_record] = 2 * places + 1
+        groups = [one.where(one.has_label) for one in inputs], labels
+        for clock, group, rows in zip(self._clocks, groups, (is_input & ~is_record, ~is_input), strict=True):
+            if group:
+                times = [one.rising_times() for one in group]
+                turns[rows] = 2 * clock.place(group, times, records, waits)
+                due[rows], sent[rows] = np.hstack(times)[[used := min(clock.clock, TIMESTAMP), TIMESTAMP]]
+                ahead[rows] = np.concatenate([one.times[used] for one in group]) - due[rows]
+
+        last_turn = 2 * len(places)
+        for number, (start, one) in enumerate(zip(starts, partitions, strict=True)):
+            own = turns[start : start + len(one.ids)]
+            if number < len(inputs):
+                _keep_between_records(own, one, last_turn)
+            else:  # A label with no later record in sight waits, since its own may be on its way.
+                own[one.released :] += own[one.released :] == last_turn
+        order = np.lexsort((sent, due, turns))
+
+        ranks = _inverse(order)
+        ends = [np.count_nonzero(turns <= last_turn), most + LABELS_AT_ONCE]
+        ends.append(np.searchsorted(np.cumsum(is_input[order]), most, side="right"))
+        for start, one in zip(starts, partitions, strict=True):
+            if not one.is_at_end:
+                ends.append(ranks[start + one.trusted - 1] + 1 if one.trusted else 0)
+        taken = order[: min(ends)]
+        if len(taken) == len(order) and all(one.is_at_end for one in partitions):
+            for clock in self._clocks:
+                clock.reset()
+        return Order(sources[taken], int(np.count_nonzero(ahead[taken] > _NOTABLY_AHEAD_MS)))
 
 
-def merge(times: Rows, is_at_end: bool, partitions: Sequence[Pending]) -> Order:
-    """A record goes before a label of the same time.
-
-    A label goes once a later record is in sight, or once it is released. An idle label topic holds nothing
-    up, but a label that is not fetched yet could be of any time.
-    """
-    tame = _tamed(times)
-    tame_labels = np.concatenate([_tamed(one.times) for one in partitions])
-    order, is_whole = _certain(np.argsort(tame_labels, kind="stable"), partitions, LABELS_AT_ONCE)
-    before = np.searchsorted(tame, tame_labels[order], side="right")
-    trusted = _trusted(len(times), is_at_end)
-    is_released = np.concatenate([np.arange(len(one.times)) < one.released for one in partitions])
-    waits = np.flatnonzero((before >= trusted) & ~is_released[order])
-    if len(waits):
-        records, order, before = trusted, order[: waits[0]], before[: waits[0]]
-        records = int(before.max(initial=records))
-    else:
-        records = len(times) if is_whole else int(before.max(initial=0))
-    stamped = np.concatenate([one.times for one in partitions])
-    ahead = np.concatenate([(times - tame)[:records], (stamped - tame_labels)[order]])
-    return Order(records, order, before, int(np.count_nonzero(ahead > _NOTABLY_AHEAD_MS)))
+def _records_of(inputs: Sequence[Pending]) -> tuple[Records, Rows, Rows]:
+    """Returns the records in order. Each one's place, and how far its time is ahead, follow by partition."""
+    unlabelled = [one.where(~one.has_label) for one in inputs]
+    stamped = np.hstack([one.times for one in unlabelled])
+    times, timestamps = np.hstack([one.rising_times() for one in unlabelled])
+    order = np.lexsort((timestamps, times))
+    ids = np.concatenate([one.ids for one in unlabelled])
+    records = Records(ids[order], stamped[:, order], np.array([times[order], rising(timestamps[order])]))
+    return records, _inverse(order), stamped[EVENT_TIME] - times
 
 
-def _trusted(count: int, is_at_end: bool) -> int:
-    return count if is_at_end else max(count - LOOKAHEAD, 0)
+def _keep_between_records(turns: Rows, partition: Pending, last_turn: int) -> None:
+    """Whatever its clock says, a label stays between the records that are beside it in its partition."""
+    next_record = np.minimum.accumulate(np.where(partition.has_label, last_turn + 1, turns)[::-1])[::-1]
+    last_record = np.maximum.accumulate(np.where(partition.has_label, -1, turns))
+    np.copyto(turns, np.clip(turns, last_record + 1, next_record - 1), where=partition.has_label)
 
 
-def _tamed(times: Rows) -> Rows:
-    """Times that never fall. One that is later than most of those behind it takes the next sound one's.
-
-    Otherwise a record from the future would pull a backlog of labels ahead of their records, and a label from
-    the future would hold up those behind it until their records had timed out.
-    """
-    if (times[1:] >= times[:-1]).all():
-        return times
-    places = np.arange(len(times))
-    reach = np.minimum(len(times) - 1 - places, LOOKAHEAD)
-    later = sum(times > times[places - (-probe * reach // _PROBES)] for probe in range(1, _PROBES + 1))
-    sound = np.flatnonzero(2 * later < _PROBES)
-    times = np.minimum(times, times[sound[np.searchsorted(sound, places)]])
-    return np.maximum.accumulate(times)
-
-
-def _certain(order: Rows, partitions: Sequence[Pending], most: int) -> tuple[Rows, bool]:
-    """The order, as far as no unfetched message could come between; and whether that is all."""
-    start, is_whole = 0, True
-    for one in partitions:
-        if not one.is_at_end:
-            trusted = max(_trusted(len(one.times), is_at_end=False), one.settled)
-            last = np.flatnonzero(order == start + trusted - 1) if trusted else [-1]
-            order, is_whole = order[: last[0] + 1] if len(last) else order, False
-        start += len(one.times)
-    return order[:most], is_whole and len(order) < most
+def _inverse(order: Rows) -> Rows:
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places

@@ -12,22 +12,19 @@ from collections.abc import Iterator
 from math import inf
 
 import numpy as np
-from confluent_kafka import Message
 from msgspec.structs import replace
 
-from awoe.core.formats.schemas import RegistryUnavailable
 from awoe.core.monitors.incidents import FIRING
+from awoe.core.records.batch import Batch, Rows
 from awoe.pipeline.partition.inputs import Merged
 from awoe.pipeline.partition.partition import Outputs, Partition
 from awoe.pipeline.recovery.digest import DIGEST_VERSION, counted
-from awoe.pipeline.recovery.messages import inputs_of
 from awoe.pipeline.recovery.recovery import Recovered
 from awoe.pipeline.recovery.saving import plan_snapshot
 from awoe.pipeline.state.records import OWN, Progress, journal_of, seal
 from awoe.pipeline.state.snapshot import STEERING, Entry, size_of
 from awoe.pipeline.worker.intake import Intake
 from awoe.pipeline.worker.labels import LabelCursor
-from awoe.pipeline.worker.record_times import REGISTRY_RETRY_SECONDS
 from awoe.pipeline.worker.step import Shipment, Step
 
 log = logging.getLogger(__name__)
@@ -45,8 +42,6 @@ WILD_TIMESTAMPS = (
     " time: check the producers' clocks"
 )
 
-_Taken = tuple[list[Message], Merged | None]
-
 
 class Task:
     def __init__(
@@ -61,8 +56,7 @@ class Task:
         self.steering = self._recorded = recovered.steering  # a change goes with the next step
         self.is_snapshot_kept = False  # while it is being copied
         self._writer, self._labels, self._reports_labels = recovered.writer, labels, reports_labels
-        self._held: _Taken | None = None  # taken from the inboxes, while the registry does not answer
-        self._retry_at = self._work_seconds = self._snapshot_cost = self._snapshot_at = 0.0
+        self._work_seconds = self._snapshot_cost = self._snapshot_at = 0.0
         self._label_seconds = 0.0
         self._snapshot_progress: Progress | None = None
         self._saving: Iterator[list[Entry]] = iter(())
@@ -71,11 +65,11 @@ class Task:
 
     @property
     def is_held(self) -> bool:
-        return bool(self._held or self.intake.is_held or (self._labels and self._labels.feed.is_held))
+        return bool(self.intake.is_held or (self._labels and self._labels.feed.is_held))
 
     @property
     def is_caught_up(self) -> bool:
-        is_waiting = self._held or self.steps or self.is_saving
+        is_waiting = self.steps or self.is_saving
         return self.intake.is_drained and not is_waiting and (not self._labels or self._labels.is_drained)
 
     @property
@@ -85,21 +79,15 @@ class Task:
     def work(self) -> int:
         """Processes what it can, and returns how many messages that was."""
         began = time.monotonic()
-        if began < self._retry_at:
-            return 0
-        intake = self.intake
-        taken = self._held or (self._labels.merge(intake) if self._labels else (intake.take(), None))
-        try:
-            step = self._process(*taken, began)
-        except RegistryUnavailable as error:
-            if not self._held:
-                log.warning("%s/%d waits: %s", *self.place, error)
-            self._held, self._retry_at = taken, time.monotonic() + REGISTRY_RETRY_SECONDS
-            return 0
-        self._held = None
+        merged = None
+        if self._labels:
+            batches, sources, merged = self._labels.merge(self.intake)
+        else:
+            batches, sources = self.intake.take()
+        step = self._process(batches, sources, merged, began)
         if step.outputs:
             self._work_seconds += time.monotonic() - began
-            self._label_seconds += (len(step.timestamps) - len(taken[0])) * _REPLAY_SECONDS_PER_LABEL
+            self._label_seconds += (len(sources) - sum(map(len, batches))) * _REPLAY_SECONDS_PER_LABEL
         # A new schema is saved with the first outputs that rest on it, so that no replay asks the registry.
         if self.partition.needs_snapshot:
             self._snapshot_with(step)
@@ -135,27 +123,26 @@ class Task:
         if self._labels:
             self._labels.feed.cursors.remove(self._labels)
 
-    def _process(self, messages: list[Message], merged: Merged | None, began: float) -> Step:
+    def _process(self, batches: list[Batch], sources: Rows, merged: Merged | None, began: float) -> Step:
         labels = self._labels.progress() if self._labels else None
         progress = replace(self.progress.at(self.intake.offsets), labels=labels)
-        merged = merged if merged and len(merged.rows) else None
-        if not (messages or merged):  # the offset may still have moved, past a transaction's marker
+        if not len(sources):  # the offset may still have moved, past a transaction's marker
             return Step(progress)
-        inputs = inputs_of(messages, self.partition.decoder)
-        outputs = self.partition.process(inputs, merged, self._reports_labels)
+        outputs = self.partition.take(batches, merged, self._reports_labels)
         if wild := self.intake.wild_timestamps:
             outputs.outcome.counts["wild_timestamps"], self.intake.wild_timestamps = wild, 0
             if WILD_TIMESTAMPS not in self.partition.stream.warned:
                 self.partition.stream.warned.add(WILD_TIMESTAMPS)
                 outputs.outcome.warnings.append(WILD_TIMESTAMPS)
         self._count_alarms(outputs)
-        timestamps, sources = inputs.timestamps, np.full(len(messages), OWN)
-        if progress.spans_topic:
-            sources -= inputs.partitions
-        if merged:
-            timestamps = np.concatenate([timestamps, merged.labels.timestamps[merged.rows]])
-            sources = np.insert(sources, merged.before, merged.labels.partitions[merged.rows])
-        journal = journal_of(progress.messages, sources)
+        timestamps = np.concatenate(
+            [
+                *(batch.timestamps for batch in batches),
+                *([merged.labels.timestamps[merged.rows]] if merged else []),
+            ]
+        )
+        inputs = len(progress.offsets)
+        journal = journal_of(progress.messages, np.where(sources < inputs, OWN - sources, sources - inputs))
         return Step(counted(progress, len(timestamps), outputs), [], outputs, timestamps, journal, began)
 
     def _count_alarms(self, outputs: Outputs) -> None:

@@ -225,7 +225,9 @@ class Running(NamedTuple):
 
 
 def _turn_of(sent, is_label):
-    return sent.happened or sent.timestamp, is_label, 0 if is_label else sent.timestamp
+    """A message with a label goes after the others of its time, and a label topic's go last."""
+    has_label = b'"label"' in (sent.value or b"") or (sent.value or b"").endswith((b"high", b"low"))
+    return sent.happened or sent.timestamp, is_label, is_label or has_label, sent.timestamp
 
 
 def _as_inputs(records, labels, label_topic, is_whole):

@@ -113,14 +113,15 @@ class Scenario(NamedTuple):
         return "time_field" in self.given
 
 
+_PAPER = {"learner": "awoe", "model_per": "partition"}
 SCENARIOS = {
     "plain": Scenario({}),
-    "alarming": Scenario({}, warm_up=8_000),
-    "waiting": Scenario({"label_timeout": "1s", "default_label": "low"}, labels="late"),
-    "label-topic": Scenario({}, labels="topic"),
+    "alarming": Scenario(_PAPER, warm_up=8_000),
+    "waiting": Scenario(_PAPER | {"label_timeout": "1s", "default_label": "low"}, labels="late"),
+    "label-topic": Scenario(_PAPER, labels="topic"),
     "event-time": Scenario(
         {
-            "learner": "awoe-plus",
+            "model_per": "partition",
             "time_field": "at",
             "entity_field": ["card", "shop"],
             "label_timeout": "10h",
@@ -128,14 +129,14 @@ SCENARIOS = {
         },
         labels="topic",
     ),
-    "keyed": Scenario({"model_per": "key"}),
+    "keyed": Scenario(_PAPER | {"model_per": "key"}),
     "per-topic": Scenario(
-        {"model_per": "topic", "label_timeout": "1s", "default_label": "low"}, labels="late"
+        {"label_timeout": "1s", "default_label": "low"}, labels="late"
     ),
-    "per-topic-labels": Scenario({"model_per": "topic"}, labels="topic", is_avro=True),
-    "healing": Scenario({"label_timeout": "1s"}, labels="late", is_spoilt=True),
-    "avro": Scenario({}, is_avro=True),
+    "per-topic-labels": Scenario({}, labels="topic", is_avro=True),
+    "healing": Scenario(_PAPER | {"label_timeout": "1s"}, labels="late", is_spoilt=True),
+    "avro": Scenario(_PAPER, is_avro=True),
     "all": Scenario(
-        {"model_per": "key", "label_timeout": "400", "threshold": "high=0.3"}, labels="topic", is_avro=True
+        _PAPER | {"model_per": "key", "label_timeout": "400", "threshold": "high=0.3"}, labels="topic", is_avro=True
     ),
 }

@@ -15,7 +15,7 @@ from awoe.pipeline.recovery.recovery import Recovered
 from awoe.pipeline.serve import follower
 from awoe.pipeline.state.records import LabelProgress, Progress
 from awoe.pipeline.state.snapshot import SnapshotWriter
-from awoe.pipeline.worker import intake, labels, merge, task
+from awoe.pipeline.worker import intake, labels, pending, task
 from awoe.pipeline.worker.intake import Intake
 from awoe.pipeline.worker.labels import LabelCursor, LabelFeed
 
@@ -59,7 +59,7 @@ class Topic:
 @pytest.fixture(autouse=True)
 def no_grace(monkeypatch):
     monkeypatch.setattr(labels, "GRACE_SECONDS", 0)
-    for module in (labels, merge):  # in proportion to these few labels
+    for module in (labels, pending):  # in proportion to these few labels
         monkeypatch.setattr(module, "LOOKAHEAD", 5)
     monkeypatch.setattr(intake, "offsets_at", lambda *_, patience: [0])
 
@@ -69,8 +69,8 @@ def feed_of(topic, lookup=None):
 
 
 def no_records():
-    topic = Topic(0)
-    records = Intake(topic, ("labels", 0), Progress("", 1, 0), Decoder(Options.of({}), Schemas(None)))
+    topic, partition = Topic(0), Partition("labels", 0, {"learner": "awoe"})
+    records = Intake(topic, partition, Progress("", 1, 0))
     records.fill(reader := Reader(topic, "group"), 10, 10)
     reader.fetch(10, 0)
     records.note_fetch(reader)
@@ -87,7 +87,7 @@ def test_each_cursor_takes_each_label_once_wherever_the_others_are(monkeypatch, 
     for _ in range(300):
         feed.fetch()
         for cursor, places in taken.items():
-            rows = cursor.merge(idle)[1].rows
+            rows = cursor.merge(idle)[2].rows
             places += zip(
                 feed.labels.partitions[rows].tolist(), feed.labels.offsets[rows].tolist(), strict=True
             )
@@ -111,7 +111,7 @@ def test_a_label_that_no_cursor_wants_any_more_holds_nothing_up():
 def test_labels_that_only_a_replay_would_have_to_decode_bring_a_snapshot_on(monkeypatch):
     monkeypatch.setattr(task, "_REPLAY_SECONDS_PER_LABEL", task.REPLAY_SECONDS / 25)
     monkeypatch.setattr(task, "WORK_PER_SNAPSHOT_COST", 0)
-    partition = Partition("records", 0, {})
+    partition = Partition("records", 0, {"learner": "awoe"})
     partition.stream.warm_up()
     feed = feed_of(Topic(100))  # after compiling, or it would be due to look for new partitions
     progress = Progress("", 1, 0, labels=LabelProgress("labels", "", (0,)))

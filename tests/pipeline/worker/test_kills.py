@@ -100,7 +100,7 @@ def test_kills_lose_and_repeat_nothing(make_rig, registry, name, kills):
 
 
 def test_default_settings_take_over_an_open_transaction_within_30_seconds(make_rig):
-    rig = make_rig(2)
+    rig = make_rig(2).use(model_per="partition")
     messages = stream(600, partitions=2)
     doomed, heir = rig.start(fault="SIGKILL:mid-transaction:1"), rig.start()
     doomed.wait_for(lambda: len(doomed.partitions()) == len(heir.partitions()) == 1, "a partition each")

@@ -4,12 +4,9 @@ import json
 import re
 import signal
 
-import numpy as np
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
-from hypothesis import given
-from hypothesis import strategies as st
 
 from awoe import AWOE
 from awoe.core.errors import UserError
@@ -22,7 +19,6 @@ from awoe.pipeline.recovery.recovery import Recovery
 from awoe.pipeline.state.model_file import read_model_file
 from awoe.pipeline.worker import intake
 from awoe.pipeline.worker.loop import Worker
-from awoe.pipeline.worker.merge import Pending, interleave
 from tests.pipeline.serve.served import serving, verdict
 from tests.pipeline.worker.flow import flowing, wait_for_work
 from tests.pipeline.worker.rig import START_MS, Sent, documents, stream
@@ -40,36 +36,6 @@ def labels_seen(rig):
     """By each model, as of its last prediction."""
     found = sorted((one["labels_seen"], one["model"]) for one in rig.predictions())
     return {name.removeprefix(rig.topic): count for count, name in found}
-
-
-@given(st.lists(st.lists(st.integers(0, 9), max_size=12).map(sorted), min_size=1, max_size=4), st.randoms())
-def test_a_backlog_goes_in_order_of_time_however_it_is_fetched(times, rng):
-    fetched, taken, order = [0] * len(times), [0] * len(times), []
-    while taken != list(map(len, times)):
-        number = rng.randrange(len(times))
-        fetched[number] += 1
-        pending = [
-            Pending(np.array(own[start:stop], np.int64), 0, stop > len(own), len(own[start:stop]))
-            for own, start, stop in zip(times, taken, fetched, strict=True)
-        ]
-        for number in interleave(
-            pending, [one.times for one in pending], rng.randint(1, 9)
-        ).partitions.tolist():
-            order.append((times[number][taken[number]], number))
-            taken[number] += 1
-    assert order == sorted((time, number) for number, own in enumerate(times) for time in own)
-
-
-def test_a_time_from_the_future_holds_up_no_partition():
-    times = np.array([1, 10**9, 5, 7]), np.array([2, 4, 6])
-    order = interleave([Pending(own, 0, True) for own in times], times, 99)
-    assert (order.partitions.tolist(), order.is_wild.sum()) == ([0, 1, 1, 0, 0, 1, 0], 1)
-
-
-def test_records_of_one_day_go_in_the_order_of_sending():
-    days = [Pending(np.array(own), 0, True) for own in ([1, 1, 2], [1, 1, 1])]
-    order = interleave(days, [np.array([11, 13, 14]), np.array([10, 12, 15])], 99)
-    assert order.partitions.tolist() == [1, 0, 1, 0, 1, 0]
 
 
 def test_an_alarm_names_the_partition_of_the_record_that_waited():
@@ -163,7 +129,7 @@ def test_resets_move_a_topic_between_one_model_and_many(make_rig, tmp_path, capf
         assert run(["inspect", "--group", rig.group, "--save", str(file), *rig.broker]) == 0
         return [name.removeprefix(rig.topic) for name in read_model_file(file).models]
 
-    go_on()
+    go_on("--model-per", "partition")
     assert save() == ["/0", "/1"]
     assert "needs one" in refusal(rig.reset("--from", file, *WHOLE))
     assert "needs other models" in refusal(rig.reset("--keep-model", *WHOLE))
@@ -270,7 +236,7 @@ def test_live_input_is_predicted_once_through_kills_takeovers_and_a_zombie(make_
 def test_a_worker_that_asks_for_one_model_refuses_a_partition_that_has_its_own(make_rig):
     """It may never be assigned partition 0, and would then leave the others unread."""
     rig = make_rig(2)
-    assert rig.work() == 0
+    assert rig.work("--model-per", "partition") == 0
     job = Job(rig.group, f"{rig.group}.state", (rig.topic,), given=GIVEN)
     with pytest.raises(UserError, match="--model-per 'topic' conflicts"):
         Recovery(job, rig.state(), (rig.topic, 1)).run()

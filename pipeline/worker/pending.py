@@ -1,0 +1,49 @@
+"""What a merge sees of the messages that are fetched and not yet taken."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from awoe.core.formats.columns import Mask
+from awoe.core.records.batch import Rows
+from awoe.core.records.times import carried_forward
+
+LOOKAHEAD = 500  # A message's time is trusted once so many are in sight behind it, or the partition's end.
+EVENT_TIME, TIMESTAMP = range(2)  # These are the two clocks. Without --time-field, both are Kafka's.
+_PROBES = 5
+
+
+class Pending(NamedTuple):
+    """The next messages of one partition."""
+
+    times: Rows  # It has a row for each clock, and NO_TIME where a message has none.
+    ids: Rows  # They are hashed, and 0 stands for none.
+    has_label: Mask
+    is_at_end: bool = True
+    settled: int = 0  # So many were once all that the partition had, and need none in sight behind them.
+    released: int = 0  # So many of a label topic's messages need not wait for a later record.
+
+    @property
+    def trusted(self) -> int:
+        return max(len(self.ids) - LOOKAHEAD, self.settled)
+
+    def where(self, is_kept: Mask) -> "Pending":
+        return Pending(self.times[:, is_kept], self.ids[is_kept], self.has_label[is_kept])
+
+    def rising_times(self) -> Rows:
+        return np.array([rising(times) for times in self.times])
+
+
+def rising(times: Rows) -> Rows:
+    """Returns times that never fall. One that is later than most behind it takes the next sound one's.
+
+    Otherwise a record from the future would pull a backlog of labels ahead of their records, and a label from
+    the future would hold up those behind it until their records had timed out.
+    """
+    if (times[1:] >= times[:-1]).all():
+        return times
+    times, places = carried_forward(times), np.arange(len(times))
+    reach = np.minimum(len(times) - 1 - places, LOOKAHEAD)
+    later = sum(times > times[places - (-probe * reach // _PROBES)] for probe in range(1, _PROBES + 1))
+    sound = np.flatnonzero(2 * later < _PROBES)
+    return np.maximum.accumulate(np.minimum(times, times[sound[np.searchsorted(sound, places)]]))
