@@ -1,13 +1,18 @@
 """Following a group on a real Kafka."""
 
 import json
+from contextlib import contextmanager
 from itertools import count
+from threading import Event, Thread
 
 import pytest
 from confluent_kafka import murmur2
 
+from awoe.pipeline.partition.partition import Partition
+from awoe.pipeline.serve.follower import Follower
+from awoe.pipeline.serve.models import Models
 from tests.pipeline.serve.served import serving, verdict
-from tests.pipeline.worker.rig import START_MS, Sent, documents
+from tests.pipeline.worker.rig import START_MS, Sent, documents, stream
 from tests.pipeline.worker.scenarios import as_json
 from tests.support.processes import wait_until
 
@@ -67,6 +72,39 @@ def test_it_follows_a_group_with_the_default_options_and_a_label_topic(make_rig,
         wait_until(lambda: served.request("/readyz")[0] == 200, "readiness")
         status, text = served.request("/predict", {"X": 0.52, "amount": 3})
         assert status == 400 and "expects: 'shop', 'x', 'y'" in text
+
+
+@contextmanager
+def following(cluster, group):
+    follower = Follower(cluster, group, f"{group}.state", models := Models())
+    (thread := Thread(target=follower.run)).start()
+    try:
+        yield models
+    finally:
+        follower.stopping.set()
+        thread.join(60)
+
+
+def test_it_is_not_ready_while_it_has_a_snapshot_and_input_still_to_replay(rig, monkeypatch):
+    worker = rig.start()
+    worker.wait_for(worker.partitions, "its first snapshot")
+    rig.send(stream(400))
+    worker.wait_for(lambda: worker.total("awoe_records_total") == 400, "the records")
+    worker.process.kill()
+    is_replaying, may_go_on, process = Event(), Event(), Partition.process
+
+    def held(*arguments):
+        is_replaying.set()
+        may_go_on.wait(60)
+        return process(*arguments)
+
+    monkeypatch.setattr(Partition, "process", held)
+    with following(rig.cluster, rig.group) as models:
+        assert is_replaying.wait(120)
+        was_ready = models.is_ready
+        may_go_on.set()
+        wait_until(lambda: models.is_ready, "readiness")
+        assert not was_ready and models.partitions[rig.topic, 0].labels_seen == 400
 
 
 def test_it_answers_as_the_worker_then_does_through_a_kill_a_rebalance_and_a_reset(make_rig, tmp_path):
