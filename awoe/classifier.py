@@ -18,6 +18,7 @@ from awoe.core.model.migrations import migrate_model, migrate_options, migrate_w
 from awoe.core.model.saved import SavedModels, from_array, starting_options, to_array
 from awoe.core.records.batch import LABEL, QUESTION, RECORD, Batch, objects
 from awoe.core.records.values import Label
+from awoe.core.stream import stored_waiting
 from awoe.core.stream.explanations import Explaining
 from awoe.core.stream.outcome import MATCHED, Outcome, Reason
 from awoe.core.stream.passes import Pass
@@ -137,7 +138,7 @@ class AWOE:
         return frame_like(X, probabilities, self.classes)
 
     def __getstate__(self) -> tuple[bytes, bytes]:
-        rest = self._stream.waiting.export(self._stream.fleet.by_address)
+        rest = stored_waiting.export_all(self._stream.waiting, self._stream.fleet.by_address)
         models = pack_models(self._stream.saved(single=True))
         return models, pack(rest | {"columns": to_array(self._tables.columns)})
 
@@ -147,7 +148,9 @@ class AWOE:
         self._start(unpack_models(models, "the pickle") if isinstance(models, bytes) else _migrated(models))
         if rest:
             arrays = unpack(rest, "the pickle")
-            self._stream.waiting.restore(migrate_waiting(arrays), self._stream.models, keeps_time=True)
+            stored_waiting.restore(
+                self._stream.waiting, migrate_waiting(arrays), (), self._stream.models, keeps_time=True
+            )
             self._tables.columns = from_array(arrays["columns"], list[str])
 
     def _start(self, saved: SavedModels) -> None:

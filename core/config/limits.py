@@ -25,9 +25,9 @@ class Limits:
     categories: int = 1_000
     category_bytes: int = 256
     model_bytes: int = 64 * MIB
-    partition_bytes: int = 512 * MIB
+    partition_bytes: int = 1_024 * MIB
     models: int = 1_000
-    waiting_records: int = 100_000
+    waiting_records: int = 1 << 40  # So `partition_bytes` is the limit that counts.
     entities: int = 100_000
 
     def __post_init__(self) -> None:

@@ -48,9 +48,13 @@ def migrate_file(saved: SavedModels, version: int) -> SavedModels:
 
 
 def migrate_waiting(arrays: Arrays) -> Arrays:
-    """Adds the columns that the waiting records lacked."""
+    """Adds the columns that the waiting records lacked. Their count and clock stood among their names."""
+    if "head" in arrays:
+        return arrays
+    count = len(arrays["timestamp"])
     added = {"notes": 0, "happened": arrays["timestamp"], "overruled": -1, "is_paused": 0}
-    return {name: np.full(len(arrays["timestamp"]), value) for name, value in added.items()} | arrays
+    added |= {"is_open": True, "share": 1.0, "rank": np.random.default_rng(0).random(count)}
+    return {name: np.full(count, value) for name, value in added.items()} | arrays | {"head": arrays["names"]}
 
 
 def migrate_model(arrays: Arrays, settings: Settings) -> Arrays:

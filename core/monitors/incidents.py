@@ -7,12 +7,12 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-KINDS = ("input", "prediction", "quality")
+KINDS = ("input", "prediction", "quality", "labels")
 FIRING, RESOLVED = "firing", "resolved"
 _UNEVEN = 1.3  # the ratio of two intervals, past which they are no cycle
 
 
-class Finding(Struct, frozen=True):
+class Finding(Struct, frozen=True, omit_defaults=True):
     """What is wrong."""
 
     kind: str
@@ -21,6 +21,11 @@ class Finding(Struct, frozen=True):
     before: float
     after: float
     summary: str
+    example: str = ""  # It holds records' own values, so it is published and never logged.
+
+    @property
+    def text(self) -> str:
+        return f"{self.summary}; {self.example}" if self.example else self.summary
 
 
 class Notice(NamedTuple):

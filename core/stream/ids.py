@@ -14,9 +14,9 @@ from awoe.core.records.values import Id
 
 _Bytes = NDArray[np.uint8]
 _NEWLINE, _QUOTE, _BACKSLASH, _NULL, _UNICODE = b'\n"\\nu'
-# SipHash's first state, under a key of this process's own: so nobody can choose ids that collide.
+# This is SipHash's first state. It has no key, so that a hash can be stored.
 _state = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8").astype(np.uint64)
-_state ^= np.frombuffer(2 * secrets.token_bytes(16), np.uint64)
+_SALT = secrets.randbits(62) << 1  # Without it, someone could choose ids that crowd one place of a table.
 _json = msgspec.json.Encoder()
 
 
@@ -28,7 +28,12 @@ def measure_ids(ids: Sequence[Id | None]) -> tuple[Longs, Longs]:
         lines = b"".join(map(_line_of, ids))
     hashes, lengths = np.zeros(len(ids), np.int64), np.zeros(len(ids), np.int64)
     _measure(np.frombuffer(lines, np.uint8), _state, hashes, lengths)
-    return hashes, lengths
+    return salted(hashes), lengths
+
+
+def salted(hashes: Longs) -> Longs:
+    """Turns stored hashes into this process's, and back. 0, which is no id, stays."""
+    return np.where(hashes, hashes ^ _SALT, 0)
 
 
 def id_hashes(ids: Sequence[Id | None]) -> Longs:

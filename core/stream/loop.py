@@ -26,7 +26,8 @@ from awoe.core.engine.slate import (
 )
 from awoe.core.model.codebook import HELD_BACK, NEW_CLASS, UNLABELLED, Codebook
 from awoe.core.model.table import NOT_FOUND
-from awoe.core.records.batch import FAULTY, LABEL, LEARN_ONLY, QUESTION, SHARED_LABEL, SKIPPED
+from awoe.core.monitors.labels import LabelCounts
+from awoe.core.records.batch import FAULTY, LABEL, LEARN_ONLY, QUESTION, RECORD, SHARED_LABEL, SKIPPED
 from awoe.core.stream import outcome as tally
 from awoe.core.stream.fleet import Roster
 from awoe.core.stream.sheet import Sheet
@@ -40,16 +41,20 @@ from awoe.core.stream.waits import Waits
     WIDEN,  # `probabilities` has too few columns
     PACK_WAITS,
     PACK_MODELS,
-    OVERFLOW,  # too many records wait, under a timeout
+    OVERFLOW,  # too many records wait
+    RESAMPLE,  # the share of labels that can be learnt fairly may have risen
+    KEEP_LABEL,  # the early labels need more room
+    JUDGE_LABELS,  # the rules of the `labels` alarm are due
     RETIRE,  # the idlest model has timed out
     REVIEW,  # the models' allowances are due
     JUDGE,  # the monitors' rules are due
     UPKEEP,  # the model's types and names are due for a review
     CLOCK,  # a clock has held back a leap, or gone back
     WAKE,  # the model is not runnable, as after sleep
-) = range(3, 16)
+) = range(3, 19)
 
 NOT_ASKED = -2
+_MOST_FIELDS_OF_A_LABEL = 2
 SCORE = np.dtype(
     [
         ("label", np.int32),
@@ -66,6 +71,7 @@ class Loop(State):
     waits: Waits = part(Waits)
     roster: Roster = part(Roster)
     reasons: Reasons = part(Reasons)
+    label_counts: LabelCounts = part(LabelCounts)
     has_default: int = integer(saved=False)  # --default-label
     has_times: int = integer(saved=False)  # --time-field
     is_last: int = integer(saved=False)  # the stream ends, so every wait times out
@@ -75,6 +81,12 @@ class Loop(State):
     editions: Ints = scratch(np.int32, "keys")  # which list of classes that model has now
 
     row: int = integer(saved=False)
+    label: int = integer(saved=False)  # These are the tokens of the label in hand.
+    plain_label: int = integer(saved=False)
+    early: int = integer(saved=False)  # This is the slot of the last record's early label, or NOT_FOUND.
+    unmatched_row: int = integer(saved=False)  # The last label that found no record was here, unless -1.
+    labelled_model: int = integer(saved=False)  # The last label went to it; it is 0 if that was refused.
+    has_refusal: int = integer(saved=False)  # Python has refused what the loop stopped for.
     is_admitted: int = integer(saved=False)  # the row's model has grown for it
     is_drafted: int = integer(saved=False)  # the row has been predicted
     is_unsettled: int = integer(saved=False)  # time has passed, and what is due has not all been done
@@ -103,8 +115,8 @@ class Loop(State):
 
     @inlined
     def _class_in(self, model: Codebook) -> int:
-        """Of the row's label. A pause lets no new class in."""
-        label = self.sheet.class_at(self.row, model)
+        """Returns the class of the label in hand. A pause lets no new class in."""
+        label = model.class_for(self.label, self.plain_label)
         return HELD_BACK if self.is_paused and label == NEW_CLASS else label
 
     @inlined
@@ -170,46 +182,93 @@ class Loop(State):
     @inlined
     def _pass_time(self, records: int) -> None:
         self.time, self.is_unsettled = self.sheet.times[self.row], 1
-        if self.waits.queue.timeout:
-            self.waits.queue.tick(self.time, records)
-        self.roster.tick(self.time, records)
+        if records:  # A label's time may be by another clock than the records'.
+            if self.waits.queue.timeout:
+                self.waits.queue.tick(self.time, records)
+            self.roster.tick(self.time, records)
         self._next_row()
 
     @inlined
     def _count_label(self, model: Codebook, label: int, outcome: int) -> None:
         if not self.is_paused:
-            model.count_label(label, self.sheet.plain_labels[self.row])
+            model.count_label(label, self.plain_label)
         self.counts[tally.HELD_BACK_LABELS if label == HELD_BACK else outcome] += 1
+        self.labelled_model = self.model
+        self.label_counts.add_taken(label != HELD_BACK or self.is_paused != 0, model.slate.classes)
         self.needs_upkeep |= model.class_census.is_crowded()
 
     @kernel
-    def _take_label(self, place: int) -> int:
-        waits, time, stop = self.waits, self.sheet.times[self.row], DONE
+    def _take_label(self, place: int, time: int, outcome: int) -> int:
+        """Gives the label in hand to the record that waits at this place."""
+        waits, wait, stop = self.waits, self.waits.columns[place], DONE
         model = self._model_at(waits.queue.marks[place]["model"])
         if model.needs_seat:
             return WAKE
         label = self._class_in(model)
+        if not self.has_default and wait["rank"] >= waits.sample.share:
+            waits.end_with_label(place)
+            self.counts[tally.FORGOTTEN] += 1
+            self.label_counts.add_matched(outcome == tally.EARLY)
+            return stop
         if label == NEW_CLASS:
             return NEW_LABEL
-        if label == HELD_BACK:
-            self._count_label(model, label, tally.MATCHED)
-            self._pass_time(0)
+        if self.has_default and label >= 0 and label == wait["label"]:
+            self.counts[tally.REPEATED] += 1
             return stop
-        if not self.has_default:
+        if label != HELD_BACK and not self.has_default:
             stop = self._learn_late(model, place, label, time)
             if stop == NEEDS_ROOM:
                 return stop
-        waits.close(place, tally.REPEATED)
-        waits.columns[place]["label"], waits.columns[place]["is_paused"] = label, self.is_paused
-        if not self.has_default:
-            waits.remove(place)
-        if min(time, waits.columns[place]["happened"]) >= 0:
-            self.delays[self.delayed] = max(0, time - waits.columns[place]["happened"])
-            self.delayed += 1
-        self._count_label(model, label, tally.MATCHED)
-        self.roster.touch(model, self.model, time)
-        self._pass_time(0)
+            waits.end_with_label(place)
+        self.label_counts.add_matched(outcome == tally.EARLY)
+        self._count_label(model, label, outcome if wait["label"] == UNLABELLED else tally.CORRECTED)
+        if label != HELD_BACK:
+            if wait["label"] == UNLABELLED and min(time, wait["happened"]) >= 0:
+                self.delays[self.delayed] = max(0, time - wait["happened"])
+                self.delayed += 1
+            wait["label"], wait["is_paused"] = label, self.is_paused
+            self.roster.touch(model, self.model, time)
         return stop
+
+    @kernel
+    def _take_early_label(self) -> int:
+        """Gives the record that has just begun to wait the label that came ahead of it."""
+        early = self.waits.early
+        if self.roster.idle.timeout and self.roster.idle.is_full():
+            return PACK_MODELS
+        self.label, self.plain_label = early.entries[self.early]["value"], early.entries[self.early]["other"]
+        stop = self._take_label(self.waits.by_id.get(early.entries[self.early]["id"]), self.time, tally.EARLY)
+        if stop in (DONE, ALARM):
+            early.remove(self.early)
+            self.early = NOT_FOUND
+        return stop
+
+    @kernel
+    def _take_unmatched(self) -> int:
+        """Keeps a label whose record may be yet to come, and counts any other."""
+        sheet, waits, row = self.sheet, self.waits, self.row
+        outcome, is_shared = waits.ending_of(sheet.ids[row]), sheet.kinds[row] == SHARED_LABEL
+        if outcome == tally.UNKNOWN and sheet.ids[row] and self.label:
+            if not waits.early.has_room():
+                return KEEP_LABEL
+            waits.early.put(sheet.ids[row], self.label, self.plain_label, row)
+        self.counts[outcome] += 1
+        if outcome != tally.REPEATED:
+            self.unmatched_row = row
+            self.label_counts.add_unmatched(is_shared, waits.queue.count, waits.least_share())
+        if is_shared:  # It is likely to be another partition's, so it moves no clock here.
+            return self._next_row()
+        self._pass_time(0)
+        return DONE
+
+    @kernel
+    def _is_only_label(self, model: Codebook) -> bool:
+        """Tells whether a row with an id and a label has fields of its own, and none of the model's."""
+        if self.sheet.kinds[self.row] != RECORD or model.slate.columns == 0:
+            return False
+        others = self.sheet.count_unknown(self.row, model)
+        # Where no label has ever been late, a row with many new fields is a record whose schema has changed.
+        return others > 0 and (self.waits.added > 0 or others <= _MOST_FIELDS_OF_A_LABEL)
 
     @inlined
     def _predict(self, model: Codebook, is_question: bool) -> int:
@@ -258,6 +317,8 @@ class Loop(State):
         if model.needs_seat:
             return WAKE
         if not self.is_drafted:
+            if self.label and sheet.ids[row] and self._is_only_label(model):
+                return self._take_unmatched()
             stop = self._predict(model, sheet.kinds[row] == QUESTION)
             if stop not in (DONE, ALARM):
                 return stop
@@ -277,18 +338,39 @@ class Loop(State):
                 stop = self._learn_late(model, waits.queue.end, label, sheet.times[row])
                 if stop == NEEDS_ROOM:
                     return stop
-        if sheet.labels[row]:
+        if self.label:
+            self.label_counts.add_inline()
             self._count_label(
                 model, found, tally.LEARN_ONLY if sheet.kinds[row] == LEARN_ONLY else tally.INLINE
             )
         if replaced != NOT_FOUND:
-            waits.remove(replaced)
-            self.counts[tally.REPLACED] += 1
+            if waits.columns[replaced]["label"] == UNLABELLED:
+                waits.remove(replaced)
+                self.counts[tally.REPLACED] += 1
+            else:  # It is still learnt at its timeout, with the label that it has.
+                waits.close(replaced, tally.REPEATED)
+        self.early = waits.early.find(sheet.ids[row]) if sheet.ids[row] else NOT_FOUND
+        if self.early != NOT_FOUND and self.label:  # The record's own label is the later word.
+            waits.early.remove(self.early)
+            self.early = NOT_FOUND
         self.counts[tally.RECORDS] += 1
+        self.label_counts.records += 1
         self.place = -1
         self.roster.touch(model, self.model, sheet.times[row])
         self._pass_time(1)
         return stop
+
+    @kernel
+    def count_refusal(self) -> None:
+        """Deals with the label of the row that has been refused, or with the early label that has."""
+        self.has_refusal = 0
+        if self.label:
+            self.labelled_model = 0
+            self.label_counts.add_taken(False, 0)
+        if self.early != NOT_FOUND:
+            self.waits.early.remove(self.early)
+            self.early = NOT_FOUND
+            self.counts[tally.HELD_BACK_LABELS] += 1
 
     @inlined
     def take_row(self) -> int:
@@ -298,19 +380,18 @@ class Loop(State):
             return self._next_row()
         if self.roster.idle.timeout and self.roster.idle.is_full():
             return PACK_MODELS
+        self.label, self.plain_label = sheet.labels[self.row], sheet.plain_labels[self.row]
         place = waits.by_id.get(id_) if id_ and waits.by_id.count else NOT_FOUND
-        if place != NOT_FOUND and sheet.labels[self.row]:
-            return self._take_label(place)
+        if place != NOT_FOUND and self.label:
+            stop = self._take_label(place, sheet.times[self.row], tally.MATCHED)
+            if stop in (DONE, ALARM):
+                self._pass_time(0)
+            return stop
         if kind == FAULTY:
             self.is_refused[self.row] = True
+            self.count_refusal()
             return self._next_row()
-        if kind not in (LABEL, SHARED_LABEL):
-            return self._take_record(place)
-        self.counts[waits.ending_of(id_)] += 1
-        if kind == SHARED_LABEL:
-            return self._next_row()
-        self._pass_time(0)
-        return DONE
+        return self._take_unmatched() if kind in (LABEL, SHARED_LABEL) else self._take_record(place)
 
     @kernel
     def _time_out(self, place: int) -> int:
@@ -332,6 +413,8 @@ class Loop(State):
     def settle(self) -> int:
         """Does what is due after a row."""
         waits, queue = self.waits, self.waits.queue
+        if self.early != NOT_FOUND:
+            return self._take_early_label()
         if self.needs_upkeep:
             self.needs_upkeep = 0
             return UPKEEP
@@ -344,11 +427,10 @@ class Loop(State):
         if self.must_judge:
             self.must_judge = 0
             return JUDGE
-        while waits.overflows():
-            self.counts[tally.OVERFLOWED] += 1
-            if queue.timeout:
-                return OVERFLOW
-            waits.remove(queue.first)
+        if waits.overflows():
+            return OVERFLOW
+        if 0 < waits.sample.review_at <= waits.added:
+            return RESAMPLE
         if self.roster.idle.has_expired():
             return RETIRE
         if self.roster.records_to_review == 0:
@@ -364,7 +446,16 @@ def advance(loop: Loop, is_new: bool) -> int:
         loop.row = loop.delayed = loop.sheet.mapped = 0
         for at in range(len(loop.counts)):
             loop.counts[at] = 0
+    if loop.has_refusal:
+        loop.count_refusal()
     stop = DONE
-    while stop == DONE and (loop.is_unsettled or loop.row < len(loop.predictions)):
-        stop = loop.settle() if loop.is_unsettled else loop.take_row()
+    while stop == DONE:
+        if loop.is_unsettled:
+            stop = loop.settle()
+        elif loop.label_counts.is_due:
+            stop = JUDGE_LABELS
+        elif loop.row < len(loop.predictions):
+            stop = loop.take_row()
+        else:
+            break
     return stop

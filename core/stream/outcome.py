@@ -17,11 +17,12 @@ from awoe.core.records.values import Key, Label, Value
 COUNTS = (
     *("records", "scored", "correct", "unparsed_values", "wild_values", "held_back_values"),
     *("inline", "learn_only", "matched", "unknown", "repeated", "too_late", "held_back"),  # labels that came
+    *("early", "corrected"),
     *("defaulted", "expired", "forgotten", "replaced"),  # waits that ended without one
 )
 RECORDS, SCORED, CORRECT, UNPARSED, WILD, HELD_BACK_VALUES = range(6)
 INLINE, LEARN_ONLY, MATCHED, UNKNOWN, REPEATED, TOO_LATE, HELD_BACK_LABELS = range(6, 13)
-DEFAULTED, EXPIRED, OVERFLOWED, REPLACED = range(13, 17)
+EARLY, CORRECTED, DEFAULTED, EXPIRED, FORGOTTEN, REPLACED = range(13, 19)
 
 
 class Reason(TypedDict):
@@ -101,11 +102,12 @@ class Alarm(NamedTuple):
         about = {
             "input": {"field": found.subject, "problem": found.problem},
             "prediction": {"class": found.subject},
+            "labels": {"problem": found.problem},
         }
         return {
             **{"kind": found.kind, "state": self.state, "model": self.model, **about.get(found.kind, {})},
             **{"before": float(f"{found.before:.4g}"), "after": float(f"{found.after:.4g}")},
-            **{"summary": found.summary, "records_seen": self.records_seen},
+            **{"summary": found.text, "records_seen": self.records_seen},
         }
 
 

@@ -12,7 +12,10 @@ from awoe.core.engine.slate import ALARM, DONE, NEEDS_ROOM
 from awoe.core.model import upkeep
 from awoe.core.model.contents import Classes, Full
 from awoe.core.model.model import Model, News
+from awoe.core.model.quantities import are_quantities
+from awoe.core.model.table import NOT_FOUND
 from awoe.core.monitors.incidents import Notice
+from awoe.core.monitors.labels import FOUND, TAKEN
 from awoe.core.records.batch import LEARN_ONLY
 from awoe.core.records.values import Label, Value
 from awoe.core.stream import loop as stops
@@ -54,6 +57,7 @@ class Pass:
         rows = len(sheet.kinds)
         self.loop = loop = Loop(rows=rows, keys=len(self._owners))
         loop.sheet, loop.waits, loop.roster = sheet, self._waiting.waits, self._fleet.roster
+        loop.label_counts, loop.early, loop.unmatched_row = self._waiting.monitor.counts, NOT_FOUND, -1
         loop.has_default = stream.options.default_label is not None
         loop.is_paused = stream.is_paused
         loop.has_times = stream.options.fields.time_field is not None
@@ -152,6 +156,9 @@ class Pass:
 
     def _name_newcomers(self) -> None:
         self._waiting.name_newcomers(self.sheet.given_ids, self.sheet.batch.keys, self.loop.place)
+        self._waiting.early.name_newcomers(self.sheet.label_column())
+        if (row := self.loop.unmatched_row) >= 0 and self.sheet.given_ids is not None:
+            self._waiting.unmatched_id, self.loop.unmatched_row = str(self.sheet.given_ids[row]), -1
 
     def _catch_up(self, needs_names: bool = True) -> None:
         """With what the loop has done since its last stop."""
@@ -164,11 +171,6 @@ class Pass:
         if counts[tally.UNPARSED] or counts[tally.WILD]:
             for name, oddity in self.sheet.take_oddities():
                 self._warn(f"the numeric field {quoted(name)} {ODD_VALUES[oddity]}")
-        if counts[tally.OVERFLOWED]:
-            self._warn(
-                "more records wait for labels than --limit waiting_records and partition_bytes allow:"
-                " some are forgotten, and are never learnt"
-            )
 
     def _warn(self, warning: str) -> None:
         if warning not in (warned := self._stream.warned) and len(warned) < _MOST_WARNINGS:
@@ -182,9 +184,11 @@ class Pass:
                 self.events.counts[counter] += amount
 
     def _refuse(self, refusal: Refusal) -> None:
-        row = self.loop.row
-        self.events.refusals.append((row, str(refusal)))
-        self.loop.row += 1
+        loop, row = self.loop, self.loop.row
+        loop.has_refusal = 1
+        if loop.early == NOT_FOUND:  # An early label's message is gone, so it cannot become a dead letter.
+            self.events.refusals.append((row, str(refusal)))
+            loop.row += 1
         # Or a partition that hears only from new keys would never retire the old ones.
         if isinstance(refusal, NoRoomForKey):
             self._fleet.tick_idle(int(self.sheet.times[row]))
@@ -202,14 +206,19 @@ class Pass:
         self.loop.is_admitted = 1
 
     def _add_class(self) -> None:
-        label = self.sheet.record_at(self.loop.row)[1]
-        assert label is not None
-        self._model.add_class(label)
+        self._model.add_class(self._label())
         self._seat(self._model)
 
     def _admit_label(self) -> None:
-        self._grow(self._model, {}, self.sheet.record_at(self.loop.row)[1])
+        self._grow(self._model, {}, self._label())
         self._add_class()
+
+    def _label(self) -> Label:
+        if self.loop.early != NOT_FOUND:
+            return self._waiting.early.label_at(self.loop.early)
+        label = self.sheet.label_column()[self.loop.row]
+        assert label is not None
+        return label
 
     def _grow(self, model: Model, features: Mapping[str, Value], label: Label | None) -> None:
         arguments = (features, label, self._fleet.make_room, self.sheet.batch.codes)
@@ -268,6 +277,31 @@ class Pass:
         about = (self.loop.row - 1, model.name, model.key, model.monitors.watch.records, scored)
         self.events.alarms += [Alarm(*about, *notice, origin) for notice in notices]
 
+    def _judge_labels(self) -> None:
+        monitor = self._waiting.monitor
+        due, monitor.counts.is_due = monitor.counts.is_due, 0
+        if due & FOUND:
+            self._announce_labels(monitor.judge_found(self._waiting.example()))
+        if due & TAKEN:
+            self._announce_labels(monitor.judge_taken(self._has_quantities()))
+
+    def _has_quantities(self) -> bool:
+        """Among many keys, the model of the label in hand stands for all."""
+        fleet = self._fleet
+        model = fleet.by_address.get(self.loop.labelled_model) if fleet.is_keyed else fleet.by_key[None]
+        return bool(model and are_quantities(model.classes.texts))
+
+    def _thin(self) -> None:
+        lost, notices = self._waiting.thin()
+        self.events.labels["forgotten"] += lost
+        self._announce_labels(notices)
+
+    def _announce_labels(self, notices: list[Notice]) -> None:
+        """They concern the whole stream, whatever models it has."""
+        records, scored = self.loop.label_counts.records, int(self.loop.counts[tally.SCORED])
+        about = (self.loop.row - 1, self._stream.name, None, records, scored)
+        self.events.alarms += [Alarm(*about, *notice, None) for notice in notices]
+
     def _pack_waits(self) -> None:
         slate = self._model.engine.slate
         self._waiting.make_room(slate.columns + len(slate.notes))
@@ -293,7 +327,10 @@ _AT_STOPS: dict[int, Callable[[Pass], object]] = {
     stops.WIDEN: Pass._widen,
     stops.PACK_WAITS: Pass._pack_waits,
     stops.PACK_MODELS: lambda it: it._fleet.pack(),
-    stops.OVERFLOW: lambda it: it._waiting.forget_one(),
+    stops.OVERFLOW: Pass._thin,
+    stops.RESAMPLE: lambda it: it._announce_labels(it._waiting.review_sample()),
+    stops.KEEP_LABEL: lambda it: it._waiting.early.make_room(),
+    stops.JUDGE_LABELS: Pass._judge_labels,
     stops.RETIRE: Pass._retire,
     stops.JUDGE: Pass._judge,
     stops.UPKEEP: Pass._keep_up,

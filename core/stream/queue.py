@@ -55,10 +55,10 @@ class Queue(State):
         self.timeout, self.is_duration = (timeout.length, timeout.is_duration) if timeout else (0, 0)
 
     def places(self) -> Longs:
-        return np.flatnonzero(self.marks["model"][: self.end])
+        return self.first + np.flatnonzero(self.marks["model"][self.first : self.end])
 
     def refill(self, marks: Any) -> None:
-        self.marks = np.concatenate([marks, np.zeros(len(marks) + SPARE_PLACES, MARK)])
+        self.marks = np.concatenate([marks, np.zeros(len(marks) // 2 + SPARE_PLACES, MARK)])
         self.first, self.unconfirmed, self.end, self.count = 0, 0, len(marks), len(marks)
 
     def fresh_mark(self) -> tuple[int, int]:

@@ -78,6 +78,9 @@ class Sheet(State):
     def record_at(self, row: int) -> tuple[Mapping[str, Value], Label | None]:
         return self.batch.features_at(row), self.batch.labels[row]
 
+    def label_column(self) -> Sequence[Label | None]:
+        return self.batch.labels
+
     def take_oddities(self) -> list[tuple[str, str]]:
         """The fields that have had each of `ODDITIES` since the last call, in order."""
         seen = np.argwhere(self.first_odd != _NOT_SEEN).tolist()
@@ -117,8 +120,16 @@ class Sheet(State):
         return self.numbers[row, field - len(self.tokens)], NO_TOKEN
 
     @inlined
-    def class_at(self, row: int, model: Codebook) -> int:
-        return model.class_for(self.labels[row], self.plain_labels[row])
+    def count_unknown(self, row: int, model: Codebook) -> int:
+        """Returns how many values the row has, or 0 if the model knows the field of any."""
+        values = 0
+        for field in range(len(self.name_tokens)):
+            number, token = self._cell(row, field)
+            if abs(number) < np.inf or token:
+                if model.column_of(self.name_tokens[field]) != NOT_FOUND:
+                    return 0
+                values += 1
+        return values
 
     @inlined
     def write(self, row: int, model: Codebook, address: int, is_admitted: int) -> bool:
@@ -208,6 +219,9 @@ class OneRow(Sheet):
 
     def record_at(self, row: int) -> tuple[Mapping[str, Value], Label | None]:
         return self._record
+
+    def label_column(self) -> Sequence[Label | None]:
+        return self._record[1:]
 
 
 def _longs(values: Any, otherwise: Longs) -> Longs:

@@ -21,6 +21,7 @@ from awoe.core.records.batch import Batch
 from awoe.core.records.values import Key
 from awoe.core.stream.explanations import Explaining
 from awoe.core.stream.fleet import Fleet
+from awoe.core.stream.health import Health, health_of
 from awoe.core.stream.loop import Loop, advance
 from awoe.core.stream.outcome import Outcome
 from awoe.core.stream.passes import Pass, compiled_loop
@@ -60,6 +61,10 @@ class Stream:
     @property
     def models(self) -> dict[str, Model]:
         return {model.name: model for model in self.fleet.by_key.values()}
+
+    def health(self) -> Health:
+        health = health_of(self.fleet.by_key.values())
+        return health._replace(firing=health.firing + self.waiting.monitor.incidents.firing())
 
     def is_compiled(self) -> bool:
         """Whether `warm_up` would be quick."""

@@ -3,23 +3,28 @@
 import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
-from awoe.core.compiled.state import Floats, Longs, Records, State, integer, part, scratch
+from awoe.core.compiled.maths import scramble
+from awoe.core.compiled.state import Floats, Records, State, integer, part, scratch
 from awoe.core.compiled.state_type import state_at
-from awoe.core.model.codebook import UNLABELLED, Codebook
+from awoe.core.model.codebook import Codebook
 from awoe.core.model.table import NOT_FOUND, Table
-from awoe.core.stream.outcome import TOO_LATE, UNKNOWN
+from awoe.core.stream.outcome import REPEATED, TOO_LATE, UNKNOWN
 from awoe.core.stream.queue import Queue
+from awoe.core.stream.recent_ids import RecentIds
+from awoe.core.stream.sample import Sample
 
-BYTES_PER_RECORD = 500  # counted for each, beside its id, its key and its values
+BYTES_PER_RECORD = 320  # counted for each, beside its id, its key and its values
 WAIT = np.dtype(
     [
-        ("id", np.int64),  # its hash, or 0
+        ("id", np.int64),  # its hash, or 0 once it takes no more labels
         ("number", np.int64),  # in order of arrival
         ("timestamp", np.int64),
         ("happened", np.int64),  # its time by --time-field, or else its timestamp
         ("offset", np.int64),
         ("start", np.int64),  # in `values`, where the learner's notes follow the record's own
         ("probability", np.float64),  # of the second class, as published
+        ("rank", np.float64),  # It is uniform from 0 to 1, and the lowest stay when too many wait.
+        ("share", np.float64),  # So many of the records that came about then are still kept.
         ("width", np.int32),
         ("notes", np.int32),
         ("name_bytes", np.int32),  # of its id and its key
@@ -48,10 +53,9 @@ class Waits(State):
     most: int = integer(saved=False)
     most_bytes: int = integer(saved=False)
 
-    # Why the last `most` waits ended, by id. It only names a stray label's outcome, so a restart forgets it.
-    endings: Table = part(Table)
-    ended_ids: Longs = scratch(np.int64, "endings")  # a ring, once it has `most`
-    ended: int = integer(saved=False)
+    sample: Sample = part(Sample)
+    endings: RecentIds = part(RecentIds)  # These have stopped waiting, each with its further labels' outcome.
+    early: RecentIds = part(RecentIds)  # These have a label, as its two tokens, and no record yet.
 
     @inlined
     def model_at(self, place: int) -> Codebook:
@@ -68,8 +72,12 @@ class Waits(State):
 
     @inlined
     def ending_of(self, id_: int) -> int:
-        ending = self.endings.get(id_)
-        return UNKNOWN if ending == NOT_FOUND else ending
+        slot = self.endings.find(id_)
+        return UNKNOWN if slot == NOT_FOUND else int(self.endings.entries[slot]["value"])
+
+    @inlined
+    def least_share(self) -> float:
+        return float(self.columns[self.queue.first]["share"]) if self.queue.count else 1.0
 
     @kernel
     def draft(self, model: Codebook, probability: float) -> None:
@@ -101,27 +109,29 @@ class Waits(State):
         wait = self.columns[self.queue.end]
         place, floats = self.queue.push(address, wait["happened"]), wait["width"] + wait["notes"]
         wait["number"], wait["size"] = self.added, BYTES_PER_RECORD + 8 * floats + name_bytes
-        wait["name_bytes"] = name_bytes
+        wait["name_bytes"], wait["rank"], wait["share"] = name_bytes, scramble(self.added + 1) / 2.0**53, 1.0
         self.added += 1
         self.values_end += floats
         self.size += wait["size"]
         self.model_at(place).waits += 1
-        if wait["id"] and wait["label"] == UNLABELLED:
+        if wait["id"]:
             self.by_id.put(wait["id"], place)
 
     @kernel
     def close(self, place: int, ending: int) -> None:
         """Takes no more labels for this record. `ending` is what a further one will count as."""
         id_ = self.columns[place]["id"]
-        if id_ == 0 or self.by_id.get(id_) != place:
-            return
-        self.by_id.remove(id_)
-        if self.endings.get(id_) == NOT_FOUND:
-            if self.ended >= self.most:
-                self.endings.remove(self.ended_ids[self.ended % self.most])
-            self.ended_ids[self.ended % self.most] = id_
-            self.ended += 1
-        self.endings.put(id_, ending)
+        if id_ and self.by_id.get(id_) == place:  # Otherwise a later record has taken its id.
+            self.by_id.remove(id_)
+            self.endings.put(id_, ending, 0, 0)
+        self.columns[place]["id"] = 0
+
+    @kernel
+    def end_with_label(self, place: int) -> None:
+        wait = self.columns[place]
+        self.sample.note_delay(self.added, self.added - wait["number"], wait["share"])
+        self.close(place, REPEATED)
+        self.remove(place)
 
     @kernel
     def remove(self, place: int) -> None:

@@ -14,19 +14,20 @@ import numpy as np
 from awoe.core.config.options import SETTING_NAMES, Given, OptionConflict, Options
 from awoe.core.formats.schemas import GUID_HEADER, Lookup, RegistryUnavailable, SchemaId, Schemas
 from awoe.core.model.image import DamagedImage
-from awoe.core.model.saved import EVERY_MODEL, SavedModels, from_array, starting_options, to_array
+from awoe.core.model.migrations import migrate_options, migrate_waiting
+from awoe.core.model.saved import EVERY_MODEL, Arrays, SavedModels, from_array, starting_options, to_array
 from awoe.core.records.batch import FAULTY, LABEL, RECORD, SHARED_LABEL, SKIPPED, Batch, interleaved, objects
 from awoe.core.records.times import NO_TIME
 from awoe.core.records.values import Key
+from awoe.core.stream import stored_waiting
 from awoe.core.stream.explanations import Explaining
 from awoe.core.stream.fleet import FleetState
-from awoe.core.stream.health import Health, health_of
+from awoe.core.stream.health import Health
 from awoe.core.stream.ids import id_hashes
 from awoe.core.stream.outcome import Outcome
 from awoe.core.stream.stream import Stream
 from awoe.core.stream.succession import hand_over
 from awoe.core.stream.summary import Summary, summarise
-from awoe.core.stream.waiting import Waiting
 from awoe.pipeline.partition import splice
 from awoe.pipeline.partition.inputs import Decoder, Inputs, Merged
 from awoe.pipeline.partition.outputs import Encoder, Headers
@@ -66,7 +67,7 @@ class _Index(msgspec.Struct):
 
 
 def without_waiting(parts: Mapping[str, bytes]) -> dict[str, bytes]:
-    return {name: data for name, data in parts.items() if name != _WAITING}
+    return {name: data for name, data in parts.items() if name.partition("/")[0] != _WAITING}
 
 
 def require_registry(schema_id: SchemaId) -> list[str] | None:
@@ -109,12 +110,13 @@ class Partition:
     ) -> "Partition":
         """With `override`, given options replace the saved ones, so that a replay would no longer agree."""
         name = f"{topic}/{partition}"
+
+        def read(part: str) -> Arrays:
+            return unpack(parts[part], f"part {part!r} of the state of {topic}/{partition}")
+
         try:
-            arrays = {
-                one: unpack(parts[one], f"part {one!r} of the state of {name}") for one in (_INDEX, _WAITING)
-            }
-            index = from_array(arrays[_INDEX]["index"], _Index)
-            saved = Options.of(index.options)
+            index = from_array(read(_INDEX)["index"], _Index)
+            saved = Options.of(migrate_options(index.options))
             models = StoredModels(parts, index.fleet.legends, saved.settings, name)
             options = saved.updated(given, SETTING_NAMES if override else None)
             is_same, name = options == saved or not override, _model_name(topic, partition, saved)
@@ -123,9 +125,12 @@ class Partition:
             stream = Stream(saved if is_same else options, name, SavedModels(saved, models), is_empty=is_same)
             if is_same:
                 stream.fleet.restore(index.fleet, models.as_stored)
-            stream.waiting.restore(
-                arrays[_WAITING], stream.models, options.label_timeout == saved.label_timeout
-            )
+            if _WAITING in parts:  # A checkpoint has no waiting records.
+                segments = (read(part) for part in parts if part.startswith(f"{_WAITING}/"))
+                keeps_time = options.label_timeout == saved.label_timeout
+                stored_waiting.restore(
+                    stream.waiting, migrate_waiting(read(_WAITING)), segments, stream.models, keeps_time
+                )
         except (KeyError, msgspec.DecodeError, DamagedImage) as error:
             raise UnreadableState(f"the state of {name} is incomplete: {error}") from error
         stream.is_paused = index.is_paused
@@ -137,14 +142,12 @@ class Partition:
     @classmethod
     def heirs(cls, place: tuple[str, int], parts: Mapping[str, bytes], options: Options) -> "Partition":
         """The models among `parts`, under a running partition's options, to take the place of its own."""
-        nothing_waits = {_WAITING: pack(Waiting(options, 0).export({}))}
-        return cls.restore(*place, {**parts, **nothing_waits}, options.flat(), override=True)
+        return cls.restore(*place, without_waiting(parts), options.flat(), override=True)
 
     @classmethod
     def from_checkpoint(cls, place: tuple[str, int], parts: Mapping[str, bytes], given: Given) -> "Partition":
         """Loads models that were stored without their waiting records. `given` replaces their options."""
-        nothing_waits = {_WAITING: pack(Waiting(Options.of({}), 0).export({}))}
-        return cls.restore(*place, {**parts, **nothing_waits}, given, override=True)
+        return cls.restore(*place, without_waiting(parts), given, override=True)
 
     def _start(self, topic: str, partition: int, stream: Stream, schemas: Schemas) -> None:
         self.place, self._schemas = (topic, partition), schemas
@@ -199,7 +202,7 @@ class Partition:
         return summarise(self.stream.fleet.by_key.values())
 
     def health(self) -> Health:
-        return health_of(self.stream.fleet.by_key.values())
+        return self.stream.health()
 
     def process(self, inputs: Inputs, merged: Merged | None = None) -> Outputs:
         """Decodes the messages and takes them. RegistryUnavailable is raised before anything changes."""
@@ -264,9 +267,15 @@ class Partition:
         index = _Index(self.options.flat(), fleet.export(), schemas, is_paused, self._has_other_topics)
         changed = {
             _INDEX: pack({"index": to_array(index)}),
-            _WAITING: pack(self.stream.waiting.export(fleet.by_address)),
+            _WAITING: pack(stored_waiting.export_head(self.stream.waiting)),
         }
         names = [*changed, *(MODEL + name for name in models)]
+        for number, arrays in stored_waiting.export_segments(
+            self.stream.waiting, fleet.by_address, everything
+        ):
+            names.append(f"{_WAITING}/{number}")
+            if arrays:
+                changed[names[-1]] = pack(arrays)
         if fleet.seed:
             names.append(MODEL + EVERY_MODEL)
             if everything or not self._is_seed_saved:

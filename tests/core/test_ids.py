@@ -2,12 +2,10 @@ import os
 import subprocess
 import sys
 
-import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from awoe.core.stream import ids
-from awoe.core.stream.ids import id_hashes, measure_ids
+from awoe.core.stream.ids import id_hashes, measure_ids, salted
 
 IDS = st.none() | st.integers() | st.integers(-3, 3).map(str) | st.integers(-3, 3) | st.text(st.characters())
 
@@ -25,13 +23,11 @@ def test_ids_are_alike_when_their_texts_are_in_any_company(column):
     assert len(set(hashes)) == len(set(texts))
 
 
-def test_the_hash_is_pythons_siphash_under_the_same_key(monkeypatch):
+def test_the_hash_is_pythons_siphash_under_a_salt():
     texts = ["abcdefghijklmnopq"[:length] for length in range(1, 18)]
     program = f"print([hash(text) | 1 for text in {texts}])"
     printed = subprocess.check_output(
         [sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": "0"}
     )
     assert str(id_hashes(texts).tolist()) != printed.decode().strip()
-    keyless = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8").astype(np.uint64)
-    monkeypatch.setattr(ids, "_state", keyless)
-    assert str(id_hashes(texts).tolist()) == printed.decode().strip()
+    assert str(salted(id_hashes(texts)).tolist()) == printed.decode().strip()

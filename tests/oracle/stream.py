@@ -81,7 +81,7 @@ class Oracle:
         id_ = None if record.id is None else text_of(record.id)
         wait = self._waiting.by_id.get(id_)
         if wait and record.label not in (None, ""):
-            self._take_label(wait, record.label)
+            self._take_label(wait, record.label, "matched")
             return self._pass_time(0)
         if record.fault:
             raise Refusal(record.fault)
@@ -89,30 +89,48 @@ class Oracle:
             raise Refusal("a `learn_only` record needs a label")
         if id_ is not None:
             self.options.limits.check_name("the id", id_)
-        if record.features is None:
-            self.labels[self._waiting.endings.get(id_, "unknown")] += 1
+        has_label = record.label not in (None, "")
+        if record.features is None or (has_label and id_ is not None and self._is_only_label(record)):
+            self.labels[outcome := self._waiting.endings.get(id_, "unknown")] += 1
+            if outcome == "unknown" and has_label:
+                self._waiting.early.put(id_, record.label)
             return None if record.is_broadcast else self._pass_time(0)
         self._take_record(record, id_)
-        if wait:
+        if wait and wait.label is None:
             self._waiting.remove(wait)
             self.labels["replaced"] += 1
-        return self._pass_time(1)
+        elif wait:
+            self._waiting.close(wait, "repeated")
+        early = self._waiting.early.pop(id_)
+        return self._pass_time(1, None if has_label or early is None else (self._waiting.by_id[id_], early))
 
-    def _take_label(self, wait, label):
+    def _is_only_label(self, record):
+        model = self._fleet.by_key.get(self._message.key if self._fleet.is_keyed else None)
+        given = (name for name, value in record.features.items() if not is_missing(value))
+        names = set(filter(self.options.fields.selects, given))
+        is_strange = model and model.fields and names and names.isdisjoint(model.fields)
+        return is_strange and not record.learn_only and (self._waiting.added or len(names) <= 2)
+
+    def _take_label(self, wait, label, outcome):
+        has_default, is_first = self.options.default_label is not None, wait.label is None
+        if not has_default and wait.rank >= self._waiting.share:
+            self.labels["forgotten"] += 1
+            return self._waiting.end_with_label(wait)
         self._grow(wait.model, {}, label)
         code = self._class_of(wait.model, label)
-        self._count_label(wait.model, label, code, "matched")
+        if code is not None and code == wait.label:
+            self.labels["repeated"] += 1
+            return None
+        self._count_label(wait.model, label, code, outcome if is_first else "corrected")
         if code is None:
-            return
-        if self.options.default_label is None:
-            self._waiting.remove(wait, "repeated")
+            return None
+        wait.label = code
+        if not has_default:
+            self._waiting.end_with_label(wait)
             self._learn_late(wait, code)
-        else:
-            self._waiting.close(wait, "repeated")
-            wait.label = code
-        self._touch(wait.model)
-        if min(self._message.timestamp, wait.message.timestamp) >= 0:
+        if is_first and min(self._message.timestamp, wait.message.timestamp) >= 0:
             self.delays.append(max(0, self._message.timestamp - wait.message.timestamp))
+        return self._touch(wait.model)
 
     def _take_record(self, record, id_):
         key, label = self._message.key if self._fleet.is_keyed else None, record.label
@@ -254,9 +272,14 @@ class Oracle:
         self.counts["scored"] += 1
         self.counts["correct"] += label == published
 
-    def _pass_time(self, records):
-        for timer in filter(None, (self._waiting.timer, self._idle_timer)):
+    def _pass_time(self, records, early=None):
+        for timer in filter(None, (self._waiting.timer, self._idle_timer) * records):
             timer.tick(self._message.timestamp, records)
+        if early:
+            try:
+                self._take_label(*early, "early")
+            except Refusal:
+                self.labels["held_back"] += 1
         if model := self._due:
             self._due = None
             self._tell(upkeep.review(model, self._fleet.make_room))
@@ -279,10 +302,6 @@ class Oracle:
                 self._time_out(wait)
         if count := self._waiting.forget_overflow(self._fleet.room_for_waiting):
             self.labels["forgotten"] += count
-            self._warn(
-                "more records wait for labels than --limit waiting_records and partition_bytes allow:"
-                " some are forgotten, and are never learnt"
-            )
         if self._fleet.is_keyed:
             self._retire_idle()
             self._fleet.roster.records_to_review -= records

@@ -8,14 +8,14 @@ BAD_MESSAGES = [None, b"", b"{oops", b"[1]", b"3", b"null", b"{}", b'{"a": "%s"}
 OPTIONS = [
     {},
     {"categories": 3, "classes": 4, "features": 8, "category_field": ["n"], "numeric_field": ["s"]},
-    {"model_bytes": 70_000, "ignore_field": ["card"], "label_field": "y", "nesting": 4},
+    {"learner": "awoe", "model_bytes": 70_000, "ignore_field": ["card"], "label_field": "y", "nesting": 4},
     {"label_field": "y.z", "id_field": "features.n", "record_bytes": 2_000, "category_bytes": 2},
     {"label_timeout": "30", "feature_field": ["a", "card.kind"], "declared_classes": ["1", "low"]},
     {"label_timeout": "70ms", "default_label": "low", "waiting_records": 40},
     {"label_timeout": "60ms", "waiting_records": 4, "label_value": "high", "name_bytes": 12},
-    {"learner": "awoe-plus", "label_timeout": "25"},
+    {"learner": "awoe", "model_per": "partition", "label_timeout": "25"},
     {"model_per": "key", "waiting_records": 10},
-    {"model_per": "key", "partition_bytes": 300_000, "label_timeout": "50"},
+    {"learner": "awoe", "model_per": "key", "partition_bytes": 300_000, "label_timeout": "50"},
     {"model_per": "key", "key_timeout": "12", "models": 3, "label_timeout": "20", "default_label": "low"},
     {"model_per": "key", "key_timeout": "9ms", "models": 4},
     {"features_field": "", "label_timeout": "30"},
@@ -53,7 +53,8 @@ def messy_messages(rng, count, mess, label_field="label"):
             case 8:
                 head["id"] = rng.choice(waiting[-2:])
             case 9 | 10 | 11:
-                head["id"], features = rng.choice(waiting[-rng.choice([3, 40]) :]), None
+                ids = rng.choice([waiting[-3:], waiting[-40:], range(i, i + 9)])
+                head["id"], features = rng.choice(ids), rng.choice([None, None, None, {"by": "clerk"}])
                 message = message._replace(is_from_label_topic=rng.random() < 0.5)
             case 12:
                 message = message._replace(key=b"%d" % rng.randrange(4))

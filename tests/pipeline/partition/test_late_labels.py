@@ -67,13 +67,13 @@ def test_with_a_default_label_every_record_is_learnt_at_its_timeout_in_order():
         is_reported = document["label"] == "high"
         messages.append(document if is_reported and i % 2 else unlabelled(document))
         messages += [label_for(document)] * (is_reported and not i % 2)
-    driver = Driver(label_timeout="20", default_label="low").send(messages)
+    driver = Driver(learner="awoe", label_timeout="20", default_label="low").send(messages)
     assert [one["labels_seen"] for one in driver.predictions] == [max(0, i - 21) for i in range(600)]
 
     in_order = []
     for i, document in enumerate(documents):
         in_order += [unlabelled(document)] + [label_for(documents[i - 21])] * (i >= 21)
-    expected = Driver(declared_classes=["low"]).send(in_order)
+    expected = Driver(learner="awoe", declared_classes=["low"]).send(in_order)
     assert driver.verdicts[30:] == expected.verdicts[30:]
     assert driver.labels["defaulted"] == sum(one["label"] == "low" for one in documents[:-21])
 
@@ -99,21 +99,13 @@ def test_the_first_records_after_a_pause_get_their_whole_timeout():
     assert Driver(label_timeout="1h").send([*at(START_MS, 200), *after]).partition.pending_records == 200
 
 
-def test_past_the_waiting_limit_the_oldest_are_forgotten():
-    driver = Driver().send([record(i) for i in range(100_000)], 10_000)
-    assert (driver.partition.pending_records, driver.labels["forgotten"]) == (100_000, 0)
-    driver.send([record("more"), {"id": 0, "label": "x"}, {"id": 1, "label": "x"}])
-    assert driver.labels == {"forgotten": 1, "too_late": 1, "matched": 1}
-    assert sum("forgotten" in warning for warning in driver.warnings) == 1
-
-
 def test_under_a_timeout_an_overflow_keeps_a_fair_sample():
     messages = []
     for i in range(30_000):  # one in ten is reported, half way to its timeout
         messages += [record(i)] + [{"id": i - 1_000, "label": "fraud"}] * (i >= 1_000 and i % 10 == 0)
     driver = Driver(label_timeout="2000", default_label="ok", waiting_records=400).send(messages)
     learnt = driver.model.engine.labels_seen
-    assert learnt + driver.labels["forgotten"] + 400 == 30_000
+    assert learnt + driver.labels["forgotten"] + driver.partition.pending_records == 30_000
     assert learnt > 0.8 * 28_000 * 400 / 2_000
     assert 1 - driver.labels["defaulted"] / learnt == pytest.approx(0.1, abs=0.015)
 
@@ -131,8 +123,54 @@ def test_a_label_topic_has_its_own_names_and_keys():
     assert driver.letters[0][2][1:3] == [("awoe.topic", b"labels"), ("awoe.partition", b"3")]
 
 
-def test_another_partitions_label_changes_nothing():
-    driver = Driver(label_timeout="1s").send([record("w")])
-    state = driver.partition.export(everything=True)
-    driver.send([Message({"id": i, "label": "x"}, None, 2 * START_MS, True) for i in range(200)])
-    assert (driver.partition.export(everything=True), driver.labels) == (state, {"unknown": 200})
+def test_labels_that_are_stamped_ahead_time_nothing_out():
+    labels = [Message({"id": i, "label": "x"}, None, 2 * START_MS, i % 2) for i in range(200)]
+    driver = Driver(label_timeout="1s").send([record("w"), *labels])
+    assert (driver.partition.pending_records, driver.labels) == (1, {"unknown": 200})
+
+
+@pytest.mark.parametrize("options", [{}, {"label_timeout": "20", "default_label": "low"}])
+def test_a_label_ahead_of_its_record_is_learnt_after_the_prediction(options):
+    documents = simple_records(300)
+    after = [message for one in documents for message in (unlabelled(one), label_for(one))]
+    driver = Driver(**options).send([*map(label_for, documents), *map(unlabelled, documents[:100])], 7)
+    driver.restart().send(list(map(unlabelled, documents[100:])))
+    assert driver.verdicts == Driver(**options).send(after).verdicts
+    assert (driver.labels["early"], driver.alarms) == (300, [])
+    assert {one["label"] for one in driver.predictions} == {None}
+
+
+def test_only_so_many_labels_wait_for_their_records():
+    labels = [{"id": i, "label": "x"} for i in range(15)]
+    driver = Driver(waiting_records=10).send([*labels, *map(record, range(15))])
+    assert (driver.labels["early"], driver.partition.pending_records) == (10, 5)
+
+
+def test_a_repeated_label_is_not_kept_for_a_later_record_with_its_id():
+    label = {"id": "w", "label": "x"}
+    driver = Driver().send([record("w"), label]).restart().send([label, record("w")])
+    assert (driver.labels, driver.partition.pending_records) == ({"matched": 1, "repeated": 1}, 1)
+
+
+@pytest.mark.parametrize("first", [[record("w", label="x")], [record("w"), {"id": "w", "label": "x"}]])
+def test_a_repeated_label_with_a_field_of_its_own_is_no_record(first):
+    driver = Driver().send([*first, {"id": "w", "label": "x", "reviewer": "kim"}])
+    assert (len(driver.values), driver.model.labels_seen, driver.model.feature_names) == (1, 1, ["a"])
+
+
+def test_labelled_records_whose_fields_are_all_renamed_are_still_predicted():
+    records = [{"id": i, "label": "x", **dict.fromkeys("abc" if i < 5 else "ABC", 1)} for i in range(10)]
+    assert len(Driver().send(records).values) == 10
+
+
+@pytest.mark.parametrize("first", [[record("w", label="ok")], [record("w"), {"id": "w", "label": "ok"}]])
+def test_the_last_label_before_the_timeout_counts(first):
+    driver = Driver(label_timeout="3", default_label="ok").send(first).restart()
+    driver.send([{"id": "w", "label": "fraud"}] * 2 + at(0, 5) + [{"id": "w", "label": "ok"}])
+    assert driver.predictions[-1]["prediction"] == "fraud"
+    assert [driver.labels[name] for name in ("corrected", "repeated", "too_late")] == [1, 1, 1]
+
+
+def test_a_record_that_is_sent_again_does_not_cost_the_first_its_label():
+    driver = Driver(label_timeout="3", default_label="ok").send([record("w", label="fraud"), record("w")])
+    assert driver.restart().send(at(0, 4)).predictions[-1]["prediction"] == "fraud"

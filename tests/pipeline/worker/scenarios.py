@@ -130,13 +130,13 @@ SCENARIOS = {
         labels="topic",
     ),
     "keyed": Scenario(_PAPER | {"model_per": "key"}),
-    "per-topic": Scenario(
-        {"label_timeout": "1s", "default_label": "low"}, labels="late"
-    ),
+    "per-topic": Scenario({"label_timeout": "1s", "default_label": "low"}, labels="late"),
     "per-topic-labels": Scenario({}, labels="topic", is_avro=True),
     "healing": Scenario(_PAPER | {"label_timeout": "1s"}, labels="late", is_spoilt=True),
     "avro": Scenario(_PAPER, is_avro=True),
     "all": Scenario(
-        _PAPER | {"model_per": "key", "label_timeout": "400", "threshold": "high=0.3"}, labels="topic", is_avro=True
+        _PAPER | {"model_per": "key", "label_timeout": "400", "threshold": "high=0.3"},
+        labels="topic",
+        is_avro=True,
     ),
 }
