@@ -24,7 +24,7 @@ class Emitter:
         self.topic = topic
         self._is_stopped = False
         self.records = self.messages = self.undelivered = 0
-        self.first_failure: tuple[KafkaError, bytes] | None = None  # the cause, and the message's value
+        self.first_failure: KafkaError | None = None
         reports = {"on_delivery": self._report, "delivery.report.only.error": True}
         self._producer = make_producer(DEFAULTS, reports)
 
@@ -61,7 +61,7 @@ class Emitter:
                 self._producer.flush(0.02)
                 continue
             except KafkaException as error:
-                self._fail(error.args[0], value)
+                self._fail(error.args[0])
             self.messages += 1
             return True
         return False
@@ -73,9 +73,9 @@ class Emitter:
 
     def _report(self, error: KafkaError | None, message: Sent) -> None:
         if error:
-            self._fail(error, message.value() or b"")
+            self._fail(error)
 
-    def _fail(self, error: KafkaError, value: bytes) -> None:
+    def _fail(self, error: KafkaError) -> None:
         self.undelivered += 1
-        self.first_failure = self.first_failure or (error, value)
+        self.first_failure = self.first_failure or error
         self.stop()

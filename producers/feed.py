@@ -1,13 +1,15 @@
 """A source that has been opened, and how its fields are read."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from awoe.core.config.fields import Fields, spelt_as
 from awoe.core.config.options import Given, Options
 from awoe.core.errors import UserError
 from awoe.core.records.batch import Batch
 
+LABEL_TIME_FIELD = "label_time"
 LINES_PER_FILE = 1 << 40  # among several files, an offset tells the file too
 
 
@@ -21,7 +23,7 @@ class Reading:
     given: Given = field(default_factory=dict)  # those of the options that the user typed
     key_field: str | None = None
     decimal_mark: str | None = None
-    label_time_field: str | None = None
+    label_time_field: str | None = None  # It is None unless the options' field dates this source's labels.
     baseline_field: str | None = None
 
     def side_fields(self) -> dict[str, str]:
@@ -30,6 +32,20 @@ class Reading:
         named |= {"label_time_field": self.label_time_field, "baseline_field": self.baseline_field}
         return {option: name for option, name in named.items() if name is not None}
 
+    def for_file(self, names: Collection[str]) -> "Reading":
+        """Spells the options as a file with these fields does, and ignores what is only known later."""
+        fields = self.options.fields.spelt_as(names)
+        key, baseline = (name and spelt_as(name, names) for name in (self.key_field, self.baseline_field))
+        is_dated = "label_time_field" in self.given or fields.label_time_field in names
+        hidden = [baseline] if baseline else []
+        late = spelt_as(LABEL_TIME_FIELD, names)
+        if (fields.time_field or late in names) and not fields.spells(late):
+            hidden.append(late)
+        fields = replace(fields, ignore_field=tuple(dict.fromkeys([*fields.ignore_field, *hidden])))
+        label_time = fields.label_time_field if is_dated and self.label_time_field else None
+        options = replace(self.options, fields=fields)
+        return Reading(options, self.given, key, self.decimal_mark, label_time, baseline)
+
 
 @dataclass(frozen=True)
 class Feed:
@@ -37,10 +53,14 @@ class Feed:
     batches: Iterator[Batch]  # each has `offsets`, and under --key-field `keys`
     records: int | None = None  # None if the stream is endless, or its length is not known yet
     unit: str = "record"  # what the offsets count
-    label_field: str | None = None  # a file's
+    fields: Fields | None = None  # A file's have the names of its own label, id and times.
     columns: tuple[str, ...] = ()  # a table's
     paths: tuple[Path, ...] = ()  # if there are several
     has_label_times: bool = False
+
+    @property
+    def label_field(self) -> str | None:
+        return self.fields.label_field if self.fields else None
 
     def place(self, offset: int) -> str:
         file, line = divmod(int(offset), LINES_PER_FILE)

@@ -49,7 +49,7 @@ def open_files(source: str, paths: Sequence[Path], reading: Reading) -> Feed:
     batch = next(first.batches)
     if first.columns:  # codes that are all digits in a later file are still categories
         fields = reading.options.fields
-        texts = tuple(name for name in batch.categories if name not in fields.numeric_field)
+        texts = tuple(name for name, values in batch.categories.items() if float not in map(type, values))
         fields = replace(fields, category_field=fields.category_field + texts)
         reading = replace(reading, options=replace(reading.options, fields=fields))
     batches = chain([batch], first.batches, _later_batches(first, paths, reading))

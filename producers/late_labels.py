@@ -9,6 +9,7 @@ from awoe.core.errors import UserError
 from awoe.core.formats.columns import Mask, is_given
 from awoe.core.records.batch import FAULTY, LABEL, RECORD, Batch, Rows, joined, objects
 from awoe.core.records.times import NO_TIME, iso_texts
+from awoe.core.records.values import Id
 from awoe.producers.feed import Feed
 
 MOST_DELAY = 10_000_000  # the labels that are held back must fit in memory
@@ -20,7 +21,7 @@ class Labelling:
     delay: int = 0  # how many records pass between a record and its label
     fraction: float = 1.0  # the share of labels that ever come
     delay_ms: int = 0  # or how much time, for a label that has no time of its own
-    may_lack_time: bool = False  # a label without one then never comes
+    has_default: bool = False  # Every record then waits, and a label without a time never comes.
 
     def __post_init__(self) -> None:
         if not 0 <= self.delay <= MOST_DELAY:
@@ -36,7 +37,7 @@ class Labelling:
             return _delay(batches, self.delay)
         if self.delay_ms or feed.has_label_times:
             return _delay((self._dated(batch, feed) for batch in batches), 0)
-        return batches
+        return (batch for batch, _ in _numbered(batches)) if self.has_default else batches
 
     def _dated(self, batch: Batch, feed: Feed) -> Batch:
         """Gives each label of a record its time."""
@@ -45,7 +46,7 @@ class Labelling:
         if self.delay_ms:
             due = np.where(due < 0, batch.times + self.delay_ms, due)
         labels = objects(batch.labels)
-        if self.may_lack_time:
+        if self.has_default:
             labels[(due < 0) & (batch.all_kinds() == RECORD)] = None
         for row in np.flatnonzero(_has_label(batch, labels.tolist()) & (due < batch.times)):
             label_time, time = iso_texts(np.array([due[row], batch.times[row]]))
@@ -64,25 +65,34 @@ def _withhold(batches: Iterable[Batch], fraction: float, seed: int) -> Iterator[
         yield thinned.take(np.flatnonzero(is_kept | np.isin(batch.all_kinds(), (RECORD, FAULTY))))
 
 
+def _numbered(batches: Iterable[Batch]) -> Iterator[tuple[Batch, Rows]]:
+    """Yields each batch with the count of records at each row. A record without an id takes its number."""
+    count = 0
+    for batch in filter(len, batches):
+        is_record = batch.all_kinds() == RECORD
+        numbers, ids = count + np.cumsum(is_record), objects(batch.ids or [None] * len(batch))
+        is_nameless = is_record & ~is_given(ids)
+        ids[is_nameless], count = objects(numbers[is_nameless].tolist()), numbers[-1]
+        yield replace(batch, ids=ids.tolist()), numbers
+
+
 def _delay(batches: Iterable[Batch], records: int) -> Iterator[Batch]:
     """Each label goes before the first row that is later than it is due: so many records on, or at its time.
 
-    A record without an id takes its number as one. A label keeps its record's key.
+    A label keeps its record's key.
     """
     held, count, now = _Held(), 0, NO_TIME
-    for batch in filter(len, batches):
-        is_record = batch.all_kinds() == RECORD
-        numbers = count + np.cumsum(is_record)
-        ids, labels = objects(batch.ids or [None] * len(batch)), objects(batch.labels)
-        is_nameless = is_record & ~is_given(ids.tolist())
-        ids[is_nameless] = objects(numbers[is_nameless].tolist())
-        batch, rows = replace(batch, ids=ids.tolist()), np.flatnonzero(_has_label(batch, labels.tolist()))
+    for batch, numbers in _numbered(batches):
+        is_record, labels = batch.all_kinds() == RECORD, objects(batch.labels)
+        has_label = _has_label(batch, labels.tolist())
+        rows = np.flatnonzero(has_label)
         times = np.maximum.accumulate(np.append(now, NO_TIME if batch.times is None else batch.times))
         if records:  # doubled, so that other rows fall between the records
             clock, due = 2 * numbers + ~is_record, 2 * (numbers + records)
         else:
             assert batch.label_times is not None
             clock, due = times[1:], batch.label_times
+        batch = held.with_distinct_ids(batch, numbers, clock, np.where(has_label, due, -1))
         held.add(_labels_of(batch, rows), due[rows])
         labels[rows], count, now = None, numbers[-1], times[-1]
         late, due = held.take_before(clock[-1])
@@ -100,6 +110,21 @@ class _Held:
 
     def __init__(self) -> None:
         self._runs: list[tuple[Batch, Rows]] = []
+        self._due_by_id: dict[Id | None, int] = {}
+
+    def with_distinct_ids(self, batch: Batch, numbers: Rows, clock: Rows, due: Rows) -> Batch:
+        """Adds its number to a record's id if another's label is still held under that id."""
+        ids, held = list(batch.ids or ()), self._due_by_id
+        rows = np.flatnonzero(batch.all_kinds() == RECORD)
+        for row, now, own in zip(rows.tolist(), clock[rows].tolist(), due[rows].tolist(), strict=True):
+            if held.get(ids[row], -1) >= now:
+                ids[row] = f"{ids[row]}#{numbers[row]}"
+            else:
+                held[ids[row]] = own
+        if len(held) > 2 * (len(batch) + sum(len(run[1]) for run in self._runs)):
+            end = int(clock[-1])
+            self._due_by_id = {id_: due for id_, due in held.items() if due >= end}
+        return replace(batch, ids=ids)
 
     def add(self, labels: Batch, due: Rows) -> None:
         order = np.argsort(due, kind="stable")

@@ -30,14 +30,18 @@ class _Value(msgspec.Struct, omit_defaults=True, gc=False):
 def encoded_messages(batches: Iterable[Batch], key: str, fields: Fields) -> Iterator[Message]:
     """The field options are applied here, so that the worker needs only those of time and entities."""
     encode, value_of = msgspec.json.Encoder().encode, _value_type(fields.time_field)
-    has_options = fields != Fields(fields.label_field, fields.id_field)
+    has_types = bool(fields.category_field or fields.numeric_field or fields.entity_field)
     for batch in batches:
         columns = (batch.keys or repeat(key), batch.ids or repeat(None), batch.features(), batch.labels)
         times = repeat(None) if batch.times is None else iso_texts(batch.times)
         for its_key, id_, features, label, learns, time in zip(
             *columns, batch.all_kinds() == LEARN_ONLY, times, strict=False
         ):
-            chosen = _chosen(features, fields) if has_options and features else features
+            chosen = (
+                {name: _typed(name, one, fields) for name, one in features.items()}
+                if has_types and features
+                else features
+            )
             yield its_key, encode(value_of(id_, chosen, label, bool(learns), time)), features is not None
 
 
@@ -59,10 +63,6 @@ def verbatim_messages(path: Path, key: str, reading: Reading) -> Iterator[Messag
             yield from zip(keys, (line.text for line in lines), repeat(True))
 
     return naming_errors(path, read())
-
-
-def _chosen(features: Mapping[str, Value], fields: Fields) -> dict[str, Value]:
-    return {name: _typed(name, value, fields) for name, value in features.items() if fields.selects(name)}
 
 
 def _typed(name: str, value: Value, fields: Fields) -> Value:

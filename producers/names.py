@@ -26,10 +26,10 @@ def absent_fields(
         columns = (
             fields if option in _ONE_FIELD else features if option in _MANY_FIELDS else {*fields, *features}
         )
-        if name is None or name in columns:
+        folded = {column.casefold(): column for column in columns}
+        if name is None or name.casefold() in folded:
             continue
-        if option in _MANY_FIELDS and any(column.startswith(f"{name}.") for column in columns):
+        if option in _MANY_FIELDS and any(column.startswith(f"{name.casefold()}.") for column in folded):
             continue
-        by_lower_case = {column.lower(): column for column in columns}
-        nearest = [by_lower_case[near] for near in get_close_matches(name.lower(), by_lower_case, 5, 0)]
+        nearest = [folded[near] for near in get_close_matches(name.casefold(), folded, 5, 0)]
         yield f"--{option.replace('_', '-')} {name!r}", f"the nearest are {', '.join(map(repr, nearest))}"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from awoe.core.config.fields import spelt_as
 from awoe.core.errors import UserError
 from awoe.core.records.batch import Batch, first_rows
 from awoe.producers.feed import Feed, Reading
@@ -39,7 +40,9 @@ def open_feed(
 
 
 def _open_files(source: str, paths: list[Path], reading: Reading, records: int | None) -> Feed:
-    feed = replace(open_files(source, paths, reading), has_label_times=reading.label_time_field is not None)
+    feed = open_files(source, paths, reading)
+    first = next(feed.batches)
+    feed = replace(feed, batches=chain([first], feed.batches), has_label_times=first.label_times is not None)
     if (time_field := reading.options.fields.time_field) is not None:
         feed = in_time_order(feed, time_field)
     if not records:
@@ -59,7 +62,7 @@ def _open_named(source: str, reading: Reading, records: int | None, seed: int, f
     for option in sorted(named):
         raise UserError(f"--{option.replace('_', '-')} is for files, not for {source}")
     for option, name in reading.side_fields().items():
-        if name != own[option]:
+        if name.casefold() != own[option]:
             raise UserError(f"the --{option.replace('_', '-')} of {source} is {own[option]!r}, not {name!r}")
     opened = open_source(source, records, seed, forever)
     batches = _numbered(opened.batches, reading, tuple(own.values()))
@@ -70,13 +73,24 @@ def _open_named(source: str, reading: Reading, records: int | None, seed: int, f
 def _numbered(batches: Iterable[Batch], reading: Reading, times: tuple[str, ...]) -> Iterator[Batch]:
     start = 1
     for batch in batches:
-        check_named_columns(reading, (*batch.numeric_names, *batch.categories, *times))
-        if reading.key_field in times:
+        names = (*batch.numeric_names, *batch.categories, *times)
+        check_named_columns(reading, names)
+        if (key_field := reading.key_field and spelt_as(reading.key_field, names)) in times:
             raise UserError("a time cannot be the --key-field")
-        keys = _keys(batch, reading.key_field) if reading.key_field else None
+        keys = _keys(batch, key_field) if key_field else None
+        batch = _with_features(batch, reading.options.fields.features_among(names))
         label_times = batch.label_times if reading.label_time_field else None
         yield replace(batch, keys=keys, offsets=np.arange(start, start + len(batch)), label_times=label_times)
         start += len(batch)
+
+
+def _with_features(batch: Batch, names: list[str]) -> Batch:
+    if len(numeric := [at for at, name in enumerate(batch.numeric_names) if name in names]) < len(
+        batch.numeric_names
+    ):
+        numeric_names = tuple(batch.numeric_names[at] for at in numeric)
+        batch = replace(batch, numeric_names=numeric_names, numbers=batch.numbers[:, numeric])
+    return replace(batch, categories={name: one for name, one in batch.categories.items() if name in names})
 
 
 def _keys(batch: Batch, name: str) -> list[bytes]:

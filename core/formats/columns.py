@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain, compress, repeat
 from typing import Any
 
@@ -62,6 +62,12 @@ class Column:
         plain = self.where(~np.any(masks, axis=0), self.kinds.difference(kinds))
         return plain, [self.where(mask, {kind}) for mask, kind in zip(masks, kinds, strict=True)]
 
+    @cached_property
+    def keys(self) -> Collection[str]:
+        """The keys that any of these containers has. All are of one type, and lists have none."""
+        (kind,) = self.kinds
+        return () if kind is list else set().union(*self.values) if kind is dict else _fields_of(kind)
+
     def child(self, key: str) -> "Column":
         """Of containers of one type."""
         if key not in self._children:
@@ -91,7 +97,7 @@ class Column:
         if kind is list and len(set(map(len, self.values))) == 1:
             columns = zip(*self.values, strict=True)
             return ((str(at), Column(self.rows, one)) for at, one in enumerate(columns))
-        keys = set().union(*self.values) if kind is dict else ()
+        keys = self.keys
         if keys and len(keys) * len(self.rows) <= 8 * sum(map(len, self.values)):
             return ((key, self.child(key)) for key in sorted(keys))
         sparse: dict[Any, dict[int, Any]] = defaultdict(dict)
@@ -119,6 +125,19 @@ def find(containers: list[Column], name: str) -> Iterator[Column]:
         yield column.child(name)
         for dot in (at for at, letter in enumerate(name) if letter == "."):
             yield from find(column.child(name[:dot]).divide()[1], name[dot + 1 :])
+
+
+def find_variants(containers: list[Column], name: str, prefix: str = "") -> Iterator[tuple[str, Column]]:
+    """Like `find`, in any letter case. Each column comes with its dotted name as the documents spell it."""
+    folded = name.casefold()
+    for column in containers:
+        keys = [name.partition(".")[0]] if list in column.kinds else column.keys
+        for key in sorted(key for key in keys if f"{folded}.".startswith(key.casefold() + ".")):
+            if key.casefold() == folded:
+                yield prefix + key, column.child(key)
+            else:
+                rest = folded[len(key.casefold()) + 1 :]
+                yield from find_variants(column.child(key).divide()[1], rest, f"{prefix}{key}.")
 
 
 def is_deeper(values: Iterable[Any], levels: int) -> bool:

@@ -13,8 +13,17 @@ _VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 _Convert = Callable[[Any], Any]
 
 
-def is_wrapped(document: Any) -> bool:
-    return type(document) is dict and len(document) == 2 and "schema" in document and "payload" in document
+def is_wrapped(document: dict[str, Any]) -> bool:
+    return len(document) == 2 and "schema" in document and "payload" in document
+
+
+def is_by_connect(wrapped: dict[str, Any]) -> bool:
+    """Says whether its schema is one that Connect writes. Data without a schema gets a null one."""
+    schema = wrapped["schema"]
+    if type(schema) is not dict:
+        return schema is None and (wrapped["payload"] is None or type(wrapped["payload"]) is dict)
+    is_struct = schema.get("type") == "struct" and type(schema.get("fields")) is list
+    return is_struct or (type(schema.get("type")) is str and type(schema.get("optional")) is bool)
 
 
 class Payloads:

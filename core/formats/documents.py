@@ -1,7 +1,8 @@
 """From decoded JSON or Avro documents to batches: each row's kind, label, id and features."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from types import NoneType
 from typing import Any
 
@@ -10,13 +11,22 @@ import numpy as np
 from awoe.core.config.fields import Fields
 from awoe.core.config.limits import is_longer, quoted
 from awoe.core.config.options import Options
-from awoe.core.formats.columns import ABSENT, Column, Mask, are, find, is_deeper, is_given
+from awoe.core.formats.columns import ABSENT, Column, Mask, are, find, find_variants, is_deeper, is_given
 from awoe.core.formats.flatten import Flattener
-from awoe.core.formats.hints import warn_if_wrapped, warn_of_base64, warn_of_left_out
+from awoe.core.formats.hints import warn_of_base64, warn_of_unmatched
 from awoe.core.formats.warnings import Warnings
-from awoe.core.records.batch import FAULTY, LABEL, LEARN_ONLY, SHARED_LABEL, Batch, are_all_none, objects
+from awoe.core.records.batch import (
+    FAULTY,
+    LABEL,
+    LEARN_ONLY,
+    SHARED_LABEL,
+    Batch,
+    Rows,
+    are_all_none,
+    objects,
+)
 from awoe.core.records.times import read_times
-from awoe.core.records.values import label_of
+from awoe.core.records.values import UNREADABLE_LABEL, label_of
 
 BAD_LABEL = "the label is not a string, an integer or a boolean, as a classifier needs"
 _BAD_ID = "the id is neither a string nor an integer"
@@ -37,7 +47,7 @@ def read_records(
     `faults` are the rows that could not be decoded, whatever stands in their places.
     """
     reading, warnings = _Reading(documents, options, faults), warnings or Warnings()
-    batch, features = reading.records(warnings), reading.features
+    batch, features = reading.records(), reading.features
     cells = len(features.leaves) * len(documents)
     if cells > _FEW_CELLS and cells > _MOST_GAPS * features.counts().sum() and len(documents) > 1:
         half = len(documents) // 2
@@ -47,6 +57,8 @@ def read_records(
     else:
         names, numbers, categories = features.columns()
         warn_of_base64(categories, warnings)
+        records = int(np.count_nonzero(batch.all_kinds() <= LEARN_ONLY))
+        warn_of_unmatched(options.fields, records, reading.has_any, warnings)
         yield replace(batch, numeric_names=names, numbers=numbers, categories=categories)
 
 
@@ -56,17 +68,62 @@ def read_labels(documents: Sequence[Any], options: Options, faults: Mapping[int,
 
 
 def values_at(documents: Sequence[Any], name: str) -> list[Any]:
-    """Each document's value under this dotted name, or None."""
-    return _values_at(Column(np.arange(len(documents)), documents).divide()[1], name, len(documents))
+    """Returns each document's value under this dotted name or a variant of it, or None."""
+    return Documents(documents, Fields()).values(name)
 
 
 def field_values(documents: Sequence[Any], name: str, fields: Fields) -> list[Any]:
-    """Likewise, for a field that may stand beside the nested features or among them."""
-    outer = values_at(documents, name)
-    if None not in outer or not fields.features_field:
-        return outer
-    inner = values_at(documents, f"{fields.features_field}.{name}")
-    return [other if one is None else one for one, other in zip(outer, inner, strict=True)]
+    """Does the same for a field that may stand beside the nested features or among them."""
+    return Documents(documents, fields).values(name, is_anywhere=True)
+
+
+def message_times(documents: Sequence[Any], options: Options) -> Rows:
+    """Returns the times that `read_records` gives. The options have a time field."""
+    times = _Reading(documents, options, {}).records().times
+    assert times is not None
+    return times
+
+
+class Documents:
+    """Finds the fields that options name. Each document decides for itself whether a variant counts."""
+
+    def __init__(self, documents: Sequence[Any], fields: Fields) -> None:
+        self._fields, self._count = fields, len(documents)
+        whole = Column(np.arange(self._count), documents)
+        self.objects = [one for one in whole.divide()[1] if list not in one.kinds]
+        self.variants: dict[str, Mask] = {}  # These were found at the top, each in the rows of its mask.
+        self.nests = list(find(self.objects, fields.nest)) if fields.nest else []
+        if fields.features_field and fields.features_field != "features":
+            self.nests = self._columns(fields.nest, [])
+        self.nested = [one for nest in self.nests for one in nest.divide()[1]]
+
+    def values(self, name: str, is_anywhere: bool = False) -> list[Any]:
+        """Looks from the top of each document and, with `is_anywhere`, among its nested features too."""
+        return _values_in(self._columns(name, self.nested if is_anywhere else []), self._count)
+
+    def has(self, name: str) -> Mask:
+        """Says which documents have a field of exactly this name, at the top or among the features."""
+        return self.rows_with(find(self.objects + self.nested, name))
+
+    def rows_with(self, columns: Iterable[Column]) -> Mask:
+        is_there = np.zeros(self._count, np.bool_)
+        for column in columns:
+            is_there[column.rows] |= column.is_present()
+        return is_there
+
+    def _columns(self, name: str, nested: list[Column]) -> list[Column]:
+        exact = list(find(self.objects + nested, name))
+        variants = [
+            (spelling, column, containers is self.objects)
+            for containers in (self.objects, nested)
+            for spelling, column in find_variants(containers, name)
+            if spelling != name and not self._fields.spells(spelling)
+        ]
+        if not variants:
+            return exact
+        lacks = ~self.rows_with(exact)
+        self.variants |= {spelling: lacks for spelling, _, is_at_top in variants if is_at_top}
+        return exact + [column.where(lacks[column.rows]) for _, column, _ in variants]
 
 
 class _Reading:
@@ -74,21 +131,20 @@ class _Reading:
 
     def __init__(self, documents: Sequence[Any], options: Options, faults: Mapping[int, str]) -> None:
         self._documents, self._options, self._count = documents, options, len(documents)
-        self.features = Flattener(options, self._count)
-        whole = Column(np.arange(self._count), documents)
-        self._objects = [one for one in whole.divide()[1] if list not in one.kinds]
-        others = np.flatnonzero(~self._rows_of(self._objects))
+        self._found = found = Documents(documents, options.fields)
+        self._objects, self._find = found.objects, found.values
+        self.features = Flattener(options, self._count, cache(found.has))
+        others = np.flatnonzero(~found.rows_with(self._objects))
         self._undecoded = dict.fromkeys(others.tolist(), "the record is not an object") | dict(faults)
         self._unreadable: dict[int, str] = {}
 
-    def records(self, warnings: Warnings) -> Batch:
+    def records(self) -> Batch:
         fields = self._options.fields
         names = {"label": fields.label_field, "id": fields.id_field}
         found = {usual: self._find(name) for usual, name in names.items()}
-        nests = list(find(self._objects, fields.features_field)) if fields.features_field else []
-        taken = self._fall_back(names, found, nests)
+        taken = self._fall_back(names, found)
         labels, ids = self._typed(found["label"], _LABELS, BAD_LABEL), self._typed(found["id"], _IDS, _BAD_ID)
-        is_record = self._open(nests, names, taken, warnings)
+        is_record = self._add_features(self._found.variants | taken | dict.fromkeys(names.values(), True))
         kinds = np.where(is_record, 0, LABEL).astype(np.uint8)
         self._mark_learn_only(kinds, labels)
         if not is_record.all():
@@ -97,12 +153,17 @@ class _Reading:
             self.features.refuse(np.flatnonzero(is_bare), cause)
         return self._batch(labels, ids, kinds)
 
+    def has_any(self, name: str) -> bool:
+        """Says whether an option with this name matches a field of any document."""
+        containers, prefix = self._objects + self._found.nested, name.casefold() + "."
+        is_around = any(key.casefold().startswith(prefix) for one in containers for key in one.keys)
+        return is_around or any(one.is_present().any() for _, one in find_variants(containers, name))
+
     def labels(self) -> Batch:
         options, limits = self._options, self._options.limits
         id_field, label_field = options.label_id_field or options.fields.id_field, options.fields.label_field
         for column in self._objects:
-            for _, child in column.children():
-                self.features.pass_over(child, 1)
+            self.features.pass_over_fields(column)
         ids, labels = self._typed(self._find(id_field), _IDS, _BAD_ID), self._find(label_field)
         if options.label_value is not None:
             fallback = label_of(options.label_value)
@@ -115,74 +176,54 @@ class _Reading:
         labels = self._typed(labels, _LABELS, BAD_LABEL)
         return self._batch(labels, ids, np.full(self._count, SHARED_LABEL, np.uint8))
 
-    def _find(self, name: str) -> list[Any]:
-        return _values_at(self._objects, name, self._count)
-
-    def _rows_of(self, columns: list[Column]) -> Mask:
-        is_there = np.zeros(self._count, np.bool_)
-        for column in columns:
-            is_there[column.rows] = True
-        return is_there
-
-    def _fall_back(
-        self, names: dict[str, str], found: dict[str, list[Any]], nests: list[Column]
-    ) -> dict[str, Mask]:
+    def _fall_back(self, names: dict[str, str], found: dict[str, list[Any]]) -> dict[str, Mask]:
         """What `awoe produce` sends has `label` and `id`, whatever a saved model's file called them."""
         own = [usual for usual, name in names.items() if name != usual and None in found[usual]]
         if not own:
             return {}
-        is_ours = self._rows_of([one.where(one.is_present()) for one in nests])
+        is_ours = self._found.rows_with(self._found.nests)
         for column in self._objects:
             others = column.sizes()
-            for usual in names:
-                others -= child.is_present() if (child := column.child(usual)).values else 0
+            for key in {*names, *self._options.fields.time_fields}:
+                others -= child.is_present() if (child := column.child(key)).values else 0
             is_ours[column.rows] |= others == 0
         taken = {usual: is_ours & ~is_given(found[usual]) for usual in own}
         for usual, rows in taken.items():
-            found[usual] = np.where(rows, objects(self._find(usual)), objects(found[usual])).tolist()
-        return taken
+            exact = _values_in(find(self._objects, usual), self._count)
+            found[usual] = np.where(rows, objects(exact), objects(found[usual])).tolist()
+        return {usual: rows | self._found.variants.get(usual, False) for usual, rows in taken.items()}
 
-    def _open(
-        self, nests: list[Column], names: dict[str, str], taken: dict[str, Mask], warnings: Warnings
-    ) -> Mask:
-        """Gathers the features, from --features-field or else from the top. Returns which rows have any."""
-        features, is_record = self.features, np.zeros(self._count, np.bool_)
-        fields = self._options.fields
-        place, prefix = fields.features_field, f"{fields.features_field}."
-        inside = {name.removeprefix(prefix) for name in names.values() if name.startswith(prefix)}
-        cause = f"`{place}` is neither an object nor an array; for flat records give --features-field ''"
-        for nest in nests:
-            plain, nested = nest.divide()
-            is_record |= self._rows_of(nested)
-            features.refuse(_given(plain).rows, cause)
-            for containers in nested:
-                features.add(containers, 2 + place.count("."), inside)
-        reserved, has_flat = {*names.values(), "learn_only"}, False
-        reserved.update(filter(None, [fields.time_field, place]))
-        beside: list[tuple[str, Column]] = []
+    def _add_features(self, reserved: dict[str, Any]) -> Mask:
+        """Adds the nested features, and then those at the top. Returns which rows have any."""
+        features, found, fields = self.features, self._found, self._options.fields
+        prefix, takes_both = fields.nest.casefold() + ".", fields.features_field is None
+        inside = {
+            name[len(prefix) :]: rows for name, rows in reserved.items() if name.casefold().startswith(prefix)
+        }
+        for containers in found.nested:
+            features.add(containers, 2 + fields.nest.count("."), inside)
+        is_record, leaves = found.rows_with(found.nested), features.leaf_count
+        features.skipped, reserved["learn_only"] = fields.nest, True
         for column in self._objects:
-            for whole in features.apart(column):
-                if not is_record[whole.rows].any() and features.refuses_outright(whole, {*reserved, *taken}):
-                    continue
-                keys = set()
-                for key, child in whole.children():
-                    keys.add(key)
-                    if place and key == place:
-                        continue
-                    is_flat = ~is_record[child.rows] & ~(
-                        taken[key][child.rows] if key in taken else np.False_
-                    )
-                    if key in reserved or not is_flat.all():
-                        features.pass_over(child, 1)
-                        beside += [] if key in reserved or key in names else [(key, child)]
-                    if key not in reserved and is_flat.any():
-                        features.add_field(key, child.where(is_flat), 1, reserved)
-                        has_flat = True
-                    if features.has_ended(whole):
-                        break
-                warn_if_wrapped(whole, keys, warnings)
-        warn_of_left_out(beside, is_record, fields, warnings)
-        return is_record | (features.counts() > 0) if has_flat else is_record
+            for key in (key for key in column.keys if takes_both and key in features.leaves):
+                is_inside = found.rows_with(one.child(key) for one in found.nested)
+                reserved[key] = reserved.get(key, False) | is_inside
+            if not takes_both and is_record.any():
+                features.pass_over_fields(column)
+                column = column.where(~is_record[column.rows])
+            features.add(column, 1, reserved)
+        if features.leaf_count > leaves:
+            is_record |= features.counts() > 0
+        # Beside other features, a `features` that holds a plain value is a field like them.
+        features.skipped = ""
+        cause = (
+            f"`{fields.nest}` is neither an object nor an array; for flat records give --features-field ''"
+        )
+        for plain in (_given(nest.divide()[0]) for nest in found.nests):
+            features.refuse(plain.rows[~(is_record[plain.rows] & takes_both)], cause)
+            if takes_both:
+                features.add_field(fields.nest, plain, 1, reserved)
+        return is_record
 
     def _mark_learn_only(self, kinds: Any, labels: list[Any]) -> None:
         for flags in (_given(one.child("learn_only")) for one in self._objects):
@@ -210,23 +251,34 @@ class _Reading:
         too_deep = (row for row in suspects if is_deeper([self._documents[row]], limits.nesting))
         cause = str(limits.refusal("the record is nested too deeply", "nesting"))
         unreadable = self._unreadable | dict.fromkeys(too_deep, cause) | self._undecoded
+        times = None if self._options.fields.time_field is None else self._times(labels, kinds, unreadable)
         for row in unreadable:
-            labels[row] = ids[row] = None
-        times, fields = None, self._options.fields
-        if fields.time_field is not None:
-            times, causes = read_times(
-                field_values(self._documents, fields.time_field, fields), fields.date_order
-            )
-            for row, cause in causes.items():
-                labels[row] = ids[row] = None
-                unreadable.setdefault(row, f"in the field {quoted(fields.time_field)}, {cause}")
+            is_label = labels[row] is not None or kinds[row] == SHARED_LABEL
+            labels[row], ids[row] = UNREADABLE_LABEL if is_label else None, None
         faults = features.faults | unreadable
         kinds[list(faults)] = FAULTY
         return Batch((), np.empty((self._count, 0)), labels, {}, ids, kinds, times=times, faults=faults)
 
+    def _times(self, labels: list[Any], kinds: Any, unreadable: dict[int, str]) -> Rows:
+        """A label's message has its label's time, if it gives one. Adds the rows' faults to `unreadable`."""
+        fields = self._options.fields
+        values = self._find(str(fields.time_field), is_anywhere=True)
+        is_of_label = np.zeros(self._count, np.bool_)
+        if fields.label_time_field is not None:
+            dated = objects(self._find(fields.label_time_field, is_anywhere=True))
+            # A label with fields of its own looks like a record, but lacks a record's time.
+            is_label = np.isin(kinds, (LABEL, SHARED_LABEL)) | (is_given(labels) & ~is_given(values))
+            is_of_label = is_label & is_given(dated) & (dated != "")
+            values = np.where(is_of_label, dated, objects(values)).tolist()
+        times, causes = read_times(values, fields.date_order)
+        for row, cause in causes.items():
+            name = str(fields.label_time_field if is_of_label[row] else fields.time_field)
+            unreadable.setdefault(row, f"the value of {quoted(name)} {cause}")
+        return times
 
-def _values_at(containers: list[Column], name: str, count: int) -> list[Any]:
-    columns = [column for column in find(containers, name) if column.values]
+
+def _values_in(found: Iterable[Column], count: int) -> list[Any]:
+    columns = [column for column in found if column.values]
     if len(columns) == 1 and len(columns[0].rows) == count:
         values = columns[0].values
         return [None if one is ABSENT else one for one in values] if float in columns[0].kinds else [*values]

@@ -1,18 +1,26 @@
 """`--envelope`: the record inside a message of Kafka Connect or Debezium."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from types import NoneType
 from typing import Any
 
 from awoe.core.config.limits import Refusal, quoted
 from awoe.core.config.options import Options
 from awoe.core.formats.columns import ABSENT
-from awoe.core.formats.connect import Payloads, is_wrapped, read_variable_decimal
-from awoe.core.formats.documents import values_at
+from awoe.core.formats.connect import Payloads, is_by_connect, is_wrapped, read_variable_decimal
+from awoe.core.formats.documents import Documents
 
 _NEW_ROW = ("c", "r")  # created, or read by a snapshot
 _UPDATE = "u"
 _NO_ROW = ("d", "t", "m")  # a deletion, a truncation, or a message in the database's log
 _NO_LABEL = (None, "")
+_KEYS_OF_A_CHANGE = frozenset({"op", "before", "after", "source", "transaction", "ts_ms", "ts_us", "ts_ns"})
+
+
+def may_be_envelope(keys: Collection[str]) -> bool:
+    return ("op" in keys and ("after" in keys or "source" in keys)) or (
+        "schema" in keys and "payload" in keys
+    )
 
 
 class Unwrapper:
@@ -23,18 +31,21 @@ class Unwrapper:
         self._payloads = Payloads(options.limits.nesting + 1)
 
     def unwrap(self, documents: list[Any], faults: dict[int, str], keeps_rows: bool = False) -> list[int]:
-        """Changes the documents, which are no structs, and adds to `faults`. Returns the rows to pass over.
+        """Changes the documents, and adds to `faults`. Returns the rows to pass over.
 
         An update that brings a label becomes an id with that label, or with `keeps_rows` its whole row.
         """
-        if self._fields.envelope == "none":
+        envelope = self._fields.envelope
+        if envelope == "none" or {dict, NoneType}.isdisjoint(map(type, documents)):
             return []
         updates: dict[int, Any] = {}  # each one's `before`
         for row, document in enumerate(documents):
+            if type(document) is not dict or not ("op" in document or "payload" in document):
+                continue
             try:
-                if is_wrapped(document):
+                if is_wrapped(document) and (envelope != "auto" or is_by_connect(document)):
                     documents[row] = document = self._payloads.of(document)
-                if self._fields.envelope == "debezium" and type(document) is dict and _is_change(document):
+                if type(document) is dict and _is_change(document, envelope):
                     documents[row] = _row_after(document)
                     if document["op"] == _UPDATE:
                         updates[row] = document.get("before")
@@ -51,18 +62,40 @@ class Unwrapper:
 
     def _labels(self, befores: Sequence[Any], afters: Sequence[Any]) -> Iterator[dict[str, Any] | None]:
         """Without its features, an update can be a waiting record's label and nothing else."""
-        id_field, label_field = self._fields.id_field, self._fields.label_field
-        columns = (
-            values_at(afters, id_field),
-            values_at(befores, label_field),
-            values_at(afters, label_field),
+        fields = self._fields
+        id_field, label_field = fields.id_field, fields.label_field
+        rows = Documents(afters, fields)
+        ids, old, new = (
+            rows.values(id_field),
+            Documents(befores, fields).values(label_field),
+            rows.values(label_field),
         )
-        for id_, old, new in zip(*columns, strict=True):
-            yield None if new in _NO_LABEL or new == old else {id_field: id_, label_field: new}
+        # A row's own time is mostly that of its making, so it dates a label only under --label-time-field.
+        times = {
+            name: rows.values(name, is_anywhere=True)
+            for name in fields.time_fields
+            if fields.label_time_field
+        }
+        for at, label in enumerate(new):
+            message = {id_field: ids[at], label_field: label} | {name: one[at] for name, one in times.items()}
+            yield None if label in _NO_LABEL or label == old[at] else message
 
 
-def _is_change(document: dict[str, Any]) -> bool:
-    return "op" in document and ("after" in document or "source" in document)
+def _is_change(document: dict[str, Any], envelope: str) -> bool:
+    """Under `auto`, a user's own record with some of the same keys must not pass for a change."""
+    if envelope == "connect" or not may_be_envelope(document) or "op" not in document:
+        return False
+    if envelope == "debezium":
+        return "after" in document or "source" in document
+    op, source = document["op"], document.get("source", {})
+    if op not in (*_NEW_ROW, _UPDATE, *_NO_ROW) or type(source) is not dict:
+        return False
+    if "connector" in source and "ts_ms" in source:
+        return True
+    if not _KEYS_OF_A_CHANGE.issuperset(document) or not ("before" in document or "source" in document):
+        return False
+    rows = {type(document.get("before")), type(document.get("after"))} - {NoneType}
+    return rows == {dict} if rows else op == "t" or "connector" in source
 
 
 def _row_after(change: dict[str, Any]) -> dict[str, Any] | None:

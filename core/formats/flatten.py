@@ -2,7 +2,7 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from types import NoneType
 
@@ -11,19 +11,27 @@ from numpy.typing import NDArray
 
 from awoe.core.config.limits import Refusal, quoted
 from awoe.core.config.options import Options
-from awoe.core.formats.columns import Column, is_container, is_deeper, items_of
+from awoe.core.formats.columns import Column, Mask, is_container, is_deeper, items_of
 from awoe.core.records.batch import Rows, packed
 from awoe.core.records.values import EXACT_INTEGERS, Value
 
 _NUMBERS = frozenset({float, int, NoneType})
+# The names that are no features, each in the rows of its mask or, with True, in all.
+Reserved = Mapping[str, Mask | bool]
 
 
 class Flattener:
     """For one batch. A row's first fault counts, and ends the work on that row."""
 
-    def __init__(self, options: Options, rows: int) -> None:
+    def __init__(
+        self, options: Options, rows: int, has: Callable[[str], Mask | bool] = lambda _: False
+    ) -> None:
+        """`has` says which rows have a field of exactly some name, as `Fields.keeps` needs to know."""
+        self._has = has
+        self.skipped = ""  # The field of this name has been added already, under the names inside it.
         self._fields, self._limits, self._rows = options.fields, options.limits, rows
         self.leaves: dict[str, list[Column]] = defaultdict(list)
+        self.leaf_count = 0
         self.faults: dict[int, str] = {}
         self.suspects: set[int] = set()  # rows that may be nested too deeply
         self._is_sound = np.ones(rows, np.bool_)
@@ -35,7 +43,7 @@ class Flattener:
         self.faults |= dict.fromkeys(rows[self._is_sound[rows]].tolist(), str(cause))
         self._is_sound[rows] = False
 
-    def add(self, containers: Column, depth: int, reserved: Collection[str], prefix: str = "") -> None:
+    def add(self, containers: Column, depth: int, reserved: Reserved, prefix: str = "") -> None:
         """`depth` counts these containers and those around them."""
         if self.faults:
             containers = containers.where(self._is_sound[containers.rows])
@@ -50,9 +58,15 @@ class Flattener:
                     break
         return None
 
-    def add_field(self, name: str, column: Column, depth: int, reserved: Collection[str]) -> None:
-        if name in reserved or not self._fields.selects_under(name):
+    def add_field(self, name: str, column: Column, depth: int, reserved: Reserved) -> None:
+        if name == self.skipped != "":
+            return None
+        is_reserved = reserved[name] if name in reserved else False  # noqa: SIM401
+        if is_reserved is True or not self._fields.selects_under(name):
             return self.pass_over(column, depth)
+        if (is_kept := self._fields.keeps(name, self._has) & (is_reserved ^ True)) is not True:
+            self.pass_over(column, depth)
+            column = column.where(np.broadcast_to(is_kept, self._rows)[column.rows] & column.is_present())
         plain, nested = column.divide()
         if plain.values and self._fields.selects(name):
             self._add_leaf(name, plain)
@@ -67,6 +81,11 @@ class Flattener:
     def pass_over(self, column: Column, depth: int) -> None:
         if any(is_deeper(one.values, self._limits.nesting - depth) for one in column.divide()[1]):
             self.suspects.update(column.rows.tolist())
+
+    def pass_over_fields(self, documents: Column) -> None:
+        for key, child in documents.children():
+            if not key == self.skipped != "":
+                self.pass_over(child, 1)
 
     def has_ended(self, column: Column) -> bool:
         return not (self._is_sound[column.rows[0]] or self._is_sound[column.rows].any())
@@ -109,7 +128,7 @@ class Flattener:
         ]
         return groups + self.apart(containers.where(~is_wide))
 
-    def refuses_outright(self, alike: Column, reserved: Collection[str], prefix: str = "") -> bool:
+    def refuses_outright(self, alike: Column, reserved: Reserved, prefix: str = "") -> bool:
         """If each container alone is past the limit. A column for each value would cost far more."""
         most = self._limits.features
         if alike.kinds.isdisjoint((dict, list)) or len(alike.values[0]) <= most:
@@ -117,6 +136,7 @@ class Flattener:
         for container in alike.values:
             names = (f"{prefix}{key}" for key, one in items_of(container) if not is_container(type(one)))
             selected = (name for name in names if name not in reserved and self._fields.selects(name))
+            selected = (name for name in selected if self._fields.keeps(name, self._has) is True)
             if next(islice(selected, most, None), None) is None:
                 return False
         self._refuse_as_wide(alike.rows)
@@ -135,6 +155,7 @@ class Flattener:
                 self.refuse(np.array([*twice]), f"two fields are both named {quoted(name)}")
             self._filled[name].update(rows)
         others.append(leaf)
+        self.leaf_count += 1
         self._uncounted.append(leaf)
         if self._most + len(self._uncounted) > self._limits.features:
             too_many = np.flatnonzero(self.counts() > self._limits.features)

@@ -10,6 +10,7 @@ import msgspec
 
 from awoe.core.config.limits import Refusal
 from awoe.core.formats.columns import ABSENT
+from awoe.core.formats.envelopes import may_be_envelope
 
 _MOST_FIELDS = 128  # a struct has room for all of them, however few a document fills
 _MOST_LEVELS = 8
@@ -36,15 +37,14 @@ def parse_json(value: bytes) -> Any:
 class JsonDecoder:
     """The shape that it remembers decides its speed, and nothing else."""
 
-    def __init__(self, makes_structs: bool = True) -> None:
+    def __init__(self) -> None:
         self._shape: _Shape = ()
-        self._makes_structs = makes_structs
 
     def decode(self, values: Iterable[bytes], decode_one: Callable[[int], Any]) -> list[Any]:
         """`decode_one` takes the position of a value that does not fit, and gives a document or ABSENT."""
         documents: list[Any] = []
         rest, shape, shapes = iter(values), self._shape, 0
-        if not shape and self._makes_structs and next(rest, None) is not None:
+        if not shape and next(rest, None) is not None:
             documents.append(decode_one(0))
             shape = _widened((), documents[0])
         while True:
@@ -61,8 +61,9 @@ class JsonDecoder:
 
 
 def _widened(shape: _Shape, document: object) -> _Shape:
+    """Documents that could be envelopes stay dicts, so that a struct never needs to be unwrapped."""
     wider = _union(shape, document, _MOST_LEVELS)
-    return wider if _count_fields(wider) <= _MOST_FIELDS else ()
+    return wider if _count_fields(wider) <= _MOST_FIELDS and not may_be_envelope(dict(wider)) else ()
 
 
 def _union(shape: _Shape, value: object, levels: int) -> _Shape:

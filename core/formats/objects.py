@@ -69,9 +69,7 @@ def plain_id(value: Any) -> Id:
 def plain_times(values: Sequence[Any], fields: Fields) -> tuple[NDArray[np.int64], dict[int, str]]:
     """Of plain values: the times, and the rows' faults."""
     times, causes = read_times([None if is_missing(one) else one for one in values], fields.date_order)
-    return times, {
-        row: f"in the field {quoted(str(fields.time_field))}, {why}" for row, why in causes.items()
-    }
+    return times, {row: f"the value of {quoted(str(fields.time_field))} {why}" for row, why in causes.items()}
 
 
 def _whole(value: Any, cause: str) -> Any:

@@ -4,15 +4,17 @@ A table gives what its rows would give as dicts. No table library is imported fo
 """
 
 from collections.abc import Collection, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from awoe.core.config.fields import naming
 from awoe.core.config.limits import Refusal, quoted
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
-from awoe.core.formats.columns import Column
-from awoe.core.formats.documents import values_at
+from awoe.core.formats.columns import Column, Mask
+from awoe.core.formats.documents import Documents, values_at
 from awoe.core.formats.flatten import Flattener
 from awoe.core.formats.objects import listed, plain, plain_label, plain_times
 from awoe.core.records.batch import FAULTY, Batch
@@ -63,10 +65,14 @@ class Table:
     def batch(self, options: Options, categorical: Collection[str], numeric: Collection[str]) -> Batch:
         """Without labels. Numbers in `categorical` columns are codes; booleans in `numeric` are numbers."""
         fields, limits = options.fields, options.limits
-        names = list(filter(fields.selects_under, self.columns))
+        names = fields.features_among(self.columns)
         if len(names) > limits.features:
             raise limits.refusal("the table has too many columns", "features")
-        numbers, others, codes = {}, Flattener(options, self.rows), set(categorical)
+        numbers, others, codes = (
+            {},
+            Flattener(options, self.rows, cache(partial(self._has, options=options))),
+            set(categorical),
+        )
         for name in names:
             is_coded = name in categorical or _is_dictionary(self.columns[name])
             if not is_coded and (column := _numbers(self.columns[name])) is not None:
@@ -78,7 +84,7 @@ class Table:
                 values = [_as_code(one) if type(one) in (int, float) else one for one in values]
             elif name in numeric:
                 values = [int(one) if type(one) is bool else one for one in values]
-            others.add_field(name, Column(np.arange(self.rows), values), 2, ())
+            others.add_field(name, Column(np.arange(self.rows), values), 2, {})
         more_names, more, categories = others.columns()
         for name in numbers.keys() & {*more_names, *categories}:
             raise UserError(f"two columns are both named {quoted(name)}")
@@ -98,11 +104,18 @@ class Table:
             codes=frozenset(codes),
         )
 
+    def _has(self, name: str, options: Options) -> Mask | bool:
+        """Says which rows have a field of exactly this name."""
+        for outer in (one for one in self.columns if name.startswith(one + ".")):
+            rows = [{outer: value} for value in self.values(outer, options.limits.nesting - 2)]
+            return Documents(rows, options.fields).has(name)
+        return naming(self.columns)(name)
+
     def _times(self, options: Options) -> list[Any]:
-        name, levels = str(options.fields.time_field), options.limits.nesting - 2
+        name, levels = str(options.fields.spelt_as(self.columns).time_field), options.limits.nesting - 2
         if name in self.columns or not self.rows:
             return self.values(name, 0) if self.rows else []
-        for outer in (one for one in self.columns if name.startswith(one + ".")):
+        for outer in (one for one in self.columns if name.casefold().startswith(one.casefold() + ".")):
             return values_at([{outer: value} for value in self.values(outer, levels)], name)
         raise UserError(f"the table has no column {quoted(name)}, which is the model's time_field")
 

@@ -9,6 +9,7 @@ class Warnings:
     def __init__(self) -> None:
         self._subjects: set[object] = set()
         self._untold: list[str] = []
+        self.records = 0  # So many have been checked against the field options.
 
     def is_new(self, subject: object) -> bool:
         return subject not in self._subjects and len(self._subjects) < _MOST_SUBJECTS
@@ -18,6 +19,9 @@ class Warnings:
         if new := set(filter(self.is_new, subjects or [text])):
             self._subjects |= new
             self._untold.append(text)
+
+    def dismiss(self, subject: object) -> None:
+        self._subjects.add(subject)
 
     def take(self) -> list[str]:
         untold, self._untold = self._untold, []

@@ -8,8 +8,6 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from awoe.core.config.limits import quoted
-
 NO_TIME = -1
 DateOrder = Literal["dmy", "mdy"]
 
@@ -37,7 +35,10 @@ class _Unreadable(Exception):
 def read_times(
     values: Sequence[Any], order: DateOrder | None = None
 ) -> tuple[NDArray[np.int64], dict[int, str]]:
-    """The times, with NO_TIME where a value is missing or unreadable, and why each is unreadable."""
+    """Returns the times, with NO_TIME where a value is missing or unreadable, and the faults by row.
+
+    A fault is the end of a sentence about the value. It may be logged, so it never quotes the value.
+    """
     times, faults = [], {}
     last, time = None, NO_TIME
     for row, value in enumerate(values):
@@ -45,7 +46,7 @@ def read_times(
             try:
                 last, time = value, _time_of(value, order)
             except _Unreadable as cause:
-                last, time, faults[row] = None, NO_TIME, f"{quoted(str(value))} {cause}"
+                last, time, faults[row] = None, NO_TIME, str(cause)
         times.append(time)
     return np.array(times, np.int64), faults
 

@@ -8,6 +8,7 @@ Label = str | int | bool
 Id = str | int
 Key = bytes | None
 
+UNREADABLE_LABEL = "?"  # A refused row has this in place of its label, so that refused labels can be counted.
 UNPARSED = -inf  # the number of a text that is none
 EXACT_INTEGERS = 2**53  # as a category, a larger whole number counts to its last digit, which a float loses
 # Each is missing in a numeric feature, and a category like any other among categories.

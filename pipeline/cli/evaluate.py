@@ -23,7 +23,7 @@ from awoe.producers.sources import CARDS
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 PREDICTIONS_SUFFIXES = (".jsonl", ".csv", ".parquet")
-COMPARED = ("awoe", "awoe-plus")
+COMPARED = ("awoe-plus", "awoe")
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def evaluate(
 ) -> None:
     """Score learners on a source: each record is predicted before its label is learnt.
 
-    Repeat --learner to compare several on the same records. A file gets awoe and awoe-plus,
+    Repeat --learner to compare several on the same records. A file gets awoe-plus, and awoe beside it,
     unless --learner, --json, --save or --initial-model is given.
 
     Parameters
@@ -68,7 +68,7 @@ def evaluate(
     key_field
         The field that would be each message's key.
     model_per
-        One model for the whole source (partition, the default, or topic), or for each value of --key-field.
+        One model for the whole source (topic, the default, or partition), or for each value of --key-field.
     """
     if model_per == "key" and (key_field is None or save):
         raise UserError("--model-per key needs --key-field, and has no single model to --save")
@@ -90,6 +90,8 @@ def evaluate(
     warm_up = WarmUp.parse(score_from, all_options[0].fields)
     _check_outputs(files_of(source), plot, save, predictions, len(all_options))
     feed = open_feed(source, readings[0], stream.records, stream.seed)
+    if feed.fields:  # A model that is saved then knows its file's label, id and times by name.
+        all_options = [replace(options, fields=feed.fields) for options in all_options]
     if warm_up.share:
         feed = counted(feed)
         warm_up = warm_up.among(feed.records or 0)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from awoe.core.config.fields import Envelope
 from awoe.core.config.limits import LIMIT_NAMES
 from awoe.core.config.settings import PARAMETERS
 from awoe.core.errors import UserError
@@ -41,9 +42,10 @@ class FieldOptions:
     id_field: str | None = None
     """The field that holds a record's id (default: `id`)."""
     features_field: str | None = None
-    """Where a message's features are nested (default: `features`); '' if records are flat."""
-    envelope: Literal["none", "connect", "debezium"] | None = None
-    """Unwrap Kafka Connect's schema and payload, or Debezium's changes (default: none)."""
+    """Take only the features that are nested in this field; '' if records are flat (default: those in
+    `features` and those beside it)."""
+    envelope: Envelope | None = None
+    """What records are wrapped in. The default, auto, knows Kafka Connect's and Debezium's shapes."""
     feature_field: Texts = None
     """Use only these fields as features. Repeatable; nested names join with dots."""
     ignore_field: Texts = None
@@ -54,6 +56,8 @@ class FieldOptions:
     """Treat this field as a number even if it holds text. Repeatable."""
     time_field: str | None = None
     """The field that says when a record happened: a date, or seconds or milliseconds since 1970."""
+    label_time_field: str | None = None
+    """The field that says when a label became known. It needs --time-field, and is never a feature."""
     date_order: Literal["dmy", "mdy"] | None = None
     """For times that leave it open whether the day or the month comes first, as 03/04/2021 does."""
     entity_field: Texts = None
@@ -67,7 +71,7 @@ class FieldOptions:
 @dataclass(frozen=True, kw_only=True)
 class LearningOptions:
     learner: Texts = None
-    """awoe (the default), awoe-plus, hoeffding-tree, awe, aue1, aue2, dwm, lev, oaue, oza-bagging,
+    """awoe-plus (the default), awoe, hoeffding-tree, awe, aue1, aue2, dwm, lev, oaue, oza-bagging,
     oza-boosting or sea-ensemble."""
     detector: str | None = None
     """entropy (the default), entropy-paper, adwin, ddm or eddm."""

@@ -9,7 +9,6 @@ from itertools import chain, count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from awoe.core.config.limits import quoted
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.pipeline.cli.kafka_options import KafkaOptions
@@ -79,10 +78,8 @@ def produce(
     emitter = Emitter(cluster.producer, target.name)
     _send(emitter, chain(first, messages), rate)
     if emitter.first_failure:
-        error, value = emitter.first_failure
         lost = f"{emitter.undelivered:,} of {emitter.messages:,} messages"
-        example = quoted(value.decode(errors="replace"))
-        raise cluster.explain(error, f"deliver {lost} to topic {target.name}, the first being {example}")
+        raise cluster.explain(emitter.first_failure, f"deliver {lost} to topic {target.name}")
 
 
 def _legal_topic_name(stem: str) -> str:
@@ -102,7 +99,7 @@ def _messages(
     feed = open_feed(source, reading, stream.records, stream.seed, forever)
     if feed.label_field:
         log.info("the label is %r", feed.label_field)
-    return encoded_messages(labelling.apply(feed, stream.seed), key, reading.options.fields)
+    return encoded_messages(labelling.apply(feed, stream.seed), key, feed.fields or reading.options.fields)
 
 
 def _send(emitter: "Emitter", messages: Iterator[Message], rate: float | None) -> None:

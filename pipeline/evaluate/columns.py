@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from awoe.core.config.fields import Fields
+from awoe.core.config.fields import Fields, spelt_as
 from awoe.core.config.limits import quoted
 from awoe.core.records.batch import Batch
 from awoe.core.records.values import is_missing
-from awoe.producers.feed import Feed
+from awoe.producers.feed import LABEL_TIME_FIELD, Feed
 from awoe.producers.files.cells import NO_NUMBER, is_number
-from awoe.producers.generators.cards import LABEL_TIME_FIELD
 
 CHECKED_RECORDS = 10_000  # a sorted file's first batch may hold twenty times as many
 LEAST_EVIDENCE = 20  # records, or changes of label, below which a pattern may be chance
@@ -58,7 +57,12 @@ def column_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
                 " if it is no feature, use --ignore-field"
             )
         if pair := next(_spelt_alike(one for one in values if isinstance(one, str)), None):
-            yield f"in column {quoted(name)}, {pair} are two categories, but may be meant as one"
+            column = [row.get(name) for row in rows]
+            first, second = (column.index(text) + 1 for text in pair)
+            yield (
+                f"in column {quoted(name)}, records {first:,} and {second:,} have two categories that are"
+                " spelt almost alike, and may be meant as one"
+            )
 
 
 def time_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
@@ -71,15 +75,11 @@ def time_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
         )
 
 
-def label_time_warnings(feed: Feed, batch: Batch, fields: Fields) -> Iterator[str]:
-    if feed.has_label_times or fields.time_field == LABEL_TIME_FIELD:
-        return
-    advice = f"--label-time-field {LABEL_TIME_FIELD}"
-    if fields.time_field is None and LABEL_TIME_FIELD in (*batch.numeric_names, *batch.categories):
-        if fields.selects(LABEL_TIME_FIELD):
-            yield f"column {LABEL_TIME_FIELD!r} is a feature, which may leak: give --time-field and {advice}"
-    elif LABEL_TIME_FIELD in feed.columns and fields.time_field is not None:
-        yield f"column {LABEL_TIME_FIELD!r} is not used to date the labels: consider {advice}"
+def label_time_warnings(feed: Feed, fields: Fields) -> Iterator[str]:
+    name = spelt_as(LABEL_TIME_FIELD, feed.columns)
+    if name in feed.columns and name in fields.ignore_field and not feed.has_label_times:
+        options = "--time-field and " * (fields.time_field is None) + f"--label-time-field {name}"
+        yield f"column {name!r} is no feature, and is not used to date the labels: consider {options}"
 
 
 def absence_warnings(batch: Batch, learnt: Iterable[str]) -> Iterator[str]:
@@ -95,16 +95,16 @@ def class_warnings(classes: Sequence[str]) -> Iterator[str]:
     for text in classes:
         if text in NO_NUMBER:
             yield f"the label {quoted(text)} is a class: if it means that there is no label, leave it out"
-    for pair in _spelt_alike(classes):
-        yield f"the labels {pair} are two classes, but may be meant as one"
+    for first, second in _spelt_alike(classes):
+        yield f"the labels {quoted(first)} and {quoted(second)} are two classes, but may be meant as one"
 
 
-def _spelt_alike(texts: Iterable[str]) -> Iterator[str]:
+def _spelt_alike(texts: Iterable[str]) -> Iterator[tuple[str, str]]:
     spellings: dict[str, str] = {}
     for text in dict.fromkeys(texts):
         plain = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).casefold().strip().rstrip(".")
         if (first := spellings.setdefault(plain, text)) != text:
-            yield f"{quoted(first)} and {quoted(text)}"
+            yield first, text
 
 
 def _are_date_serials(name: str, values: Sequence[Any]) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.core.records.batch import Batch
 from awoe.pipeline.evaluate.columns import (
@@ -40,7 +39,7 @@ def compare(
     if feed.label_field:
         fields, learnt = stream.options.fields, stream.fleet.some_model().feature_names
         _warn(time_warnings(first, fields))
-        _warn(label_time_warnings(feed, first, fields))
+        _warn(label_time_warnings(feed, fields))
         _warn(column_warnings(first, fields))
         _warn(absence_warnings(first, filter(fields.selects, learnt)))
     gc.freeze()  # or every collection walks the compiler's many objects again
@@ -55,7 +54,7 @@ def compare(
             bar.update(task, completed=evaluations[0].records)
     results = [evaluation.finish() for evaluation in evaluations]
     _warn(warning for room in rooms for warning in room.warnings())
-    _check_labels(feed, results[0], stream.options)
+    _check_labels(feed, results[0])
     return results
 
 
@@ -67,13 +66,9 @@ def _attributed(evaluations: Sequence[Evaluation], warnings: Sequence[list[str]]
         yield warning if len(names) == len(evaluations) else f"{', '.join(names)}: {warning}"
 
 
-def _check_labels(feed: Feed, result: Result, options: Options) -> None:
+def _check_labels(feed: Feed, result: Result) -> None:
     _warn(class_warnings(result.classes))
     learnt = result.met + result.labels["learn_only"]
-    never_waited = result.records - learnt - result.labels["forgotten"] - result.labels["replaced"]
-    if never_waited > 0 and options.default_label is not None:
-        advice = "give --id-field, or --label-delay to number them"
-        _warn([f"{never_waited:,} records have no id, so they did not wait for --default-label: {advice}"])
     if replaced := result.labels["replaced"]:
         cause = f"{replaced:,} records have the id of one that still waited, so labels met the wrong records"
         _warn([f"{cause}: give an --id-field that does not repeat"])

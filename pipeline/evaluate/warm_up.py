@@ -30,7 +30,11 @@ class WarmUp:
             ["?" if re.fullmatch(r"\d{0,8}\.\d*", text) else text], fields.date_order
         )
         if time < 0:
-            cause = faults[0] if "--date-order" in faults.get(0, "") else f"not {quoted(text)}"
+            cause = (
+                f"{quoted(text)} {faults[0]}"
+                if "--date-order" in faults.get(0, "")
+                else f"not {quoted(text)}"
+            )
             raise UserError(f"--score-from takes a count of records, a share such as 20% or a time; {cause}")
         if fields.time_field is None:
             raise UserError("a --score-from that is a time needs --time-field")

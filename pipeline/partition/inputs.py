@@ -86,8 +86,7 @@ class Decoder:
 
     def __init__(self, options: Options, schemas: Schemas) -> None:
         self._options, self._limits, self.schemas = options, options.limits, schemas
-        is_plain = options.fields.envelope == "none"
-        self._records, self._labels = JsonDecoder(is_plain), JsonDecoder(is_plain)
+        self._records, self._labels = JsonDecoder(), JsonDecoder()
         self._unwrapper, self.warnings = Unwrapper(options), Warnings()
         self.has_time_field = options.fields.time_field is not None
         self.spans_topic = options.model_per == "topic"

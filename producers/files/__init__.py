@@ -32,15 +32,8 @@ def open_file(path: Path, reading: Reading) -> Feed:
     name = unpacked_name(path)
     with _naming(path):
         if is_json_lines(path):
-            batches = read_json_lines(path, reading)
-            batches = chain([next(batches)], batches)
-            return Feed(
-                name.stem,
-                naming_errors(path, batches),
-                None,
-                unit_of(path),
-                reading.options.fields.label_field,
-            )
+            fields, batches = read_json_lines(path, reading)
+            return Feed(name.stem, naming_errors(path, batches), None, unit_of(path), fields)
         return _open_table(path, name, reading)
 
 
@@ -73,7 +66,9 @@ def _open_table(path: Path, name: Path, reading: Reading) -> Feed:
         raise NoRecords("it holds no records")
     table = Table(first, reading, NumberReader(reading.decimal_mark or mark, expects_points, unit), unit)
     batches = chain([table.batch(first)], map(table.batch, chunks))
-    return Feed(name.stem, naming_errors(path, batches), None, unit, table.label, tuple(first.columns))
+    return Feed(
+        name.stem, naming_errors(path, batches), None, unit, table.model_fields(), tuple(first.columns)
+    )
 
 
 def naming_errors(path: Path, items: Iterator[T]) -> Iterator[T]:

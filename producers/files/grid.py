@@ -98,8 +98,7 @@ def _without_titles(sample: list[Row], used: Sequence[int], unit: str) -> list[R
         is_key_and_value = len(filled) == 2 and used[-1] not in filled
         if 2 * len(filled) > len(used) and not is_key_and_value:
             if start:
-                title = " ".join(sample[0][1]).strip()
-                log.warning("skipped what stands above the table at %s %d: %r", unit, line, title[:60])
+                log.warning("skipped what stands above the table at %s %d", unit, line)
             return sample[start:]
     return sample
 
@@ -182,5 +181,6 @@ def _used_cells(rows: Iterable[Row], used: Sequence[int], header: list[str], uni
         if cells[-1].strip() == header[-1] and list(map(str.strip, cells)) == header:
             raise UserError(f"{unit} {line} repeats the header, as when files are joined; delete it")
         if cells[0].strip(" :").lower() in _TOTALS and "" in cells:
-            log.warning("%s %d looks like a row of totals, and is read as a record", unit, line)
+            log.warning("%s %d looks like a row of totals, and is skipped", unit, line)
+            continue
         yield line, cells

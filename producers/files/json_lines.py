@@ -1,13 +1,15 @@
 """JSON Lines or one JSON array: each line or element is an input message, as a worker would get it."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from awoe.core.config.fields import Fields
 from awoe.core.config.limits import Limits, Refusal
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
@@ -65,14 +67,36 @@ def read_documents(path: Path, options: Options) -> Iterator[list[Line]]:
         yield lines
 
 
-def read_json_lines(path: Path, reading: Reading) -> Iterator[Batch]:
-    warnings, count = Warnings(), 0
-    for wrapped in read_documents(path, reading.options):
-        if not (lines := _unwrapped(wrapped, reading.options)):
-            continue
-        if not count and reading.given:
-            _warn_of_absent_fields(lines, reading)
-        count, keys = count + 1, None
+def read_json_lines(path: Path, reading: Reading) -> tuple[Fields, Iterator[Batch]]:
+    """Returns the options for this file's fields, and its batches, of which the first has been read."""
+    blocks = (
+        (wrapped, _unwrapped(wrapped, reading.options)) for wrapped in read_documents(path, reading.options)
+    )
+    blocks = (block for block in blocks if block[1])
+    if (first := next(blocks, None)) is None:
+        raise NoRecords("it holds no records, only changes that teach nothing")
+    fields, limits = reading.options.fields, reading.options.limits
+    names = {name for line in first[1] for name in _names(line.document, limits)}
+    features = {name.removeprefix(f"{fields.nest}.") for name in names}
+    # Each record decides how it spells a field, so the options stay as they were given.
+    own, warnings = reading.for_file(names | features), Warnings()
+    fields = replace(fields, ignore_field=own.options.fields.ignore_field)
+    label_time = own.label_time_field and fields.label_time_field
+    reading = replace(reading, options=replace(reading.options, fields=fields), label_time_field=label_time)
+    for option, nearest in absent_fields(replace(reading, key_field=None), names, features):
+        log.warning("%s names no field up to %s; %s", option, first[1][-1].place, nearest)
+    for subject in fields.named():  # The warning above says more than the worker's.
+        warnings.dismiss(subject)
+    batches = _batches(chain([first], blocks), reading, warnings)
+    return fields, chain([next(batches)], batches)
+
+
+def _batches(
+    blocks: Iterable[tuple[list[Line], list[Line]]], reading: Reading, warnings: Warnings
+) -> Iterator[Batch]:
+    """Each block has its lines as they were read, and unwrapped."""
+    for wrapped, lines in blocks:
+        keys = None
         if reading.key_field:
             keys = keys_of(_unwrapped(wrapped, reading.options, keeps_rows=True), reading)
         for batch in read_records([line.document for line in lines], reading.options, warnings=warnings):
@@ -84,8 +108,6 @@ def read_json_lines(path: Path, reading: Reading) -> Iterator[Batch]:
             own, keys = (keys[: len(batch)], keys[len(batch) :]) if keys else (None, None)
             batch = replace(batch, keys=own, offsets=np.array([line.number for line in some]))
             yield replace(batch, label_times=_label_times(some, reading), baselines=_baselines(some, reading))
-    if not count:
-        raise NoRecords("it holds no records, only changes that teach nothing")
 
 
 def _unwrapped(lines: list[Line], options: Options, keeps_rows: bool = False) -> list[Line]:
@@ -106,7 +128,7 @@ def _label_times(lines: Sequence[Line], reading: Reading) -> Any:
     values = field_values([line.document for line in lines], name, reading.options.fields)
     times, faults = read_times(values, reading.options.fields.date_order)
     for row, cause in faults.items():
-        raise UserError(f"{lines[row].place}: in the field {name!r}, {cause}")
+        raise UserError(f"{lines[row].place}: the value of {name!r} {cause}")
     return times
 
 
@@ -129,14 +151,6 @@ def keys_of(lines: Sequence[Line], reading: Reading) -> list[bytes]:
             raise UserError(f"{line.place} has no --key-field {field!r}")
         keys.append(text_of(value).encode())
     return keys
-
-
-def _warn_of_absent_fields(lines: Sequence[Line], reading: Reading) -> None:
-    """Not an error, as it is for a table: a field may first appear further down."""
-    fields = {name for line in lines for name in _names(line.document, reading.options.limits)}
-    features = {name.removeprefix(f"{reading.options.fields.features_field}.") for name in fields}
-    for option, nearest in absent_fields(replace(reading, key_field=None), fields, features):
-        log.warning("%s names no field up to %s; %s", option, lines[-1].place, nearest)
 
 
 def _names(document: Any, limits: Limits) -> Iterator[str]:

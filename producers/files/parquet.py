@@ -63,7 +63,7 @@ def _as_cells(name: str, column: pa.Array, fields: Fields) -> pa.Array:
         texts = (column[:1] if types.is_timestamp(kind) else column).cast(pa.string())
         texts.validate(full=True)
     except pa.ArrowException as error:
-        if not fields.selects(name) and name != fields.time_field:
+        if not (fields.features_among([name]) or name in fields.spelt_as([name]).time_fields):
             return pa.nulls(len(column), pa.string())
         cause = f"column {name!r} has type {kind}, and cannot be read ({error})"
         raise UserError(f"{cause}: leave it out with --ignore-field") from None

@@ -1,23 +1,26 @@
 """A table's cells become records: which column is the label, which the id, and each feature's type.
 
-A column's type is what the options say, else what the file declares, else what its first values are. It
-never changes: a few cells that do not fit are missing values, and more stop the reading.
+A column's type is what the options say, else what the file declares, else what its first values are. Text in
+a numeric column goes to the model as a message's would: it is missing there, until so much of it comes that
+the field gains a categorical feature.
 """
 
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from awoe.core.config.fields import Fields
 from awoe.core.config.limits import quoted
 from awoe.core.errors import UserError
 from awoe.core.records.batch import Batch
-from awoe.core.records.values import Label
+from awoe.core.records.values import Label, Value
 from awoe.producers.feed import Reading
 from awoe.producers.files import cells
 from awoe.producers.files.chunks import Chunk, meanings_of
@@ -26,7 +29,6 @@ from awoe.producers.files.time_columns import TimeReader
 from awoe.producers.names import check_named_columns
 
 LABEL_NAMES = ("label", "class", "target")
-MOST_MISFITS = 0.25  # of a numeric column's cells so far
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -34,27 +36,44 @@ T = TypeVar("T")
 
 class Table:
     def __init__(self, first: Chunk, reading: Reading, numbers: NumberReader, unit: str) -> None:
+        label_field, reading = reading.options.fields.label_field, reading.for_file(first.columns)
         check_named_columns(reading, first.columns)
         self._fields, self._key = reading.options.fields, reading.key_field
         self._numbers, self._unit = numbers, unit
         self._is_numeric: dict[str, bool] = {}
-        self._rows, self._misfits = 0, Counter[str]()
+        self._with_numbers, self._with_text = set[str](), set[str]()  # Both hold numeric columns.
         self._label_time, self._baseline = reading.label_time_field, reading.baseline_field
         times = list(filter(None, (self._fields.time_field, self._label_time)))
         self._times = TimeReader(first, times, self._fields.date_order, unit)
         others = [name for name in first.columns if name not in reading.side_fields().values()]
-        self.label = _label_column(others or list(first.columns), reading)
-        ids = (name for name in first.columns if name.lower() == self._fields.id_field and name != self.label)
-        self._id = self._fields.id_field if self._fields.id_field in first.columns else next(ids, None)
-        if self._id == self.label:
+        self.label = _label_column(others or list(first.columns), reading, label_field != "label")
+        if self._fields.id_field == self.label:
             raise UserError(f"the last column is the id, {self.label!r}: name the label with --label-field")
+        self._id = self._fields.id_field if self._fields.id_field in first.columns else None
+        self._fields = replace(self._fields, label_field=self.label)
+
+    def model_fields(self) -> Fields:
+        """Returns the options under which a model reads messages as this table's first chunk was read."""
+        fields = self._fields
+        own = [name for name in (self.label, self._id) if name and name not in ("label", "id")]
+        fields = replace(fields, ignore_field=tuple(dict.fromkeys([*fields.ignore_field, *own])))
+        # A feature `Y` beside the label `y` is named too, or it would be the label where `y` is absent.
+        others = {
+            name.casefold()
+            for name in (self.label, fields.id_field, *fields.time_fields, *fields.ignore_field)
+        }
+        twins = [name for name in self._is_numeric if name.casefold() in others and not fields.spells(name)]
+        numeric = tuple(name for name in twins if self._is_numeric[name])
+        categories = tuple(name for name in twins if name not in numeric)
+        return replace(
+            fields,
+            numeric_field=fields.numeric_field + numeric,
+            category_field=fields.category_field + categories,
+        )
 
     def batch(self, chunk: Chunk) -> Batch:
-        features = [
-            name
-            for name in chunk.columns
-            if name not in (self.label, self._id) and self._fields.selects(name)
-        ]
+        chosen = filter(self._fields.selects, self._fields.features_among(chunk.columns))
+        features = [name for name in chosen if name not in (self.label, self._id)]
         if not features:
             raise UserError("no column is left to be a feature")
         for name in features:
@@ -63,16 +82,23 @@ class Table:
         typed = [name for name in features if name in self._is_numeric]
         numeric = tuple(name for name in typed if self._is_numeric[name])
         self._numbers.settle_mark(chunk, numeric)
-        self._rows += len(chunk.lines)
-        numbers = np.empty((len(numeric), len(chunk.lines)))
-        for column, name in enumerate(numeric):
-            numbers[column] = self._read_numbers(chunk, name)
-        numbers[np.isinf(numbers)] = np.nan
+        numbers: dict[str, NDArray[np.float64]] = {}
+        others: dict[str, Sequence[Value]] = {}
+        for name in typed:
+            values = (
+                self._read_numbers(chunk, name)
+                if self._is_numeric[name]
+                else self._read_categories(chunk, name)
+            )
+            if isinstance(values, np.ndarray):
+                numbers[name] = values
+            else:
+                others[name] = values
         return Batch(
-            numeric,
-            numbers.T,
+            tuple(numbers),
+            np.array([*numbers.values()]).reshape(len(numbers), len(chunk.lines)).T,
             _convert(chunk, self.label, lambda cell: self._as_label(chunk, cell)),
-            {name: self._read_categories(chunk, name) for name in typed if not self._is_numeric[name]},
+            others,
             _read_ids(chunk, self._id) if self._id else None,
             keys=_convert(chunk, self._key, lambda cell: cells.clean(cell).encode()) if self._key else None,
             offsets=chunk.lines,
@@ -108,34 +134,38 @@ class Table:
         adorned = [] if self._is_numeric[name] else list(filter(cells.is_adorned_number, values))
         if 2 * len(adorned) > len(values):
             log.warning(
-                "column %r is read as categories, because %s is not a bare number; "
-                "remove the units and signs if it is a quantity",
+                "column %r is read as categories, because its numbers have units or signs; "
+                "remove those if it is a quantity",
                 name,
-                quoted(adorned[0]),
             )
 
-    def _read_numbers(self, chunk: Chunk, name: str) -> NDArray[np.float64]:
+    def _read_numbers(self, chunk: Chunk, name: str) -> NDArray[np.float64] | list[Value]:
+        """Returns a list if the column has text among its numbers."""
         values, misfits = self._numbers.read(chunk, name)
+        values = np.where(np.isinf(values), np.nan, values)
+        # Text before the column's first number stays missing, or it would give the feature its type.
+        start = 0 if name in self._with_numbers else np.append(np.isnan(values), False).argmin()
+        if start < len(values):
+            self._with_numbers.add(name)
         if not misfits:
             return values
-        column, is_first = chunk.texts(name), not self._misfits[name]
-        self._misfits[name] += len(misfits)
-        misread = [row for row in misfits if cells.is_number(column[row])]
-        row = (misread or misfits)[0]
-        cause = f"{self._unit} {chunk.lines[row]}: column {name!r} holds numbers, but {quoted(column[row])}"
-        if not self._type_by_option(name) and (misread or self._misfits[name] > MOST_MISFITS * self._rows):
-            fault = "has another decimal mark" if misread else "is not one, nor are many others"
+        texts, is_declared = chunk.texts(name), self._type_by_option(name)
+        for row in (row for row in misfits if cells.is_number(texts[row]) and not is_declared):
             raise UserError(
-                f"{cause} {fault}; mend it, or name the column in "
-                "--numeric-field (such cells are missing), --category-field or --ignore-field"
+                f"{self._unit} {chunk.lines[row]}: column {name!r} holds numbers, but {quoted(texts[row])}"
+                " has another decimal mark; mend it, or name the column in --numeric-field (such cells are"
+                " missing), --category-field or --ignore-field"
             )
-        if is_first:
-            log.warning(
-                "%s is not one; such cells (%d so far) are missing values, unless it is a --category-field",
-                cause,
-                len(misfits),
-            )
-        return values
+        if name not in self._with_text:
+            self._with_text.add(name)
+            place = f"{self._unit} {chunk.lines[misfits[0]]}"
+            log.warning("%s: column %r holds numbers, but this cell is none, and is missing", place, name)
+        if is_declared:
+            return values
+        mixed: list[Value] = values.tolist()
+        for row in misfits:
+            mixed[row] = cells.as_category(texts[row]) if row >= start else None
+        return mixed
 
     def _read_categories(self, chunk: Chunk, name: str) -> list[cells.Category | None]:
         holds_codes = self._type_by_option(name) is False and chunk.is_numeric.get(name, True)
@@ -156,13 +186,13 @@ class Table:
         return cells.as_category(cell)
 
 
-def _label_column(names: Sequence[str], reading: Reading) -> str:
+def _label_column(names: Sequence[str], reading: Reading, is_saved: bool) -> str:
+    """With `is_saved`, the options' label may be that of an initial model."""
     field = reading.options.fields.label_field
-    was_saved_with_the_model = field != "label" and field in names
-    if "label_field" in reading.given or was_saved_with_the_model:
+    if "label_field" in reading.given or (is_saved and field in names):
         return field
     likely = [name for name in names if name.lower() in LABEL_NAMES]
-    if len(likely) == 1 and reading.options.fields.id_field in (names[-1], names[-1].lower()):
+    if len(likely) == 1 and reading.options.fields.id_field == names[-1]:
         return likely[0]
     for name in likely if names[-1] not in likely else ():
         log.warning("the label is the last column, %r; if it is %r, give --label-field", names[-1], name)

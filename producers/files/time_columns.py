@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
+from awoe.core.config.limits import quoted
 from awoe.core.errors import UserError
 from awoe.core.records.batch import Rows
 from awoe.core.records.times import (
@@ -44,7 +45,9 @@ class TimeReader:
             texts = [f"{text}." if text and is_packed_date(text) else text for text in texts]
         times, faults = read_times(texts, self._order)
         for row, cause in faults.items():
-            raise UserError(f"{self._unit} {chunk.lines[row]}: in column {name!r}, {cause}")
+            raise UserError(
+                f"{self._unit} {chunk.lines[row]}: in column {name!r}, {quoted(texts[row] or '')} {cause}"
+            )
         return times
 
 

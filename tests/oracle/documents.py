@@ -23,7 +23,7 @@ class Reader:
     """Reads documents under one set of options, and never changes them."""
 
     def __init__(self, options, warn):
-        self._warn, self._named, self._nest = warn, set(), options.fields.features_field
+        self._nest = options.fields.nest
         self._options, self._fields, self._limits = options, options.fields, options.limits
         self._label_field, self._id_field = options.fields.label_field, options.fields.id_field
         self._is_selective = bool(options.fields.feature_field or options.fields.ignore_field)
@@ -36,7 +36,6 @@ class Reader:
         self._has_own_names = (self._label_field, self._id_field) != ("label", "id")
 
     def record(self, document):
-        self._warn_of_left_out(document)
         self._check_shape(document)
         label_field, id_field = self._names_in(document)
         record = Record(None, as_label(_find(document, label_field)), _as_id(_find(document, id_field)))
@@ -69,17 +68,6 @@ class Reader:
         self._flatten_into(flat, container, "", reserved)
         return flat
 
-    def _warn_of_left_out(self, document):
-        if type(document) is not dict or not self._nest or type(document.get(self._nest)) not in _CONTAINERS:
-            return
-        used = {name.partition(".")[0] for name in self._reserved} | {"label", "id"} | self._named
-        if keys := sorted(key for key in document.keys() - used if self._fields.selects_under(key)):
-            self._named.update(keys)
-            self._warn(
-                f"fields beside {self._nest!r} are left out: {', '.join(map(repr, keys))};"
-                " give --features-field '' if records are flat, or else --ignore-field"
-            )
-
     def _check_shape(self, document):
         if type(document) is not dict:
             raise Refusal("the record is not an object")
@@ -102,18 +90,21 @@ class Reader:
 
     def _features_of(self, document, *taken):
         features = document.get(self._nest) if self._nest else None
+        reserved, takes_both = self._reserved.union(taken), self._fields.features_field is None
         if features is None:
-            return self.flatten(document, self._reserved.union(taken)) or None
+            return self.flatten(document, reserved) or None
         if type(features) not in _CONTAINERS:
-            cause = f"`{self._nest}` is neither an object nor an array"
-            raise Refusal(f"{cause}; for flat records give --features-field ''")
-        is_flat = type(features) is dict and _CONTAINERS.isdisjoint(map(type, features.values()))
-        if is_flat and len(features) <= self._limits.features and not self._reserved_in_envelope:
-            return dict(features)  # a model passes over the fields that are not selected
-        return self.flatten(features, self._reserved_in_envelope)
+            if not (self.flatten(document, reserved) and takes_both):
+                cause = f"`{self._nest}` is neither an object nor an array"
+                raise Refusal(f"{cause}; for flat records give --features-field ''")
+            return self.flatten(document, reserved - {self._nest})
+        flat = self.flatten(features, self._reserved_in_envelope)
+        if takes_both:
+            self._flatten_into(flat, document, "", reserved | (flat.keys() & document.keys()))
+        return flat
 
     def _flatten_into(self, flat, container, prefix, skip: frozenset[str]):
-        items = container.items() if type(container) is dict else enumerate(container)
+        items = sorted(container.items()) if type(container) is dict else enumerate(container)
         for key, value in items:
             name = f"{prefix}{key}"
             if name in skip:

@@ -12,6 +12,8 @@ def unwrapped(document, fields, is_from_label_topic):
         document = document["payload"]
     if fields.envelope == "connect" or type(document) is not dict or "op" not in document:
         return SKIP if document is None else document
+    if fields.envelope == "auto" and document["op"] not in "crudtm":
+        return document
     match document["op"], document["before"] or {}, document["after"]:
         case "c" | "r", _, after:
             return after

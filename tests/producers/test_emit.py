@@ -32,13 +32,8 @@ def test_a_full_queue_is_waited_out():
 def test_a_broker_that_is_gone_ends_the_sending_and_every_message_is_counted(closed_port):
     emitter = emitter_to(closed_port, {"message.timeout.ms": 100, "queue.buffering.max.messages": 50})
     emitter.send(MESSAGES)
-    error, value = emitter.first_failure
-    assert (emitter.messages, emitter.undelivered, error.code(), value) == (
-        50,
-        50,
-        KafkaError._MSG_TIMED_OUT,
-        b"0",
-    )
+    failure = emitter.first_failure.code()
+    assert (emitter.messages, emitter.undelivered, failure) == (50, 50, KafkaError._MSG_TIMED_OUT)
 
 
 def test_a_stop_does_not_wait_for_a_broker_that_is_gone(closed_port, monkeypatch):
@@ -47,7 +42,7 @@ def test_a_stop_does_not_wait_for_a_broker_that_is_gone(closed_port, monkeypatch
     threading.Timer(0.3, emitter.stop).start()
     emitter.send(MESSAGES)
     assert emitter.undelivered == emitter.messages > 0
-    assert emitter.first_failure[0].code() == KafkaError._PURGE_QUEUE
+    assert emitter.first_failure.code() == KafkaError._PURGE_QUEUE
 
 
 def test_a_message_that_is_too_large_is_not_skipped():

@@ -21,6 +21,8 @@ OPTIONS = [
     {"features_field": "", "label_timeout": "30"},
     {"features_field": "card", "envelope": "connect"},
     {"envelope": "debezium", "label_timeout": "40"},
+    {"envelope": "auto", "label_timeout": "40"},
+    {"features_field": "features"},
 ]
 
 

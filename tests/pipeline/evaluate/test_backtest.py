@@ -154,7 +154,7 @@ def test_a_file_gets_both_learners_and_each_format_the_same_predictions(awoe, tm
     )
     lines = list(map(json.loads, (tmp_path / "made.jsonl").read_text().splitlines()))
     assert [(line["id"], line["label"], line["learner"]) for line in lines] == [
-        (row["id"], row["label"], learner) for row in rows for learner in ("awoe", "awoe-plus")
+        (row["id"], row["label"], learner) for row in rows for learner in ("awoe-plus", "awoe")
     ]
     cells = list(csv.DictReader((tmp_path / "made.csv").read_text().splitlines()))
     for line, text, row in zip(
@@ -193,7 +193,8 @@ def test_cards_has_its_times_whether_or_not_they_are_named(backtest):
 
 def test_a_label_time_that_is_not_named_is_warned_of(awoe, tmp_path):
     path = write(tmp_path / "in.csv", payments(50))
-    assert "'label_time' is a feature" in awoe("evaluate", path, "--json").err
+    output = awoe("evaluate", path, "--json")
+    assert "'label_time' is no feature" in output.err and "categorical features: time, card\n" in output.err
     output = awoe("evaluate", path, "--json", "--time-field", "time")
     assert "is not used to date the labels" in output.err and "categorical features: card\n" in output.err
 
@@ -204,8 +205,8 @@ def test_a_label_time_that_is_not_named_is_warned_of(awoe, tmp_path):
     [
         ({"label_time": iso(START)}, "the label is dated 2020-09-13T12:26:40Z, before its record"),
         ({"label_time": ""}, "the label has no time"),
-        ({"label_time": "soon"}, "'soon' is not a time"),
-        ({"time": "2020-02-30"}, "'2020-02-30' is not a time"),
+        ({"label_time": "soon"}, "is not a time"),
+        ({"time": "2020-02-30"}, "is not a time"),
         ({"time": "03/04/2020"}, "--date-order"),
         ({"time": ""}, "the record has no time"),
     ],
@@ -227,7 +228,7 @@ def test_a_wrong_time_gets_its_file_and_line(awoe, tmp_path, suffix, change, cau
         (["--label-delay", 10**8], "--label-delay must be"),
         (["--label-delay", "soon"], "--label-delay takes"),
         ([*TIMED, "--label-delay", 5], "takes a duration"),
-        (["--time-field", "Time"], "the nearest are 'time'"),
+        (["--time-field", "tme"], "the nearest are 'time'"),
         (["--entity-field", "cards"], "the nearest are 'card'"),
         (["--score-from", "2020-09-14"], "needs --time-field"),
         ([*TIMED, "--score-from", "0.2"], "--score-from takes"),
@@ -256,3 +257,24 @@ def test_the_files_of_a_folder_need_the_same_columns(awoe, tmp_path):
     write(tmp_path / "a.csv", payments(5))
     write(tmp_path / "b.csv", [{"fee": 1} | row for row in payments(5)])
     assert "b.csv has the column 'fee'" in awoe("evaluate", tmp_path, status=1).err
+
+
+def test_a_late_label_meets_its_own_row_though_ids_repeat(backtest):
+    rows = [{"id": n % 3, "x": n % 2, "label": n % 2} for n in range(100)]
+    (line,), made = backtest(rows, "--label-delay", 10)
+    assert line["scored"] == 100 and [row["label"] for row in made] == [row["label"] for row in rows]
+
+
+def test_records_without_an_id_get_the_default_label(backtest):
+    rows = [{"x": n % 5, "label": "" if n % 5 else "fraud"} for n in range(100)]
+    _, made = backtest(rows, "--label-timeout", 3, "--default-label", "ok")
+    assert [row["label"] for row in made] == [row["label"] or "ok" for row in rows]
+
+
+def test_a_column_whose_first_rows_misled_is_learnt_all_the_same(backtest):
+    """The first 10,000 rows hold numbers in one column and text in the other, and later rows the reverse."""
+    rng = random.Random(1)
+    early = [{"code": n % 9, "size": "unknown", "label": "a"} for n in range(10_000)]
+    late = [{"code": rng.choice("AB"), "size": round(rng.random(), 4)} for _ in range(2_000)]
+    late = [row | {"label": "ab"[row["code"] == "A" and row["size"] > 0.3]} for row in late]
+    assert backtest(early + late, "--score-from", 11_500)[0][0]["accuracy"] > 0.95

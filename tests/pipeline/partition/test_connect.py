@@ -33,7 +33,7 @@ def decoded(values, envelope):
 
 
 @pytest.mark.parametrize("setting", ["base64", "numeric"])
-@pytest.mark.parametrize(("envelope", "prefix"), [("debezium", ""), ("connect", "after.")])
+@pytest.mark.parametrize(("envelope", "prefix"), [("auto", ""), ("debezium", ""), ("connect", "after.")])
 def test_a_decimal_is_the_number_that_json_would_give(converted, setting, envelope, prefix):
     records, _ = decoded(converted[setting], envelope)
     for name in ("amount", "variable", "list.0", "map.k", "pairs.0.1"):

@@ -19,7 +19,7 @@ def test_a_prediction_has_every_documented_field():
     )
     assert second == {
         "id": "a1",
-        "model": "t/0",
+        "model": "t",
         "prediction": "ok",
         "probabilities": {"ok": 1.0},
         "label": None,
@@ -34,7 +34,12 @@ def test_a_prediction_has_every_documented_field():
 @pytest.mark.parametrize(
     ("reshape", "given"),
     [
-        (lambda id_, a, b, y: {"label": y, "features": {"b": b, "a": a}, "id": id_, "other": [1]}, {}),
+        (lambda id_, a, b, y: {"label": y, "features": {"b": b, "a": a}, "id": id_}, {}),
+        (lambda id_, a, b, y: {"label": y, "features": {"a": a}, "b": b, "a": 0, "id": id_}, {}),
+        (
+            lambda id_, a, b, y: {"label": y, "features": [a, b], "id": id_, "c": y},
+            {"features_field": "features"},
+        ),
         (lambda id_, a, b, y: {"id": id_, "features": [a, b], "label": y}, {}),
         (lambda id_, a, b, y: {"id": id_, "b": b, "a": a, "label": y, "learn_only": False}, {}),
         (lambda id_, a, b, y: {"id": id_, "x": {"v": [a], "w": {"z": b}}, "c": None, "label": y}, {}),
@@ -136,7 +141,9 @@ def test_any_text_stays_text(text):
         {"id": text, "features": {text: f"{text}{i % 2}"}, "label": text * (1 + i % 2) + "." * (i % 2)}
         for i in range(60)
     ]
-    driver = Driver(model_per="key", categories=1).send([Message(one, text.encode()) for one in documents])
+    driver = Driver(learner="awoe", model_per="key", categories=1).send(
+        [Message(one, text.encode()) for one in documents]
+    )
     last = driver.restart().send([Message(documents[0], text.encode())]).predictions[-1]
     assert (last["id"], last["prediction"], list(last["probabilities"])) == (
         text,
@@ -154,7 +161,7 @@ def test_an_alarm_tells_where_it_fired_and_which_feature_moved():
     key, value = Driver().send([Message(one, b"k") for one in documents]).alarms[0]
     alarm = json.loads(value)
     offset = alarm["source"]["offset"]
-    assert (key, alarm["kind"], alarm["model"], alarm["detector"]) == (b"k", "error", "t/0", "entropy")
+    assert (key, alarm["kind"], alarm["model"], alarm["detector"]) == (b"k", "error", "t", "entropy")
     assert 4_000 <= offset < 4_200
     assert (alarm["labels_seen"], alarm["timestamp"]) == (offset + 1, START_MS + offset)
     assert alarm["error_before"] < alarm["error_after"] and alarm["window_before"] > alarm["window_after"]

@@ -48,7 +48,6 @@ def wide(count):
         (b'{"a": "\\ud800"}', "not JSON"),
         (b"\0\0\0\0\1datum", "--schema-registry-url"),
         (b"[" * 100_000, "nested too deeply"),
-        (b"null", "not an object"),
         ([1, 2], "not an object"),
         ({}, "no features"),
         ({"label": "low"}, "no features"),
@@ -107,7 +106,8 @@ def test_a_record_is_taken_at_a_limit_and_refused_past_it(at, past, limit):
 
 def test_flat_records_that_are_too_wide_are_refused_before_they_become_columns():
     documents = [{f"{row}-{at}": 1 for at in range(2_001)} for row in range(3)]
-    (batch,) = read_records([*documents, documents[0] | {"features": {"a": 1}}], Options())
+    options = Options.of({"features_field": "features"})
+    (batch,) = read_records([*documents, documents[0] | {"features": {"a": 1}}], options)
     assert batch.numeric_names == ("a",)
     assert {row: "too many features" in cause for row, cause in batch.faults.items()} == dict.fromkeys(
         range(3), True
@@ -140,7 +140,7 @@ def test_keys_are_limited_in_length_and_number():
 
 
 def test_categories_past_the_limit_share_a_bucket_with_one_warning():
-    driver = Driver().send([{"c": f"v{i}", "label": "known"} for i in range(1_000)])
+    driver = Driver(learner="awoe").send([{"c": f"v{i}", "label": "known"} for i in range(1_000)])
     assert not driver.warnings
     driver.send([{"c": f"w{i}", "label": "other"} for i in range(500)]).restart()
     driver.send([{"c": "v7"}, {"c": "never seen"}])
@@ -153,7 +153,9 @@ def test_categories_past_the_limit_share_a_bucket_with_one_warning():
 
 
 def test_overlong_categories_share_the_bucket_and_leave_room_for_others():
-    driver = Driver().send([{"c": text, "label": 0} for text in ("x" * 256, "y" * 257, "z" * 257, "short")])
+    driver = Driver(learner="awoe").send(
+        [{"c": text, "label": 0} for text in ("x" * 256, "y" * 257, "z" * 257, "short")]
+    )
     assert driver.model.features[0].categories == {"x" * 256: 0, "short": 2}
     assert ["longer than 256 bytes" in warning for warning in driver.warnings] == [True]
 

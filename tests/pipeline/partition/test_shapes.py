@@ -7,6 +7,11 @@ from math import inf, nan
 
 import pytest
 
+from awoe.core.config.options import Options
+from awoe.core.formats.json import JsonDecoder
+from awoe.core.formats.schemas import Schemas
+from awoe.core.records.batch import RECORD
+from awoe.pipeline.partition.inputs import Decoder, Inputs
 from tests.pipeline.worker.rig import START_MS, Rig, Sent
 from tests.support.records import Driver, Message, simple_records
 
@@ -72,8 +77,27 @@ SHAPES = {  # messages, their options, and the plain messages that mean the same
         {"features_field": "a.b"},
         rows(30),
     ),
-    "connect": ([*map(wrapped, rows(30)), wrapped(None)], {"envelope": "connect"}, rows(30)),
-    "debezium": (list(changes(rows(30))), {"envelope": "debezium"}, late(rows(30))),
+    "connect": ([*map(wrapped, rows(30)), wrapped(None)], {}, rows(30)),
+    "debezium": (list(changes(rows(30))), {}, late(rows(30))),
+    "both by sight": (list(map(wrapped, changes(rows(30)))), {}, late(rows(30))),
+    "beside features": (with_features(rows(30)), {}, [row | {"0": "contactless"} for row in rows(30)]),
+    "only features": (
+        [row | {"features": {"amount": row["amount"]}, "amount": 0, "sent": 1} for row in rows(30)],
+        {"features_field": "features"},
+        rows(30),
+    ),
+    "a text called features": (
+        [row | {"features": "pool"} for row in rows(30)],
+        {},
+        [
+            {
+                "id": row["id"],
+                "label": row["label"],
+                "features": {"amount": row["amount"], "features": "pool"},
+            }
+            for row in rows(30)
+        ],
+    ),
     "both": (list(map(wrapped, changes(rows(30)))), {"envelope": "debezium"}, late(rows(30))),
 }
 
@@ -112,18 +136,13 @@ def test_a_worker_takes_every_shape(bootstrap_servers, tmp_path):
     expected = Driver(features_field="").send([*late(plain[:60]), *plain[60:], {"amount": None}])
     with closing(Rig(bootstrap_servers, tmp_path)) as rig:
         rig.send([Sent(0, b"k", value, START_MS) for value in values])
-        assert rig.work("--envelope", "debezium", "--features-field", "") == 0
+        assert rig.work("--features-field", "") == 0
         assert (verdicts(rig.predictions()), rig.read("dead-letters")) == (verdicts(expected.predictions), [])
 
 
 @pytest.mark.parametrize(
     ("messages", "options", "warning"),
     [
-        (SHAPES["own features"][0], {}, "beside 'features' are left out: 'amount'; give --features-field ''"),
-        (SHAPES["connect"][0], {}, "give --envelope connect"),
-        (SHAPES["debezium"][0], {}, "give --envelope debezium"),
-        (list(map(wrapped, changes(rows(9))))[:4], {}, "give --envelope debezium"),
-        (SHAPES["both"][0], {"envelope": "connect"}, "give --envelope debezium"),
         ([change("c", after={"a": "Gpk="})] * 9, {"envelope": "debezium"}, "decimal.handling.mode=double"),
         ([{"a": "AQ=="}] * 9, {}, "decimal.format=NUMERIC"),
         ([{"a": "shop", "op": "sale", "after": 1, "schema": 2, "payload": {}}], {}, None),
@@ -133,6 +152,46 @@ def test_a_worker_takes_every_shape(bootstrap_servers, tmp_path):
 def test_a_shape_without_its_option_gets_one_warning(messages, options, warning):
     warnings = Driver(**options).send(messages, 7).warnings
     assert [str(warning) in one for one in warnings] == [True] * bool(warning), warnings
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"op": "c", "source": "web", "after": {"x": 1}},
+        {"op": "d", "source": {"app": "web"}, "after": None},
+        {"op": "u", "before": 3, "after": 4},
+        {"op": "u", "before": {"x": 1}, "after": {"x": 2}, "user": "a"},
+        {"op": "c", "source": {"connector": "usb"}, "volts": 5},
+        {"op": "refund", "source": {"shop": 1}, "before": {"x": 1}, "after": {"x": 2}},
+        {"op": ["c"], "source": {"shop": 1}},
+        {"schema": "v2", "payload": {"x": 1}},
+        {"schema": {"type": "order"}, "payload": {"x": 1}},
+        {"schema": None, "payload": 512},
+        wrapped({"x": 1}) | {"size": 3},
+    ],
+    ids=json.dumps,
+)
+def test_a_record_that_only_has_an_envelopes_names_is_a_record(record):
+    inputs = Inputs([json.dumps(record).encode()] * 3, [None] * 3, range(3), range(3))
+    by_sight, plain = (
+        [
+            (one.kinds.tolist(), repr(list(one.features())))
+            for one in Decoder(options, Schemas(None)).records(inputs)
+        ]
+        for options in (Options(), Options.of({"envelope": "none"}))
+    )
+    assert by_sight == plain and by_sight[0][0] == [RECORD] * 3
+
+
+def test_none_turns_the_unwrapping_off():
+    driver = Driver(envelope="none").send([wrapped({"amount": 1})])
+    assert "payload.amount" in driver.model.feature_names
+
+
+def test_plain_documents_become_structs_and_envelopes_among_them_do_not():
+    values = [json.dumps(one).encode() for one in [*rows(5), change("c", after={"a": 1}), wrapped({"a": 1})]]
+    documents = JsonDecoder().decode(values, lambda row: json.loads(values[row]))
+    assert [type(one) is dict for one in documents[1:]] == [False] * 4 + [True] * 2
 
 
 def test_a_label_topic_may_hold_changes():

@@ -31,7 +31,6 @@ def test_declared_types_quotes_comments_and_sparse_rows(tmp_path):
     [
         (HEADER + "1,2,x\n", "line 8 has 3 values, for 4 attributes"),
         (HEADER + "1,2,x,yes\n1,3,x,yes\n", "line 9: '3' is not among the values declared for 'size'"),
-        (HEADER + "heavy,2,x,yes\n", "line 8: column 'net weight' holds numbers, but 'heavy'"),
         (HEADER + "{4 1}\n", "line 8: '4 1' is not an attribute's number"),
         (HEADER.replace("string", "relational"), "line 5: attribute 'note' has type 'relational'"),
         (HEADER.replace("note", "size"), "line 5: attribute 'size' is declared twice"),

@@ -70,7 +70,7 @@ def test_gzip_and_capital_extensions(tmp_path):
 
 def test_skipped_titles_are_reported(path, caplog):
     read(path, SAVED["title"])
-    assert "above the table at line 3: 'Payments by card'" in caplog.text
+    assert "above the table at line 3" in caplog.text and "Payments" not in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_a_few_values_that_are_no_numbers_are_missing_with_one_warning(path, cap
     records = read(path, "children,label\n" + "3+,a\n0,b\n1,a\n2,b\n1,a\n" * 2_500)
     assert (len(records), records[:2]) == (12_500, [({}, "a", None), ({"children": 0}, "b", None)])
     (warning,) = caplog.messages
-    assert warning.startswith("line 2: column 'children' holds numbers, but '3+' is not one")
+    assert warning.startswith("line 2: column 'children' holds numbers, but this cell is none")
 
 
 def test_commas_in_titles_and_decimals_do_not_outvote_semicolons(path):
@@ -182,12 +182,9 @@ def test_an_option_or_another_column_settles_the_decimal_mark(path, mark, value)
         ("x;label\n1.234;a\n", "line 2: '1.234' in column 'x' may be .* --decimal-mark"),
         ('x,label\n5,a\n"1,234",a\n', "line 3: '1,234' in column 'x' may be .* --decimal-mark"),
         ("x;label\n1,5;a\n2,5;a\n3.5;a\n", "line 4: column 'x' holds numbers, but '3.5'"),
-        ("x,label\n1,a\n#DIV/0!,b\n2,a\n", "line 3: column 'x' holds numbers, but '#DIV/0!'"),
-        (LONG + "many,b\n" * 4_000, "line 10502: column 'x' holds numbers, but 'many' is not one, nor"),
         ("x y label\n1 2 a\n3   b\n4 5 a\n", "line 3 has 2 cells"),
         ("x,price\n1,2.5\n", "line 2: the label column 'price' holds the quantity '2.5'"),
         ("x,label\np,a\nx,label\nq,b\n", "line 3 repeats the header"),
-        ("x,label\n1,a\n2,a\nİnf,b\n", "line 4: column 'x' holds numbers"),
         ("x,id\n1,2\n", "the last column is the id"),
         (LONG.encode() + "2,é\n".encode("latin-1"), "line 10502 is not UTF-8"),
         (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
@@ -212,8 +209,8 @@ def test_a_mistyped_column_name_gets_the_nearest(path):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        ("x,label\n5 kg,a\n6 kg,b\n", "column 'x' is read as categories, because '5 kg'"),
-        ("x,label\n$5.10,a\n$6,b\n", "column 'x' is read as categories, because '$5.10'"),
+        ("x,label\n5 kg,a\n6 kg,b\n", "column 'x' is read as categories, because its numbers have units"),
+        ("x,label\n$5.10,a\n$6,b\n", "column 'x' is read as categories, because its numbers have units"),
         ("V1,T\nx,label\n1,a\n", "lines 1 and 2 are both headers; the names are those of 2"),
         ("class,x\na,1\nb,2\n", "the label is the last column, 'x'; if it is 'class'"),
         ("who,x,label\np,1,a\nTotal,1,\n", "line 3 looks like a row of totals"),
@@ -241,3 +238,13 @@ def test_ten_times_the_rows_take_no_more_memory(path, monkeypatch):
         return most
 
     assert peak(40_000) < 1.2 * peak(4_000)
+
+
+@pytest.mark.parametrize("text", ["#DIV/0!", "İnf"])
+def test_text_among_numbers_goes_to_the_model_unless_it_would_give_the_feature_its_type(path, text):
+    rows = read(path, f"x,label\n{text},b\n1,a\n2,a\n{text},b\n")
+    assert [features for features, _, _ in rows] == [{}, {"x": 1}, {"x": 2}, {"x": text}]
+
+
+def test_a_row_of_totals_is_no_record(path):
+    assert read(path, "who,x,label\np,1,a\nq,2,b\nTotal,3,\n") == read(path, "who,x,label\np,1,a\nq,2,b\n")
