@@ -16,7 +16,7 @@ from awoe.core.config.settings import Settings
 from awoe.core.model.saved import EVERY_MODEL, Arrays, SavedModels, from_array, to_array
 
 # An option that is missing from stored ones gets the value that they ran with, which may not be the default.
-_RAN_WITH = {"envelope": "none"}
+_RAN_WITH = {"envelope": "none", "features_field": "features"}
 _OLD_WAITING_RECORDS = 100_000
 
 _FIRST_EXPERTS = "slow_vote fast_vote slow_linear fast_linear neighbours sequence awoe_vote stack"
