@@ -50,6 +50,19 @@ def run_shell(text, folder):
     return (folder / "printed").read_text()
 
 
+def test_the_guide_needs_no_option_to_mend_a_default():
+    options = set(re.findall(r"--[a-z-]+", script("")))
+    assert "--topic" in options
+    assert not options & {
+        "--learner",
+        "--model-per",
+        "--envelope",
+        "--limit",
+        "--checkpoint-every",
+        "--label-field",
+    }
+
+
 def test_the_guide_does_what_it_says(start_broker, tmp_path):
     need_program("curl")
     servers = start_broker().bootstrap_servers  # of its own, so that the guide's names can stay

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.release.frozen import FIXTURES, cases
+from tests.release.test_models import assert_pickles_load
 from tests.support.needs import need_program
 from tests.support.processes import ROOT
 
@@ -174,18 +174,8 @@ def test_a_project_keeps_its_own_core_pipeline_and_producers(venv, layout, tmp_p
     )
 
 
-def assert_old_pickle_loads(python, folder):
-    program = (ROOT / "tests/release/unpickle.py").read_text()
-    printed = run(python, "-c", program, FIXTURES / "pickles.msgpack.xz", "awoe", cwd=folder)
-    assert json.loads(printed) == {"awoe": cases("pickles")["awoe"]["predictions"]}
-
-
 def test_an_old_pickle_loads_when_installed(venv, tmp_path):
-    assert_old_pickle_loads(venv / "bin/python", tmp_path)
-
-
-def test_an_old_pickle_loads_in_the_root_of_a_checkout():
-    assert_old_pickle_loads(sys.executable, ROOT)
+    assert_pickles_load(venv / "bin/python", tmp_path, "defaults")
 
 
 @pytest.mark.slow

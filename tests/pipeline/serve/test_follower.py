@@ -8,12 +8,14 @@ from threading import Event, Thread
 import pytest
 from confluent_kafka import murmur2
 
+from awoe.pipeline.kafka.cluster import connect
 from awoe.pipeline.partition.partition import Partition
 from awoe.pipeline.serve.follower import Follower
-from awoe.pipeline.serve.models import Models
+from awoe.pipeline.serve.models import Models, Query
 from tests.pipeline.serve.served import serving, verdict
 from tests.pipeline.worker.rig import START_MS, Sent, documents, stream
 from tests.pipeline.worker.scenarios import as_json
+from tests.release.test_worker import Group, Kafka
 from tests.support.processes import wait_until
 
 KEYS = {murmur2(key, 2): key for key in (b"a", b"b", b"c", b"d", b"e")}  # one for each partition
@@ -105,6 +107,31 @@ def test_it_is_not_ready_while_it_has_a_snapshot_and_input_still_to_replay(rig, 
         may_go_on.set()
         wait_until(lambda: models.is_ready, "readiness")
         assert not was_ready and models.partitions[rig.topic, 0].labels_seen == 400
+
+
+@pytest.mark.parametrize("name", ["1-label-topic", "2-defaults", "2-label-topic"])
+def test_it_follows_a_group_of_an_older_release_and_then_its_upgrade(bootstrap_servers, name):
+    group = Group(Kafka(bootstrap_servers), [name])  # It has crashed, so there is input to replay.
+    (case,) = group.cases
+    record = next(
+        value for value, *_, partition in case["following"] if partition == 0 and b"features" in value
+    )
+    with following(connect({"bootstrap.servers": bootstrap_servers}), group.name) as models:
+
+        def ask():
+            (answer,) = models.answer(Query(partition=0), [record])
+            return json.loads(answer)
+
+        wait_until(lambda: models.is_ready, "readiness", 180)
+        before = ask()
+        group.work()
+        made = [json.loads(one.value()) for one in group.kafka.read(f"{group.name}.predictions")]
+        own = [one for one in made if one["model"] == before["model"]]
+        learnt = sorted(one["labels_seen"] for one in own)
+        assert (
+            learnt[0] - 3 <= before["labels_seen"] <= learnt[0] < learnt[-1]
+        )  # A few labels may come first.
+        wait_until(lambda: ask()["labels_seen"] >= learnt[-1], "what the new worker learnt")
 
 
 def test_it_answers_as_the_worker_then_does_through_a_kill_a_rebalance_and_a_reset(make_rig, tmp_path):
