@@ -15,12 +15,13 @@ from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.core.formats.objects import plain_id, plain_label
 from awoe.core.model.migrations import migrate_model, migrate_options, migrate_waiting
-from awoe.core.model.saved import SavedModels, from_array, starting_options, to_array
+from awoe.core.model.saved import Arrays, SavedModels, from_array, starting_options, to_array
+from awoe.core.monitors.incidents import FIRING
 from awoe.core.records.batch import LABEL, QUESTION, RECORD, Batch, objects
 from awoe.core.records.values import Label
 from awoe.core.stream import stored_waiting
 from awoe.core.stream.explanations import Explaining
-from awoe.core.stream.outcome import MATCHED, Outcome, Reason
+from awoe.core.stream.outcome import CORRECTED, MATCHED, Outcome, Reason
 from awoe.core.stream.passes import Pass
 from awoe.core.stream.stream import Stream
 from awoe.frames import frame_like, series_like
@@ -39,7 +40,8 @@ class AWOE:
     """
 
     def __init__(self, **options: Any) -> None:
-        self._start(SavedModels(Options.of(given_by(options)), {}))
+        chosen = Options.of(given_by(options))
+        self._start(SavedModels(chosen, {}), chosen)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], model: str | None = None, **options: Any) -> Self:
@@ -53,12 +55,12 @@ class AWOE:
                 f"{path} holds {len(saved.models):,} such models: choose with model= from {names}"
             )
         saved, loaded = saved.single(), cls.__new__(cls)
-        loaded._start(replace(saved, options=starting_options(given_by(options), saved)))
+        loaded._start(saved, starting_options(given_by(options), saved))
         return loaded
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a file for `load` and `--initial-model`. Unlike a pickle, it leaves out waiting records."""
-        write_model_file(Path(path), self._stream.saved(single=True))
+        """Writes a file for `load` and `--initial-model`. Only `load` takes its waiting records."""
+        write_model_file(Path(path), replace(self._stream.saved(single=True), python=self._extras()))
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -83,9 +85,10 @@ class AWOE:
         return self._probabilities(run)
 
     def label_one(self, id: Hashable, y: Hashable, time: Any = None) -> bool:
-        """Scores the prediction that `observe_one` made, and learns. False if no record waits under `id`.
+        """Scores the prediction that `observe_one` made, and learns.
 
-        With a `time_field`, `time` is when the label became known, which lets other waits time out.
+        Returns False if no record waits under `id`; a label that has come early then waits for its record.
+        With a `time_field`, `time` is when the label became known.
         """
         label = y if (type(y) is str and y) or type(y) is int else _needed(y)
         sheet, run = self._passes_with_ids.loaded(
@@ -94,7 +97,7 @@ class AWOE:
         sheet.identify(id if type(id) is str or type(id) is int else plain_id(id))
         if run.run_in_full().has_news:
             _report(run.outcome())
-        return bool(run.loop.counts[MATCHED])
+        return bool(run.loop.counts[MATCHED] or run.loop.counts[CORRECTED])
 
     def predict_one(self, x: Mapping[Any, Any]) -> Label | None:
         """The likeliest class or the threshold's, or None before the first label. It changes nothing."""
@@ -138,28 +141,32 @@ class AWOE:
         return frame_like(X, probabilities, self.classes)
 
     def __getstate__(self) -> tuple[bytes, bytes]:
-        rest = stored_waiting.export_all(self._stream.waiting, self._stream.fleet.by_address)
-        models = pack_models(self._stream.saved(single=True))
-        return models, pack(rest | {"columns": to_array(self._tables.columns)})
+        return pack_models(self._stream.saved(single=True)), pack(self._extras())
 
-    def __setstate__(self, state: tuple[bytes, bytes] | bytes | SavedModels) -> None:
-        """Format 1 had the model alone."""
-        models, rest = state if isinstance(state, tuple) else (state, None)
-        self._start(unpack_models(models, "the pickle") if isinstance(models, bytes) else _migrated(models))
-        if rest:
-            arrays = unpack(rest, "the pickle")
-            stored_waiting.restore(
-                self._stream.waiting, migrate_waiting(arrays), (), self._stream.models, keeps_time=True
-            )
-            self._tables.columns = from_array(arrays["columns"], list[str])
+    def __setstate__(self, state: tuple[bytes, bytes] | SavedModels) -> None:
+        if isinstance(state, tuple):
+            extras = migrate_waiting(unpack(state[1], "the pickle"))
+            saved = replace(unpack_models(state[0], "the pickle"), python=extras)
+        else:
+            saved = _migrated(state)
+        self._start(saved, saved.options)
 
-    def _start(self, saved: SavedModels) -> None:
-        self._stream = stream = Stream(saved.options, initial=saved)
-        self._model, self._may_time_out = stream.model, saved.options.label_timeout is not None
-        self._time_field = saved.options.fields.time_field
+    def _extras(self) -> Arrays:
+        """Returns what is stored beside the model."""
+        waiting = stored_waiting.export_all(self._stream.waiting, self._stream.fleet.by_address)
+        return waiting | {"columns": to_array(self._tables.columns)}
+
+    def _start(self, saved: SavedModels, options: Options) -> None:
+        self._stream = stream = Stream(options, initial=saved)
+        self._model, self._may_time_out = stream.model, options.label_timeout is not None
+        self._time_field = options.fields.time_field
         passes = Passes if self._time_field is None else TimedPasses
         self._tables = TableReader(stream)
         self._passes, self._passes_with_ids = passes(stream, self._tables), passes(stream, self._tables)
+        if saved.python:
+            keeps_time = options.label_timeout == saved.options.label_timeout
+            stored_waiting.restore(stream.waiting, saved.python, (), stream.models, keeps_time)
+            self._tables.columns = from_array(saved.python["columns"], list[str])
 
     def _require_clock(self, will_wait: bool) -> None:
         options = self._stream.options
@@ -204,8 +211,9 @@ def _needed(y: Any) -> Label:
 
 
 def _report(outcome: Outcome, is_table: bool = False) -> Outcome:
-    for warning in outcome.warnings:  # without the advice, which names the command's options
-        warnings.warn(warning.rpartition(": ")[0], stacklevel=3)
+    fired = [one.finding for one in outcome.incidents if one.state == FIRING]
+    for warning in outcome.warnings + [one.summary for one in fired if one.kind == "labels"]:
+        warnings.warn(warning.rpartition(": ")[0], stacklevel=3)  # The advice names the commands' options.
     for row, cause in outcome.refusals:
         raise Refusal(
             f"row {row}: {cause}; every row that was not refused has been learnt" if is_table else cause

@@ -1,7 +1,7 @@
 """Tables for one model: which of its features each column is."""
 
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,9 @@ import numpy as np
 
 from awoe.core.config.limits import Refusal, quoted
 from awoe.core.errors import UserError
+from awoe.core.formats.hints import LEAST_RECORDS, unmatched_keywords
 from awoe.core.formats.tables import Table, read_labels
+from awoe.core.formats.warnings import Warnings
 from awoe.core.records.batch import QUESTION, Batch
 from awoe.core.stream.stream import Stream
 
@@ -18,10 +20,16 @@ class TableReader:
     def __init__(self, stream: Stream) -> None:
         self._options, self._model = stream.options, stream.model
         self.columns: list[str] = []  # of the last table learnt that had names; an array as wide has the same
+        self.warnings = Warnings()
+
+    def check_options(self, record: Mapping[Any, Any], count: int) -> None:
+        for warning in unmatched_keywords(self._options.fields, record, count, self.warnings):
+            warnings.warn(warning, stacklevel=4)
 
     def records(self, X: Any, y: Any, categorical: Iterable[int | str]) -> Batch:
         table = self._table(X)
         labels, batch = read_labels(y, table.rows), self._batch(table, categorical)
+        self.check_options(table.columns, table.rows and LEAST_RECORDS)  # It has all its columns at once.
         if table.has_names:
             self.columns = list(table.columns)
         if (absent := self._absent(batch)) and len(absent) == len(self._model.features):

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from awoe.core.config.fields import naming
 from awoe.core.config.limits import Refusal
 from awoe.core.formats.columns import Column
-from awoe.core.formats.documents import values_at
+from awoe.core.formats.documents import Documents, values_at
 from awoe.core.formats.flatten import Flattener
+from awoe.core.formats.hints import LEAST_RECORDS
 from awoe.core.formats.objects import plain, plain_times
+from awoe.core.records.batch import RECORD
 from awoe.core.records.values import Label, Value
 from awoe.core.stream.passes import Pass
 from awoe.core.stream.sheet import OneRow
@@ -17,6 +20,7 @@ from awoe.core.stream.stream import Stream
 from awoe.many import TableReader
 
 _MOST_SHAPES = 256
+_FLAT = object()
 _ONLY_ROW = np.zeros(1, np.int64)
 
 
@@ -29,9 +33,13 @@ class Passes:
 
     def loaded(self, kind: int, x: Mapping[Any, Any], label: Label | None) -> tuple[OneRow, Pass]:
         x = x if type(x) is dict else dict(x.items())
+        if self._tables.warnings.records < LEAST_RECORDS and kind == RECORD:
+            self._tables.check_options(x, 1)
         pair = self._by_names.get(names := tuple(x)) or self._new(names)
         if not (pair and pair[0].load(kind, x, label)):
-            return Passes.loaded(self, kind, self._flat(x), label)
+            x = self._flat(x)  # Its fields have been chosen, so it has a key that no record's names have.
+            pair = self._by_names.get(key := (_FLAT, *x)) or self._add(key, tuple(x))
+            pair[0].load(kind, x, label)
         return pair
 
     def clear(self) -> None:
@@ -46,22 +54,28 @@ class Passes:
             return None
         if sum(map(fields.selects, names)) > self._options.limits.features or self._tables.names_for(names):
             return None
+        if fields.features_among(names) != list(filter(fields.selects, names)):
+            return None
+        return self._add(names, names)
+
+    def _add(self, key: tuple[Any, ...], names: tuple[str, ...]) -> tuple[OneRow, Pass]:
         if len(self._by_names) >= _MOST_SHAPES:
             self.clear()
         sheet = OneRow(names, self._options)
         sheet.times = sheet.times.copy()  # no longer the timestamps
-        return self._by_names.setdefault(names, (sheet, Pass(self._stream, sheet)))
+        return self._by_names.setdefault(key, (sheet, Pass(self._stream, sheet)))
 
     def _flat(self, x: dict[Any, Any]) -> dict[str, Value]:
         fields, limits = self._options.fields, self._options.limits
         renamed = self._tables.names_for(x)
-        named = ((renamed.get(key, str(key)), one) for key, one in x.items())
-        values = {name: one for name, one in named if fields.selects_under(name)}
-        values = plain(values, limits.nesting - 1)
+        named = {renamed.get(key, str(key)): one for key, one in x.items()}
+        values = plain({name: named[name] for name in fields.features_among(named)}, limits.nesting - 1)
         if len(values) <= limits.features and {dict, list}.isdisjoint(map(type, values.values())):
             return {name: one for name, one in values.items() if fields.selects(name)}
-        features = Flattener(self._options, 1)
-        features.add(Column(_ONLY_ROW, [values]), 2, ())
+        features = Flattener(
+            self._options, 1, lambda name: naming(named)(name) | Documents([values], fields).has(name)
+        )
+        features.add(Column(_ONLY_ROW, [values]), 2, {})
         for cause in features.faults.values():
             raise Refusal(cause)
         names, numbers, others = features.columns()
@@ -75,8 +89,10 @@ class TimedPasses(Passes):
 
     def loaded(self, kind: int, x: Mapping[Any, Any], label: Label | None) -> tuple[OneRow, Pass]:
         x, fields = x if type(x) is dict else dict(x.items()), self._options.fields
-        if (value := plain(x.get(name := str(fields.time_field)), 0)) is None and "." in name:
-            around = {key: one for key, one in x.items() if name.startswith(f"{key}.")}
+        if (name := str(fields.time_field)) not in x:
+            name = str(fields.spelt_as([key for key in x if type(key) is str]).time_field)
+        if (value := plain(x.get(name), 0)) is None and "." in name:
+            around = {key: one for key, one in x.items() if name.casefold().startswith(f"{key}.".casefold())}
             (value,) = values_at([plain(around, self._options.limits.nesting - 1)], name)
         times, faults = plain_times([value], fields)
         for cause in faults.values():

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import assert_all_finite
+from sklearn.utils import assert_all_finite, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -14,6 +14,8 @@ from awoe.core.formats.tables import Table, library_of
 from awoe.parameters import Parameters
 
 __all__ = ["AWOEClassifier"]
+
+_SORTED_RUNS = 3  # A table counts as sorted by class if it has at most so many runs of each.
 
 
 class AWOEClassifier(Parameters, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -24,25 +26,14 @@ class AWOEClassifier(Parameters, ClassifierMixin, BaseEstimator):  # type: ignor
     """
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Starts anew. Rows that are sorted by class are shuffled, unless they have a `time_field`."""
         if self.__sklearn_is_fitted__():
             del self.model_
-        return self.partial_fit(X, y)
+        return self._learn(X, y, None, may_shuffle=self.time_field is None)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """A class may first appear in any call, so `classes` is optional."""
-        is_first = not self.__sklearn_is_fitted__()
-        if y is None:
-            raise ValueError("AWOEClassifier requires y to be passed, but the target y is None")
-        X, y = self._checked(X, reset=is_first), column_or_1d(y, warn=True)
-        assert_all_finite(y, input_name="y")
-        check_classification_targets(y)
-        known: list[Any] = [] if is_first else [self.classes_]
-        labels = unique_labels(y, *known, *([] if classes is None else [classes]))
-        model = self._new_model() if is_first else self.model_
-        model.learn_many(X, y)
-        self.model_: Any = model
-        self.classes_: NDArray[Any] = labels
-        return self
+        return self._learn(X, y, classes, may_shuffle=False)
 
     def predict(self, X: Any) -> NDArray[Any]:
         X, places = self._asked(X)
@@ -64,6 +55,26 @@ class AWOEClassifier(Parameters, ClassifierMixin, BaseEstimator):  # type: ignor
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def _learn(self, X: Any, y: Any, classes: Any, may_shuffle: bool) -> Self:
+        is_first = not self.__sklearn_is_fitted__()
+        if y is None:
+            raise ValueError("AWOEClassifier requires y to be passed, but the target y is None")
+        X, y = self._checked(X, reset=is_first), column_or_1d(y, warn=True)
+        check_consistent_length(X, y)
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
+        known: list[Any] = [] if is_first else [self.classes_]
+        labels = unique_labels(y, *known, *([] if classes is None else [classes]))
+        # In that order, each class would look like a drift that makes the one before obsolete.
+        if may_shuffle and np.count_nonzero(y[1:] != y[:-1]) < _SORTED_RUNS * len(labels):
+            order = np.random.default_rng(0).permutation(len(y))
+            X, y = X.take(order) if library_of(X) in ("pandas", "pyarrow") else X[order], y[order]
+        model = self._new_model() if is_first else self.model_
+        model.learn_many(X, y)
+        self.model_: Any = model
+        self.classes_: NDArray[Any] = labels
+        return self
 
     def _asked(self, X: Any) -> tuple[Any, dict[Any, int]]:
         check_is_fitted(self)

@@ -82,7 +82,7 @@ def test_a_record_needs_only_items_as_a_data_frames_row_has():
 
 def test_a_doubtful_field_is_warned_of():
     with pytest.warns(UserWarning, match="'at' looks like a timestamp"):
-        AWOE().learn_one({"at": "2026-01-01T10:00:00Z"}, 1)
+        AWOE(learner="awoe").learn_one({"at": "2026-01-01T10:00:00Z"}, 1)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from awoe.core.model.saved import EVERY_MODEL, Arrays, SavedModels, from_array, 
 
 # An option that is missing from stored ones gets the value that they ran with, which may not be the default.
 _RAN_WITH = {"envelope": "none", "features_field": "features"}
-_OLD_WAITING_RECORDS = 100_000
+_OLD_LIMITS = {"waiting_records": 100_000, "partition_bytes": 512 << 20, "entities": 100_000}
 
 _FIRST_EXPERTS = "slow_vote fast_vote slow_linear fast_linear neighbours sequence awoe_vote stack"
 _FIRST_PREFIXES = {
@@ -35,13 +35,11 @@ def migrate_options(stored: Mapping[str, Any]) -> dict[str, Any]:
 def migrate_file(saved: SavedModels, version: int) -> SavedModels:
     """Gives an old model file today's defaults where it holds the old ones, and no model depends on them.
 
-    A file has no waiting records, and only a group's models are named after partitions.
+    These limits have only been raised, and only a group's models are named after partitions.
     """
     if version >= 3:
         return saved
-    flat = saved.options.flat()
-    if flat["waiting_records"] == _OLD_WAITING_RECORDS:
-        del flat["waiting_records"]
+    flat = {name: one for name, one in saved.options.flat().items() if (name, one) not in _OLD_LIMITS.items()}
     if EVERY_MODEL in saved.models and flat["model_per"] == "partition":
         del flat["model_per"]
     return replace(saved, options=Options.of(flat))

@@ -1,7 +1,7 @@
 """Models at rest: named arrays, and the options that they were trained under."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
@@ -24,6 +24,7 @@ class SavedModels:
 
     options: Options
     models: Mapping[str, Arrays]
+    python: Arrays = field(default_factory=dict)  # `AWOE` keeps its waiting records and column names here.
 
     def named(self, wanted: str) -> list[str]:
         """The names of the models that have this name or message key."""
@@ -38,7 +39,7 @@ class SavedModels:
         options = self.options
         if options.model_per == "key" or EVERY_MODEL not in self.models:
             options = replace(options, model_per="topic", key_timeout=None)
-        return SavedModels(options, dict.fromkeys([EVERY_MODEL], *self.models.values()))
+        return SavedModels(options, dict.fromkeys([EVERY_MODEL], *self.models.values()), self.python)
 
     def for_topic(self, topic: str, options: Options) -> "SavedModels":
         """To or from --model-per topic, the one model that the file has of the topic is the seed."""

@@ -25,6 +25,11 @@ class UnreadableState(UserError):
     """Saved state is damaged, or was written by a newer version."""
 
 
+def checksum_of(body: Any, version: int) -> int:
+    """From format 3 on it covers the format's number too, which decides how the body is read."""
+    return zlib.crc32(body, version if version >= 3 else 0)
+
+
 def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     described = {
         name: (
@@ -35,7 +40,7 @@ def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
         for name, array in arrays.items()
     }
     body = msgspec.msgpack.encode(described)
-    return _HEADER.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
+    return _HEADER.pack(_MAGIC, FORMAT_VERSION, checksum_of(body, FORMAT_VERSION)) + body
 
 
 def version_of(data: bytes) -> int:
@@ -53,7 +58,7 @@ def unpack(data: bytes, what: str) -> dict[str, NDArray[Any]]:
             f"{what} has format {version}, from a newer version of awoe: upgrade to read it"
         )
     body = memoryview(data)[_HEADER.size :]
-    if not version or zlib.crc32(body) != checksum:
+    if not version or checksum_of(body, version) != checksum:
         raise UnreadableState(f"{what} is damaged: its checksum does not match")
     try:
         described = msgspec.msgpack.decode(body, type=dict[str, tuple[Any, tuple[int, ...], bytearray]])

@@ -1,6 +1,7 @@
 """The files of `--save`, `--initial-model` and `reset --from`.
 
 A file is one set of packed arrays: `options`, and `models/<name>` with each model's own packed arrays.
+`AWOE.save` adds `python/<name>`, which only `AWOE.load` reads.
 """
 
 import os
@@ -14,11 +15,12 @@ from awoe.core.model.migrations import migrate_file, migrate_model, migrate_opti
 from awoe.core.model.saved import SavedModels, from_array, to_array
 from awoe.pipeline.state.arrays import pack, unpack, version_of
 
-_MODELS = "models/"
+_MODELS, _PYTHON = "models/", "python/"
 
 
 def pack_models(saved: SavedModels) -> bytes:
     arrays = {_MODELS + name: np.frombuffer(pack(model), np.uint8) for name, model in saved.models.items()}
+    arrays |= {_PYTHON + name: array for name, array in saved.python.items()}
     return pack({"options": to_array(saved.options.flat()), **arrays})
 
 
@@ -55,5 +57,7 @@ def unpack_models(data: bytes, what: str) -> SavedModels:
     models = {
         name.removeprefix(_MODELS): migrate_model(unpack(data.tobytes(), what), options.settings)
         for name, data in arrays.items()
+        if name.startswith(_MODELS)
     }
-    return SavedModels(options, models)
+    python = {name.removeprefix(_PYTHON): one for name, one in arrays.items() if name.startswith(_PYTHON)}
+    return SavedModels(options, models, python)

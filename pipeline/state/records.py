@@ -13,9 +13,8 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from awoe.pipeline.state.arrays import UnreadableState
+from awoe.pipeline.state.arrays import FORMAT_VERSION, UnreadableState, checksum_of
 
-FORMAT_VERSION = 3
 T = TypeVar("T")
 
 
@@ -120,7 +119,7 @@ class _Envelope(_Version):
 
 def seal(record: Struct) -> bytes:
     body = msgspec.json.encode(record)
-    return msgspec.json.encode(_Envelope(FORMAT_VERSION, zlib.crc32(body), Raw(body)))
+    return msgspec.json.encode(_Envelope(FORMAT_VERSION, checksum_of(body, FORMAT_VERSION), Raw(body)))
 
 
 def unseal(data: bytes, kind: type[T], what: str) -> T:
@@ -130,7 +129,7 @@ def unseal(data: bytes, kind: type[T], what: str) -> T:
                 f"{what} has format {version}, from a newer version of awoe: upgrade to read it"
             )
         envelope = msgspec.json.decode(data, type=_Envelope)
-        if version < 1 or zlib.crc32(envelope.body) != envelope.crc32:
+        if version < 1 or checksum_of(envelope.body, version) != envelope.crc32:
             raise UnreadableState(f"{what} is damaged: its checksum does not match")
         return msgspec.json.decode(envelope.body, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -1,12 +1,15 @@
+import pickle
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from river import checks, datasets, evaluate, metrics, preprocessing
 from sklearn.base import clone
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -16,7 +19,7 @@ import awoe.river
 import awoe.sklearn
 from tests.support.processes import awoe_environment
 
-LEARNERS = ["awoe", pytest.param("awoe-plus", marks=pytest.mark.slow)]
+LEARNERS = ["awoe-plus", pytest.param("awoe", marks=pytest.mark.slow)]
 
 
 @pytest.mark.filterwarnings("ignore:the table lacks")
@@ -35,7 +38,33 @@ def test_river_counts_the_models_memory_alone():
             datasets.Phishing(), model, metrics.Accuracy(), step=500, measure_memory=True
         )
     ]
-    assert 10_000 < sizes[0] < sizes[-1] < 200_000
+    assert 10_000 < sizes[0] < sizes[-1] < 1_000_000
+
+
+def test_rivers_delayed_labels_teach_as_observed_records_do():
+    """Labels come in long runs, so the latest would tell the next one if it came in time."""
+    rng = np.random.default_rng(1)
+    labels = np.repeat(rng.random(150) < 0.5, 20).tolist()
+    records = [({"hint": float(rng.normal(label))}, label) for label in labels]
+    river_loss = evaluate.progressive_val_score(
+        records, awoe.river.AWOEClassifier(), metrics.LogLoss(), delay=100
+    )
+    model, loss = awoe.AWOE(), metrics.LogLoss()
+    for n, (x, y) in enumerate(records):
+        if n >= 100:
+            model.label_one(n - 100, labels[n - 100])
+        if probabilities := model.observe_one(x, n):
+            loss.update(y, probabilities)
+    assert river_loss.get() < 1.05 * loss.get()
+
+
+def test_rivers_predictions_leave_no_trace_while_labels_are_prompt():
+    estimator, model = awoe.river.AWOEClassifier(), awoe.AWOE()
+    for x, y in datasets.Phishing().take(300):
+        assert estimator.predict_proba_one(x) == model.predict_proba_one(x)
+        estimator.learn_one(x, y)
+        model.learn_one(x, y)
+    assert pickle.dumps(estimator.model) == pickle.dumps(model)
 
 
 def test_river_scores_a_pipeline():
@@ -53,6 +82,23 @@ def test_scikit_learn_clones_and_scores_a_pipeline():
     pipeline = make_pipeline(StandardScaler(), awoe.sklearn.AWOEClassifier(threshold={1: 0.4}))
     assert clone(pipeline)[-1].threshold == {1: 0.4}
     assert cross_val_score(pipeline, *load_breast_cancer(return_X_y=True), scoring="roc_auc").min() > 0.9
+
+
+def test_the_default_learner_is_awoe_plus():
+    assert awoe.river.AWOEClassifier().learner == awoe.sklearn.AWOEClassifier().learner == "awoe-plus"
+    rows, labels = load_breast_cancer(return_X_y=True)
+    assert np.array_equal(
+        awoe.AWOE().test_then_train(rows, labels),
+        awoe.AWOE(learner="awoe-plus").test_then_train(rows, labels),
+    )
+
+
+@pytest.mark.parametrize("load", [load_iris, load_wine])
+@pytest.mark.parametrize("form", ["array", "pandas", "polars", "arrow"])
+def test_a_table_that_is_sorted_by_class_is_learnt_as_well_as_a_shuffled_one(load, form):
+    X, y = load(return_X_y=True, as_frame=True)
+    make = {"array": np.asarray, "pandas": pd.DataFrame, "polars": pl.from_pandas, "arrow": pa.table}[form]
+    assert awoe.sklearn.AWOEClassifier().fit(make(X), y).score(make(X), y) > 0.93
 
 
 def test_scikit_learn_takes_a_frame_by_name_and_in_parts():

@@ -23,7 +23,7 @@ def late(documents, delay=50, kept=lambda document: True):
     [{}, {"label_timeout": "80", "default_label": "low", "threshold": "high=0.3"}, {"waiting_records": 30}],
     ids=["plain", "default", "overflow"],
 )
-@pytest.mark.filterwarnings("ignore:more records wait")
+@pytest.mark.filterwarnings("ignore:records that wait")
 def test_late_labels_are_taken_as_a_worker_takes_them_across_a_pickle(options):
     messages = list(
         late(DOCUMENTS, kept=lambda one: one["label"] == "high" or "default_label" not in options)
@@ -38,6 +38,70 @@ def test_late_labels_are_taken_as_a_worker_takes_them_across_a_pickle(options):
             matched += model.label_one(message["id"], message["label"])
     assert said == [one["probabilities"] for one in worker.predictions]
     assert matched == worker.labels["matched"]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"label_timeout": "40", "default_label": "low"}], ids=["plain", "default"]
+)
+def test_early_and_corrected_labels_are_taken_as_a_worker_takes_them_across_a_file(options, tmp_path):
+    messages = []
+    for at, document in enumerate(DOCUMENTS[5:400]):
+        messages.append(unlabelled(document))
+        if at % 3 == 0:
+            messages.append(label_for(DOCUMENTS[at + 10]))  # Its record comes five later.
+        elif at % 3 == 1:
+            messages += [label_for(document) | {"label": "wrong"}, label_for(document)]
+    worker, model, said, taken = Driver(**options).send(messages), AWOE(**options), [], 0
+    for at, message in enumerate(messages):
+        if at % 101 == 100:
+            model.save(tmp_path / "model.awoe")
+            model = AWOE.load(tmp_path / "model.awoe")
+        if "features" in message:
+            said.append(model.observe_one(message["features"], message["id"]))
+        else:
+            taken += model.label_one(message["id"], message["label"])
+    assert said == [one["probabilities"] for one in worker.predictions]
+    assert taken == worker.labels["matched"] + worker.labels["corrected"]
+    assert worker.labels["early"] > 100
+    assert worker.labels["corrected"] > 100 or not options
+
+
+def test_a_label_that_comes_first_is_learnt_after_its_records_prediction():
+    model = AWOE()
+    assert not model.label_one("a", "x")
+    assert model.observe_one({"n": 1}, "a") == {}
+    assert model.predict_one({"n": 1}) == "x"
+
+
+def test_the_last_label_before_the_timeout_counts():
+    model = AWOE(label_timeout="1", default_label="ok")
+    model.observe_one({"n": 1}, "a")
+    assert [model.label_one("a", label) for label in ("ok", "fraud")] == [True, True]
+    for id_ in "bc":
+        model.observe_one({"n": 1}, id_)
+    assert model.predict_one({"n": 1}) == "fraud"
+
+
+@pytest.mark.parametrize(
+    ("options", "id_", "words"),
+    [({}, "other {}", "find no waiting record"), ({"waiting_records": 20}, "{}", "dropped for want of room")],
+)
+def test_labels_that_teach_nothing_are_warned_of(options, id_, words):
+    model = AWOE(**options)
+    with pytest.warns(UserWarning) as caught:
+        for n in range(300):
+            model.observe_one({"n": n}, n)
+            model.label_one(id_.format(n - 50), "x")
+    assert any(words in str(one.message) for one in caught)
+
+
+def test_a_file_keeps_waiting_records_under_other_options_and_gives_a_worker_none(tmp_path):
+    model, path = AWOE(label_timeout="5"), tmp_path / "model.awoe"
+    model.observe_one({"n": 1}, "a")
+    model.save(path)
+    assert AWOE.load(path).label_one("a", "x")
+    assert AWOE.load(path, label_timeout="9").label_one("a", "x")
+    assert Driver(read_model_file(path)).partition.pending_records == 0
 
 
 def test_times_end_waits_as_they_do_in_a_worker():
@@ -59,7 +123,7 @@ def test_times_end_waits_as_they_do_in_a_worker():
     assert worker.predictions[-1]["labels_seen"] == 400
     assert said == [one["probabilities"] for one in worker.predictions]
     assert by_table.__getstate__()[0] == model.__getstate__()[0]
-    with pytest.raises(ValueError, match="'soon' is not a time"):
+    with pytest.raises(ValueError, match=r"'meta\.at' is not a time"):
         model.observe_one({"meta": {"at": "soon"}}, 1)
 
 
@@ -86,6 +150,7 @@ def test_a_mistake_is_named_and_changes_nothing(misuse, words):
     assert pickle.dumps(model) == pickle.dumps(AWOE())
 
 
+@pytest.mark.filterwarnings("ignore:ignore_field")
 def test_a_model_goes_to_a_worker_and_back_whole(tmp_path):
     model, path = AWOE(members=4, threshold={"high": 0.3}, ignore_field="c"), tmp_path / "model.awoe"
     for document in DOCUMENTS[:600]:
@@ -96,7 +161,7 @@ def test_a_model_goes_to_a_worker_and_back_whole(tmp_path):
         assert model.predict_one(document["features"]) == published["prediction"]
         model.learn_one(document["features"], document["label"])
     write_model_file(path, worker.partition.stream.saved())
-    assert pickle.dumps(AWOE.load(str(path))) == pickle.dumps(model)
+    assert AWOE.load(str(path)).__getstate__()[0] == model.__getstate__()[0]
 
 
 def test_one_of_a_groups_models_is_loaded_by_name_or_key(tmp_path):

@@ -123,7 +123,8 @@ def test_a_model_of_numbered_columns_still_takes_a_frame_by_position():
 
 @pytest.mark.parametrize("key", [str, int])
 def test_a_dict_of_positions_has_the_columns_of_the_last_frame_learnt(key):
-    table, model, by_arrays = pd.DataFrame(COLUMNS), AWOE(), AWOE()
+    # Features are numbered in the order of their names, so these two models number theirs alike.
+    table, model, by_arrays = pd.DataFrame(dict(sorted(COLUMNS.items()))), AWOE(), AWOE()
     rows = [{key(at): value for at, value in enumerate(row)} for row in table.to_numpy().tolist()]
     assert model.predict_one(rows[0]) is None
     model.test_then_train(table, Y, categorical=[2])
@@ -135,11 +136,12 @@ def test_a_dict_of_positions_has_the_columns_of_the_last_frame_learnt(key):
             one.learn_one(row, label)
 
 
-def test_an_array_has_the_columns_of_the_last_frame_learnt():
+def test_an_array_has_the_columns_of_the_last_frame_learnt(tmp_path):
     table, model = pd.DataFrame(COLUMNS), AWOE()
     model.learn_many(table, Y)
-    copy = pickle.loads(pickle.dumps(model))
-    assert copy.predict_many(table.to_numpy()).tolist() == model.predict_many(table).tolist()
+    model.save(tmp_path / "model.awoe")
+    for copy in (pickle.loads(pickle.dumps(model)), AWOE.load(tmp_path / "model.awoe")):
+        assert copy.predict_many(table.to_numpy()).tolist() == model.predict_many(table).tolist()
 
 
 def test_absent_columns_are_never_passed_over_in_silence():

@@ -18,13 +18,14 @@ REWRITTEN = re.compile(
         ]
     )
 )
+RAN_WITH = {"envelope": "none", "features_field": "features"}  # Format 1 did not store these.
 CLOSE = 0.03  # Probabilities may differ by this much on average.
 # The other groups of format 1 replay junk values and labels, which today's rules read differently.
 _WITHOUT_JUNK = ("1-defaults", *(f"1-detector-{name}" for name in ("entropy-paper", "adwin", "ddm", "eddm")))
 
 
 def assert_options(partition, stored):
-    assert doors.options_of(partition).items() >= ({"envelope": "none"} | stored).items()
+    assert doors.options_of(partition).items() >= (RAN_WITH | stored).items()
 
 
 def assert_models(partition, stored):

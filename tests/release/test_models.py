@@ -12,6 +12,9 @@ from tests.release.frozen import FILES, FIXTURES, GROUPS, cases
 from tests.support.processes import ROOT, awoe_environment
 from tests.support.records import simple_records
 
+# A new group gets today's defaults for these, in place of the old ones.
+RENEWED = ("model_per", "waiting_records", "partition_bytes", "entities")
+
 
 @pytest.fixture
 def written(tmp_path):
@@ -27,8 +30,7 @@ def test_a_model_file_opens_whole_and_predicts_as_it_did(name, written):
     case, stored = FILES[name], frozen.models_in(FILES[name]["file"])
     partition = doors.started_from(written(case["file"]))
     options = frozen.decoded(frozen.arrays_in(case["file"])["options"])
-    del options["waiting_records"], options["model_per"]  # A new group gets today's defaults for these.
-    promises.assert_options(partition, options)
+    promises.assert_options(partition, {key: one for key, one in options.items() if key not in RENEWED})
     promises.assert_models(partition, {key or "t": arrays for key, arrays in stored.items()})
     found, blank = (
         doors.outputs_of(one, case["following"])["predictions"]
@@ -43,7 +45,8 @@ def test_a_model_file_opens_whole_and_predicts_as_it_did(name, written):
 def test_a_single_model_seeds_a_new_group_with_todays_defaults(name, written):
     path = written(FILES[name]["file"])
     options, defaults = doors.options_of(doors.started_from(path)), doors.default_options()
-    assert (options["model_per"], options["waiting_records"]) == ("topic", defaults["waiting_records"])
+    assert [options[name] for name in RENEWED] == [defaults[name] for name in RENEWED]
+    assert list(doors.models_of(doors.started_from(path))) == ["t"]
     assert list(doors.models_of(doors.started_from(path, model_per="partition"))) == ["t/0"]
 
 

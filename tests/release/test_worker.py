@@ -142,7 +142,7 @@ class Group:
             for number, entries in frozen.entries_by_partition(case).items():
                 now = json.loads(state[f"{self.name}/{case['topic']}/{number}/manifest/0"])
                 assert now["format"] > 2
-                stored = {"envelope": "none"} | frozen.manifest_in(entries)["options"]
+                stored = promises.RAN_WITH | frozen.manifest_in(entries)["options"]
                 assert now["body"]["options"].items() >= stored.items()
 
 

@@ -29,7 +29,7 @@ def test_every_cut_and_every_changed_byte_is_noticed():
 
 def test_a_newer_format_asks_for_an_upgrade():
     with pytest.raises(UnreadableState, match="newer version"):
-        unpack(b"AWOE\3\0" + pack(ARRAYS)[6:], "it")
+        unpack(b"AWOE\4\0" + pack(ARRAYS)[6:], "it")
 
 
 def test_python_objects_are_never_read():

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from awoe.core.model.migrations import migrate_options
 from awoe.pipeline.partition.partition import Inputs, Partition
 from awoe.pipeline.recovery.saving import plan_snapshot
 from awoe.pipeline.state import snapshot
@@ -13,6 +14,7 @@ from awoe.pipeline.state.records import Progress, seal
 from awoe.pipeline.state.snapshot import PROGRESS, SnapshotWriter, Stored
 
 AT = Progress("topic-id", partitions=1, offset=0, has_snapshot=True)
+OPTIONS = migrate_options({})
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -32,7 +34,7 @@ def commit(stored, *transactions):
 
 def stored_with(parts):
     stored = Stored(0, {PROGRESS: seal(AT)})
-    commit(stored, *SnapshotWriter().snapshot(parts, parts, AT, {}, 0))
+    commit(stored, *SnapshotWriter().snapshot(parts, parts, AT, OPTIONS, 0))
     return stored
 
 
@@ -46,7 +48,7 @@ def test_every_transaction_leaves_a_whole_snapshot_and_the_last_leaves_nothing_e
     stored = stored_with(saved := {"a": b"first"})
     writer = SnapshotWriter(stored.entries, stored.manifest().parts)
     for new, crashes in attempts:
-        *earlier, last = writer.snapshot(new, new, AT, {}, 0)
+        *earlier, last = writer.snapshot(new, new, AT, OPTIONS, 0)
         for entries in earlier:
             commit(stored, entries)
             assert stored.parts(stored.manifest()) == saved
@@ -75,7 +77,7 @@ def test_the_journal_lasts_until_the_next_snapshot():
     stored, writer = Stored(0), SnapshotWriter()
     commit(stored, *([writer.journal(np.array([(n, 0)]))] for n in range(12)))
     assert stored.journal().tolist() == [[n, 0] for n in range(12)]
-    commit(stored, *writer.snapshot({}, [], AT, {}, 0))
+    commit(stored, *writer.snapshot({}, [], AT, OPTIONS, 0))
     commit(stored, [writer.journal(np.array([(2**40, 1), (2**40 + 7, 0)]))])
     assert stored.journal().tolist() == [[2**40, 1], [2**40 + 7, 0]]
 
@@ -88,7 +90,7 @@ def test_journals_that_come_while_a_snapshot_is_written_outlast_it():
 
     journal(SnapshotWriter(stored.entries))
     journal(writer := SnapshotWriter(stored.entries, stored.manifest().parts))  # after a recovery
-    for entries in writer.snapshot(new, new, AT, {}, 0):
+    for entries in writer.snapshot(new, new, AT, OPTIONS, 0):
         commit(stored, entries)
         journal(writer)
         if writer.is_midway:
@@ -106,7 +108,8 @@ def test_only_the_keyed_models_that_changed_are_written():
         names = [name for entries in transactions for name, data in entries if data]
         return {name.split("/")[4] for name in names if name.startswith("part/model/")}
 
-    stored, partition, writer = Stored(0), Partition("t", 0, {"model_per": "key"}), SnapshotWriter()
+    given = {"model_per": "key", "learner": "hoeffding-tree"}  # Its models fill few of these small chunks.
+    stored, partition, writer = Stored(0), Partition("t", 0, given), SnapshotWriter()
     assert models_written(partition, writer, [b"a", b"b", b"c"]) == {"a", "b", "c"}
     assert models_written(partition, writer, [b"b"]) == {"b"}
     restored = Partition.restore("t", 0, stored.parts(manifest := stored.manifest()), {})
