@@ -80,7 +80,7 @@ def fill(
     emitter = Emitter(cluster.producer, topic)
     emitter.send((str(at // run % keys), value, True) for at, (_, value, _) in enumerate(messages))
     if emitter.first_failure:
-        raise cluster.explain(emitter.first_failure[0], f"fill topic {topic}")
+        raise cluster.explain(emitter.first_failure, f"fill topic {topic}")
     return Input(topic, partitions, records)
 
 

@@ -113,6 +113,12 @@ def test_it_is_not_ready_while_it_has_a_snapshot_and_input_still_to_replay(rig, 
 def test_it_follows_a_group_of_an_older_release_and_then_its_upgrade(bootstrap_servers, name):
     group = Group(Kafka(bootstrap_servers), [name])  # It has crashed, so there is input to replay.
     (case,) = group.cases
+    for one in group.kafka.read(f"{group.name}.state"):
+        if one.key().endswith(
+            b"/progress"
+        ):  # A worker writes it last, and the fixtures do not keep that order.
+            group.kafka.producer.produce(one.topic(), one.value(), one.key(), one.partition())
+    assert group.kafka.producer.flush(60) == 0
     record = next(
         value for value, *_, partition in case["following"] if partition == 0 and b"features" in value
     )
@@ -122,15 +128,14 @@ def test_it_follows_a_group_of_an_older_release_and_then_its_upgrade(bootstrap_s
             (answer,) = models.answer(Query(partition=0), [record])
             return json.loads(answer)
 
-        wait_until(lambda: models.is_ready, "readiness", 180)
+        wait_until(lambda: models.is_ready, "readiness", 90)
         before = ask()
         group.work()
         made = [json.loads(one.value()) for one in group.kafka.read(f"{group.name}.predictions")]
         own = [one for one in made if one["model"] == before["model"]]
         learnt = sorted(one["labels_seen"] for one in own)
-        assert (
-            learnt[0] - 3 <= before["labels_seen"] <= learnt[0] < learnt[-1]
-        )  # A few labels may come first.
+        # A few labels may come before the worker's first record.
+        assert learnt[0] - 3 <= before["labels_seen"] <= learnt[0] < learnt[-1]
         wait_until(lambda: ask()["labels_seen"] >= learnt[-1], "what the new worker learnt")
 
 
