@@ -50,6 +50,13 @@ def test_a_single_model_seeds_a_new_group_with_todays_defaults(name, written):
     assert list(doors.models_of(doors.started_from(path, model_per="partition"))) == ["t/0"]
 
 
+def test_a_field_of_format_1_heals_as_any_other_does(written):
+    partition = doors.started_from(written(FILES["1-awoe"]["file"]))
+    values = [json.dumps({"features": {"shop": n / 7}, "label": "low"}).encode() for n in range(200)]
+    doors.outputs_of(partition, [(value, None, n, n, None, 0) for n, value in enumerate(values)])
+    assert ["shop", None] in doors.models_of(partition)["t"]["features"]  # It has gained a numeric feature.
+
+
 def test_a_groups_file_keeps_its_models_names(written):
     case = GROUPS["2-keys-plus"]
     partition = doors.started_from(written(case["file"]), case["topic"])
