@@ -35,20 +35,16 @@ class Unwrapper:
 
         An update that brings a label becomes an id with that label, or with `keeps_rows` its whole row.
         """
-        envelope = self._fields.envelope
-        if envelope == "none" or {dict, NoneType}.isdisjoint(map(type, documents)):
+        if self._fields.envelope == "none" or {dict, NoneType}.isdisjoint(map(type, documents)):
             return []
         updates: dict[int, Any] = {}  # each one's `before`
         for row, document in enumerate(documents):
             if type(document) is not dict or not ("op" in document or "payload" in document):
                 continue
             try:
-                if is_wrapped(document) and (envelope != "auto" or is_by_connect(document)):
-                    documents[row] = document = self._payloads.of(document)
-                if type(document) is dict and _is_change(document, envelope):
-                    documents[row] = _row_after(document)
-                    if document["op"] == _UPDATE:
-                        updates[row] = document.get("before")
+                documents[row], change = self.opened(document)
+                if change and change["op"] == _UPDATE:
+                    updates[row] = change.get("before")
             except Refusal as refusal:
                 documents[row], faults[row] = ABSENT, str(refusal)
             except RecursionError:
@@ -59,6 +55,15 @@ class Unwrapper:
             if label and not keeps_rows and label[self._fields.id_field] is None:
                 faults[row] = f"the updated row has no {quoted(self._fields.id_field)}: give --id-field"
         return [row for row, document in enumerate(documents) if document is None]
+
+    def opened(self, document: Any) -> tuple[Any, dict[str, Any] | None]:
+        """Returns what is inside the document's envelopes, and Debezium's change if that is one of them."""
+        envelope = self._fields.envelope
+        if is_wrapped(document) and (envelope != "auto" or is_by_connect(document)):
+            document = self._payloads.of(document)
+        if type(document) is dict and _is_change(document, envelope):
+            return _row_after(document), document
+        return document, None
 
     def _labels(self, befores: Sequence[Any], afters: Sequence[Any]) -> Iterator[dict[str, Any] | None]:
         """Without its features, an update can be a waiting record's label and nothing else."""
@@ -79,6 +84,16 @@ class Unwrapper:
         for at, label in enumerate(new):
             message = {id_field: ids[at], label_field: label} | {name: one[at] for name, one in times.items()}
             yield None if label in _NO_LABEL or label == old[at] else message
+
+
+def features_inside(record: dict[Any, Any], options: Options) -> dict[Any, Any]:
+    """Returns the row in an envelope, without its label and id. Any other record stays as it is."""
+    if options.fields.envelope == "none" or (row := Unwrapper(options).opened(record)[0]) is record:
+        return record
+    if type(row) is not dict:
+        raise Refusal("the envelope holds no record")
+    fields = options.fields.spelt_as(list(map(str, row)))
+    return {name: value for name, value in row.items() if name not in (fields.label_field, fields.id_field)}
 
 
 def _is_change(document: dict[str, Any], envelope: str) -> bool:

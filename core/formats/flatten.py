@@ -61,8 +61,7 @@ class Flattener:
     def add_field(self, name: str, column: Column, depth: int, reserved: Reserved) -> None:
         if name == self.skipped != "":
             return None
-        is_reserved = reserved[name] if name in reserved else False  # noqa: SIM401
-        if is_reserved is True or not self._fields.selects_under(name):
+        if (is_reserved := reserved.get(name, False)) is True or not self._fields.selects_under(name):
             return self.pass_over(column, depth)
         if (is_kept := self._fields.keeps(name, self._has) & (is_reserved ^ True)) is not True:
             self.pass_over(column, depth)

@@ -44,6 +44,6 @@ class AlarmLog:
         for model, found, (start, *end), _ in self.incidents[:MOST_INCIDENTS_LISTED]:
             who = f"{learner} ({model})" if self._is_keyed else learner
             span = f"at records {start:,} to {end[0]:,}" if end else f"from record {start:,} on"
-            yield printable(f"{who}: {found.kind} alarm {span}: {found.summary}")
+            yield printable(f"{who}: {found.kind} alarm {span}: {found.text}")
         if (more := len(self.incidents) - MOST_INCIDENTS_LISTED) > 0:
             yield f"{learner}: {more:,} more, which --json lists"

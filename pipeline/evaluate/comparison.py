@@ -74,7 +74,11 @@ def _check_labels(feed: Feed, result: Result) -> None:
         _warn([f"{cause}: give an --id-field that does not repeat"])
     if not learnt:
         advice = f": the label is {feed.label_field!r}, and --label-field names another"
-        raise UserError(f"no record of {feed.name} got a label in time{advice if feed.label_field else ''}")
+        causes = (
+            f": {one.finding.summary}" for one in result.alarms.incidents if one.finding.kind == "labels"
+        )
+        cause = next(causes, advice if feed.label_field else "")
+        raise UserError(f"no record of {feed.name} got a label in time{cause}")
     if result.met and not result.scores.scored:
         raise UserError(f"--score-from leaves no labelled record to score, of {result.records:,}")
     if forgotten := result.labels["forgotten"]:

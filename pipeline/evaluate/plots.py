@@ -56,9 +56,8 @@ def _shade_incidents(axes: Axes, results: Sequence[Result], end: int) -> None:
     names = defaultdict[int, list[str]](list)  # by where they start; learners share their input alarms
     for row, result in enumerate(results):
         for _, found, _, labels in result.alarms.incidents[:MOST_INCIDENTS_LISTED]:
-            name = (
-                f"{found.subject}: {found.problem}" if found.problem else f"{found.kind} ({result.learner})"
-            )
+            subject = found.subject or found.kind
+            name = f"{subject}: {found.problem}" if found.problem else f"{found.kind} ({result.learner})"
             if name not in names[labels[0]]:
                 names[labels[0]].append(name)
                 colour = "red" if found.problem else f"C{row}"

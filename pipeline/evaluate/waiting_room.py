@@ -1,38 +1,30 @@
-"""A backtest lets every record wait for its label, and says so if a worker would not."""
+"""A backtest has more memory than a worker for records that wait, and says so if it needed that."""
 
 from collections.abc import Iterator
 
 from awoe.core.config.limits import MIB, Limits
 from awoe.core.stream.stream import Stream
-from awoe.producers.late_labels import MOST_DELAY
 
 MOST_BYTES = 4096 * MIB
 
 
 class WaitingRoom:
-    """Only a run by event time has the larger one, and only under the default limits."""
+    """Only a run by event time has the larger limit, and only if the user has set none."""
 
     def __init__(self, stream: Stream) -> None:
-        self._stream, waits = stream, stream.waiting.waits
-        self._records, self._bytes = self._usual = waits.most, waits.most_bytes
-        limits, default = stream.options.limits, Limits()
-        if stream.options.fields.time_field is not None:
-            if limits.waiting_records == default.waiting_records:
-                waits.most = MOST_DELAY
-            if limits.partition_bytes == default.partition_bytes:
-                waits.most_bytes = MOST_BYTES
+        self._stream, options = stream, stream.options
+        self._peak_bytes = self._usual_bytes = stream.waiting.waits.most_bytes
+        if options.fields.time_field and options.limits.partition_bytes == Limits.partition_bytes:
+            stream.waiting.waits.most_bytes = MOST_BYTES
 
     def measure(self) -> None:
-        waiting = self._stream.waiting
-        self._records, self._bytes = max(self._records, len(waiting)), max(self._bytes, waiting.size)
+        self._peak_bytes = max(self._peak_bytes, self._stream.waiting.size)
 
     def warnings(self) -> Iterator[str]:
-        options, (records, size) = self._stream.options, self._usual
-        limits = [f"--limit waiting_records={self._records * 5 // 4}"] * (self._records > records)
-        if self._bytes > size:
-            limits.append(f"--limit partition_bytes={self._bytes * 5 // MIB}MiB")  # a quarter is for waiting
-        if limits:
+        if self._peak_bytes > self._usual_bytes:
+            options = self._stream.options
+            needed = 1.25 * options.limits.partition_bytes * self._peak_bytes / self._usual_bytes
             yield (
-                f"more records waited for labels at once than a worker keeps: to do as well, "
-                f"{options.settings.learner} needs {' '.join(limits)}, or more partitions"
+                "more records waited for labels at once than a worker keeps: to do as well, "
+                f"{options.settings.learner} needs --limit partition_bytes={needed / MIB:.0f}MiB"
             )

@@ -150,6 +150,20 @@ def test_python_takes_options_in_any_letter_case_and_warns_of_one_that_matches_n
     assert list(one._model.feature_names) == list(many._model.feature_names) == ["x"]
 
 
+@pytest.mark.parametrize("given", [{}, {"time_field": "at"}])
+def test_python_knows_envelopes_by_sight(given):
+    plain, enveloped = AWOE(**given), AWOE(**given)
+    for n in range(40):
+        features = {"x": n % 2, "at": n}
+        row = features | {"id": n, "label": n % 2}
+        message = [wrapped(row), change("c", after=row), wrapped(change("u", after=row))][n % 3]
+        assert enveloped.predict_proba_one(message) == plain.predict_proba_one(features)
+        enveloped.learn_one(message, n % 2)
+        plain.learn_one(features, n % 2)
+    with pytest.raises(ValueError, match="holds no record"):
+        enveloped.predict_one(change("d", row))
+
+
 def test_a_worker_keeps_an_ignored_field_out_and_warns_of_a_name_that_matches_nothing(rig, awoe):
     records = [{"email": f"{n % 2}@example.com", "x": n % 7, "label": n % 2} for n in range(300)]
     send(

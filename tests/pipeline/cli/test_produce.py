@@ -139,7 +139,7 @@ def test_records_that_the_broker_refuses_are_reported(awoe, cluster):
     topic = unique_name()
     ensure_topics(cluster, [Topic(topic, 1, {"max.message.bytes": "50"})])
     error = awoe("produce", "payments.csv", "--topic", topic, "--records", 20, status=1).err.splitlines()[-1]
-    assert "cannot deliver 20 of 20 messages" in error and '"id":"p0"' in error and "too large" in error
+    assert "cannot deliver 20 of 20 messages" in error and "p0" not in error and "too large" in error
 
 
 def test_a_broken_line_says_how_much_was_delivered(awoe, cluster, tmp_path):

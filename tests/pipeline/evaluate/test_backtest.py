@@ -1,12 +1,14 @@
 import csv
 import json
 import random
+import re
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 from pyarrow import parquet
 
+from awoe.core.config.limits import MIB, Limits
 from tests.pipeline.samples import json_lines
 
 START = 1_600_000_000
@@ -166,15 +168,17 @@ def test_a_file_gets_both_learners_and_each_format_the_same_predictions(awoe, tm
         assert text["probability_@ok"] == str(line["probabilities"].get("@ok", ""))
 
 
-def test_every_record_waits_unless_a_limit_is_given_and_both_are_said(awoe, tmp_path):
-    rows = [{"time": number, "x": number % 2, "label": number % 2} for number in range(130_000)]
-    options = ("--json", "--time-field", "time", "--label-delay", "2d")
-    output = awoe("evaluate", write(tmp_path / "long.csv", rows), *options)
-    assert json_lines(output)[0]["scored"] == 130_000 and "needs --limit waiting_records=" in output.err
-    limited = awoe(
-        "evaluate", tmp_path / "long.csv", *options, "--records", 50, "--limit", "waiting_records=10"
-    )
-    assert "40 records were forgotten" in limited.err
+def test_a_backtest_keeps_more_waiting_records_than_a_worker_and_says_so(awoe, tmp_path, monkeypatch):
+    monkeypatch.setattr(Limits, "partition_bytes", 2 * MIB)  # This then passes for the default.
+    rows = [{"time": number, "x": number % 2, "label": number % 2} for number in range(20_000)]
+    command = ("evaluate", write(tmp_path / "long.csv", rows), "--json", "--learner", "awoe")
+    command += ("--time-field", "time", "--label-delay", "2d", "--limit")
+    output = awoe(*command, "partition_bytes=2MiB")
+    (needed,) = re.findall(r"needs --limit (\S+)", output.err)
+    assert json_lines(output)[0]["scored"] == json_lines(awoe(*command, needed))[0]["scored"] == 20_000
+    limited = awoe(*command, "partition_bytes=3MiB")
+    assert "records were forgotten" in limited.err
+    assert json_lines(limited)[0]["alarms"][0]["problem"] == "forgotten"
 
 
 def test_a_timeout_in_event_time_gives_the_default_to_labels_that_have_no_time(backtest):
@@ -194,7 +198,7 @@ def test_cards_has_its_times_whether_or_not_they_are_named(backtest):
 def test_a_label_time_that_is_not_named_is_warned_of(awoe, tmp_path):
     path = write(tmp_path / "in.csv", payments(50))
     output = awoe("evaluate", path, "--json")
-    assert "'label_time' is no feature" in output.err and "categorical features: time, card\n" in output.err
+    assert "'label_time' is no feature" in output.err and "categorical features: card, time\n" in output.err
     output = awoe("evaluate", path, "--json", "--time-field", "time")
     assert "is not used to date the labels" in output.err and "categorical features: card\n" in output.err
 

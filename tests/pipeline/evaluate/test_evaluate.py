@@ -80,9 +80,8 @@ def test_late_labels_are_scored_unless_they_time_out(awoe):
 
 
 def test_ids_that_repeat_are_warned_of_where_records_wait(awoe, table):
-    path = table(["id,x,y", "7,1,a", "7,2,b", "8,3,a"])
-    assert "warning" not in awoe("evaluate", path).err
-    assert "1 records have the id of one that still waited" in awoe("evaluate", path, "--label-delay", 2).err
+    path = table(["id,x,y", "7,1,", "7,2,", "8,3,a"])
+    assert "1 records have the id of one that still waited" in awoe("evaluate", path).err
 
 
 def test_a_file_that_lacks_the_initial_models_features_is_warned_of(awoe, table, tmp_path):
@@ -90,7 +89,9 @@ def test_a_file_that_lacks_the_initial_models_features_is_warned_of(awoe, table,
     awoe("evaluate", path, "--save", model)
     assert "warning" not in awoe("evaluate", path, "--initial-model", model).err
     reordered = awoe("evaluate", table(["y,x,k", "a,1,2", "b,2,3"]), "--initial-model", model)
-    assert "lack 1 of the initial model's features, such as 'k'" in reordered.err
+    assert "label: y" in reordered.out and "warning" not in reordered.err
+    lacking = awoe("evaluate", table(["y,x", "a,1", "b,2"]), "--initial-model", model)
+    assert "lack 1 of the initial model's features, such as 'k'" in lacking.err
 
 
 def test_a_default_label_fills_in_for_a_file_that_reports_only_exceptions(awoe, table):
@@ -100,14 +101,14 @@ def test_a_default_label_fills_in_for_a_file_that_reports_only_exceptions(awoe, 
     (sparse,) = json_lines(awoe("evaluate", table(exceptions), *options))
     assert sparse | {"records_per_second": 0} == full | {"records_per_second": 0} and full["scored"] == 1_000
     without_ids = table([line.partition(",")[2] for line in exceptions])
-    assert "have no id, so they did not wait" in awoe("evaluate", without_ids, *options).err
+    assert json_lines(awoe("evaluate", without_ids, *options))[0]["log_loss"] == full["log_loss"]
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
         (["--label-field", "id"], "cannot be both"),
-        (["--label-field", "Outcome"], "the nearest are 'outcome'"),
+        (["--label-field", "outcom"], "the nearest are 'outcome'"),
         (["--limit", "classes=1"], "line "),
         (["--label-fraction", 0], "no record of payments got a label"),
         (["--label-timeout", "5m"], "count of records"),
