@@ -76,7 +76,7 @@ def through_worker(
     ended = subprocess.run(command, env=awoe_environment(), capture_output=True, text=True)
     if ended.returncode:
         raise RuntimeError(ended.stderr)
-    if OVERFLOW in options and "some are forgotten" not in ended.stderr:
+    if OVERFLOW in options and "for want of room" not in ended.stderr:
         raise RuntimeError("the waiting limit did not overflow")
     published = {}
     for message in read_topic(cluster, f"{group}.predictions"):
