@@ -40,7 +40,8 @@ class Limits:
         return Refusal(f"{cause} (--limit {name}={getattr(self, name)})")
 
     def too_long(self, what: str, text: str) -> Refusal:
-        return self.refusal(f"{what} is too long: {quoted(text)}", "name_bytes")
+        """Causes are logged, so this one holds none of the text."""
+        return self.refusal(f"{what} is too long: it has {size_of(text):,} bytes", "name_bytes")
 
     def check_name(self, what: str, text: str) -> None:
         if is_longer(text, self.name_bytes):

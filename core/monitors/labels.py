@@ -104,7 +104,7 @@ class LabelMonitor:
             f"{share:.0%} of late labels find no waiting record, and teach nothing:"
             " check that both have the same ids, and that --label-timeout is long enough"
         )
-        finding = Finding("labels", None, UNMATCHED, 0, share, summary, example) if share > 0.5 else None
+        finding = Finding("labels", None, UNMATCHED, 0.0, share, summary, example) if share > 0.5 else None
         notices = self._judge(UNMATCHED, finding, _TWICE)
         self.counts.found.is_open = UNMATCHED in self.incidents.open
         return notices
@@ -113,10 +113,10 @@ class LabelMonitor:
         share, finding = self.counts.taken.take_bad_share(), None
         if are_quantities:
             summary = "the labels look like a quantity, and each value is a class: group them into a few"
-            finding = Finding("labels", None, REFUSED, 0, share, summary)
+            finding = Finding("labels", None, REFUSED, 0.0, share, summary)
         elif share > 0.5:
             summary = f"{share:.0%} of labels are refused, and teach nothing: read the dead letters' causes"
-            finding = Finding("labels", None, REFUSED, 0, share, summary)
+            finding = Finding("labels", None, REFUSED, 0.0, share, summary)
         notices = self._judge(REFUSED, finding, _TWICE)
         self.counts.taken.is_open = REFUSED in self.incidents.open
         return notices
@@ -127,7 +127,7 @@ class LabelMonitor:
         summary = (
             f"records that wait for labels are dropped for want of room, and {room.kept_share:.1%} are kept"
         )
-        finding = Finding("labels", None, FORGOTTEN, 1, room.kept_share, f"{summary}: {room.advice}")
+        finding = Finding("labels", None, FORGOTTEN, 1.0, room.kept_share, f"{summary}: {room.advice}")
         notices = self._judge(FORGOTTEN, finding, _AT_ONCE)
         self.incidents.open[FORGOTTEN].finding = finding  # The share goes on falling until labels come.
         return notices

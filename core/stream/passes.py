@@ -41,6 +41,10 @@ CLOCK_BACK = (
     "timestamps have stayed far behind earlier ones, so the clock went back and waits began anew;"
     " some records may have timed out too soon: check the producers' clocks"
 )
+REPLACED = (
+    "a record came with the id of one that still waits for its label, and took its place:"
+    " check that ids are unique in the whole topic"
+)
 _MOST_WARNINGS = 1_000
 _LABELS_TO_MISS_A_CLASS = 1_000
 
@@ -171,6 +175,8 @@ class Pass:
         if counts[tally.UNPARSED] or counts[tally.WILD]:
             for name, oddity in self.sheet.take_oddities():
                 self._warn(f"the numeric field {quoted(name)} {ODD_VALUES[oddity]}")
+        if counts[tally.REPLACED]:
+            self._warn(REPLACED)
 
     def _warn(self, warning: str) -> None:
         if warning not in (warned := self._stream.warned) and len(warned) < _MOST_WARNINGS:

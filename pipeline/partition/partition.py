@@ -125,7 +125,7 @@ class Partition:
             stream = Stream(saved if is_same else options, name, SavedModels(saved, models), is_empty=is_same)
             if is_same:
                 stream.fleet.restore(index.fleet, models.as_stored)
-            if _WAITING in parts:  # A checkpoint has no waiting records.
+            if _WAITING in parts or not override:  # A checkpoint has no waiting records.
                 segments = (read(part) for part in parts if part.startswith(f"{_WAITING}/"))
                 keeps_time = options.label_timeout == saved.label_timeout
                 stored_waiting.restore(

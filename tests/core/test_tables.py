@@ -7,6 +7,7 @@ from awoe.core.config.settings import Settings
 from awoe.core.engine.format_1 import LINEUP
 from awoe.core.engine.slate import PEEK
 from awoe.core.learners.plus.boosted.grower import DEPTH, Grower
+from awoe.core.stream import stored_waiting
 from tests.core import tables
 from tests.core.coded import MAX_BYTES, mixed, numeric
 from tests.core.rows import Engine
@@ -64,9 +65,9 @@ def test_batches_and_restoring_change_nothing(limits):
     whole, pieces, found = plus_stream(**options), plus_stream(**options), []
     expected = chances(whole, table.batches())
     for batch in table.batches(701):
-        waiting = pieces.waiting.export({pieces.model.codebook.address: pieces.model})
+        waiting = stored_waiting.export_all(pieces.waiting, {pieces.model.codebook.address: pieces.model})
         pieces = plus_stream(pieces.saved(), **options)
-        pieces.waiting.restore(waiting, pieces.models, keeps_time=True)
+        stored_waiting.restore(pieces.waiting, waiting, (), pieces.models, keeps_time=True)
         found.append(chances(pieces, [batch]))
     np.testing.assert_array_equal(np.concatenate(found), expected)
     np.testing.assert_equal(pieces.model.export(), whole.model.export())

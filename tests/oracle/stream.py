@@ -18,7 +18,7 @@ from awoe.core.model.features import NO_BUCKET
 from awoe.core.records.tokens import token_of
 from awoe.core.records.values import MISSING_MARKS, UNPARSED, is_missing, number_of, plain_class, text_of
 from awoe.core.stream.fleet import Fleet, NoRoomForKey
-from awoe.core.stream.passes import CLOCK_BACK, CLOCK_LEAP, ODD_VALUES
+from awoe.core.stream.passes import CLOCK_BACK, CLOCK_LEAP, ODD_VALUES, REPLACED
 from tests.oracle import evidence
 from tests.oracle.documents import Reader
 from tests.oracle.envelopes import SKIP, unwrapped
@@ -98,6 +98,7 @@ class Oracle:
         self._take_record(record, id_)
         if wait and wait.label is None:
             self._waiting.remove(wait)
+            self._warn(REPLACED)
             self.labels["replaced"] += 1
         elif wait:
             self._waiting.close(wait, "repeated")

@@ -51,7 +51,7 @@ def test_one_change_is_one_error_alarm_and_the_learner_still_hears_of_all():
     numbers = rng.random((9_000, 2))
     flips = np.clip((np.arange(9_000) - 6_000) / 300, 0.02, 0.98)  # the change takes 300 records
     labels = (numbers[:, 0] > 0.5) ^ (rng.random(9_000) < flips)
-    merging, first = Stream(Options()), Stream(Options())
+    merging, first = (Stream(Options.of({"learner": "awoe"})) for _ in range(2))
     first.model.monitors.is_news = lambda _: True
     merged, unmerged = (one.process(Batch(("a", "b"), numbers, labels.tolist())) for one in (merging, first))
     assert len(merged.drifts) == 1 < len(merged.detections)

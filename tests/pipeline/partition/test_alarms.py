@@ -18,9 +18,9 @@ def records(count, broken=range(8_000, 10_000)):
 
 def test_a_message_has_its_fields():
     (key, firing), (_, resolved) = Driver().send(records(11_000)).alarms
-    assert key == b"t/0"
+    assert key == b"t"
     assert json.loads(firing) == {
-        **{"kind": "input", "state": "firing", "model": "t/0", "field": AWKWARD, "problem": "new_values"},
+        **{"kind": "input", "state": "firing", "model": "t", "field": AWKWARD, "problem": "new_values"},
         **{"before": json.loads(resolved)["before"], "after": 1.0, "records_seen": 8_750},
         "summary": f"{AWKWARD} has new values in 100% of records, against 0% before",
         **{"timestamp": START_MS + 8_749, "source": {"topic": "t", "partition": 0, "offset": 8_749}},
@@ -40,7 +40,7 @@ def test_neither_batches_nor_restarts_change_an_alarm():
         ).restart()
     assert broken.alarms == whole.alarms
     assert {json.loads(value)["kind"] for _, value in whole.alarms} >= {"input", "quality", "error"}
-    assert broken.snapshot()["model/t/0"] == whole.snapshot()["model/t/0"]
+    assert broken.snapshot()["model/t"] == whole.snapshot()["model/t"]
 
 
 def test_a_retired_model_resolves_its_alarms():

@@ -34,7 +34,7 @@ def test_batches_restarts_and_the_order_of_fields_change_no_byte(options, seed, 
     for name in ("values", "keys", "alarms", "causes", "counts", "delays"):
         assert getattr(batched, name) == getattr(one_by_one, name), name
     assert batched.snapshot().keys() == one_by_one.snapshot().keys()
-    for name in ("partition", "waiting"):
+    for name in (name for name in batched.parts if not name.startswith("model/")):
         assert batched.parts[name] == one_by_one.parts[name], name
 
 
@@ -84,18 +84,18 @@ def test_the_keys_of_a_partition_share_a_workspace_that_is_in_none_of_them():
 
 def test_shares_of_scarce_memory_do_not_depend_on_batches_or_restarts():
     messages = [Message(one, b"%d" % (i % 5)) for i, one in enumerate(simple_records(30_000, flip_at=9_000))]
-    options = {"model_per": "key", "partition_bytes": 420_000}
+    options = {"learner": "awoe", "model_per": "key", "partition_bytes": 420_000}
     whole, pieces = Driver(**options).send(messages, 30_000), Driver(**options)
     for start in range(0, 30_000, 3_000):
         pieces.send(messages[start : start + 3_000], 15 if start % 2_000 else 700).restart()
     assert pieces.values == whole.values and not whole.letters
-    assert whole.values != Driver(model_per="key").send(messages).values
+    assert whole.values != Driver(learner="awoe", model_per="key").send(messages).values
 
 
 @pytest.mark.parametrize(
     ("given_now", "words"),
     [
-        ({"learner": "dwm"}, "--learner 'dwm' conflicts with the model, which was saved with 'awoe'"),
+        ({"learner": "dwm"}, "--learner 'dwm' conflicts with the model, which was saved with 'awoe-plus'"),
         ({"members": 3}, "--set members=3"),
         ({"features": 9}, "--limit features=9"),
         ({"label_timeout": "2h"}, "--label-timeout '7200000ms'"),
@@ -119,7 +119,7 @@ def test_an_override_changes_limits_and_keeps_models_and_waiting_records():
     assert (driver.predictions[-1]["labels_seen"], driver.letters) == (101, [])
 
 
-@pytest.mark.parametrize("part", ["partition", "waiting", "model/t/0"])
+@pytest.mark.parametrize("part", ["partition", "waiting", "model/t"])
 def test_a_missing_or_damaged_part_is_refused(part):
     parts = Driver().send(simple_records(10)).snapshot()
     with pytest.raises(UnreadableState, match="damaged"):
