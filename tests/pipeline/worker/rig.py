@@ -8,12 +8,13 @@ import sys
 import time
 import urllib.request
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from confluent_kafka import TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
+from awoe.core.config.limits import LIMIT_NAMES
 from awoe.core.config.options import Options
 from awoe.pipeline.cli.main import run
 from awoe.pipeline.kafka.cluster import connect
@@ -58,7 +59,11 @@ def stream(count, partitions=1, keys=3, encode=lambda document: json.dumps(docum
 
 def flags(given):
     listed = {name: value if isinstance(value, list) else [value] for name, value in given.items()}
-    return [f"--{name.replace('_', '-')}={value}" for name, values in listed.items() for value in values]
+    return [
+        f"--limit={name}={value}" if name in LIMIT_NAMES else f"--{name.replace('_', '-')}={value}"
+        for name, values in listed.items()
+        for value in values
+    ]
 
 
 class Rig:
@@ -70,6 +75,7 @@ class Rig:
         self.workers = []
         self.sent = []
         self.given = {}
+        self.unbroken_counts = Counter()
         self.create(self.topic, partitions)
         self.producer = self.cluster.producer()
 
@@ -148,6 +154,7 @@ class Rig:
             own = [message for message in self.sent if is_whole or message.partition == number]
             inputs = _as_inputs(own, labels, self.label_topic, is_whole)
             made = process(Partition(self.topic, number, given, lookup=lookup), *inputs)
+            self.unbroken_counts.update(made.outcome.labels + made.outcome.counts)
             for key, value in zip(made.prediction_keys, made.prediction_values, strict=True):
                 outputs["predictions", key].append((value, None))
             for key, value in made.alarms:

@@ -58,12 +58,31 @@ def spoil(document, n):
     document["label"] = f"junk {n % 700}" if n % 20 == 0 else document["label"]
 
 
+def disorder(document, n):
+    """Adds stray fields and mistyped labels, which crowd each other out, and so retire."""
+    if n in (150, 300):
+        document["features"] |= {f"stray {n}-{at}": at for at in range(4)}
+    if n in (1, 201, 202):
+        document["label"] = f"mistyped {min(n, 201)}"
+
+
+def label_messages(label, time, n, is_disordered):
+    """Yields each message's value and time. Out of order, some are early and some are corrected."""
+    due = time + 2 * LABEL_DELAY + 1
+    if is_disordered and n % 10 == 5:
+        due = time - 21
+    if is_disordered and n % 10 == 7:
+        yield label | {"label": "low" if label["label"] == "high" else "high"}, due - 100
+    yield label, due
+
+
 class Scenario(NamedTuple):
     given: dict
     labels: str = "inline"  # or "late", or "topic"
     is_avro: bool = False
     warm_up: int = 0  # after so many records, which the monitors need, fields break and mend
     is_spoilt: bool = False
+    is_disordered: bool = False
 
     def arguments(self):
         return flags(self.given)
@@ -81,15 +100,18 @@ class Scenario(NamedTuple):
                     document["at"], document["features"]["card"] = happened(time), f"c{n * n % 97}"
                 if self.is_spoilt:
                     spoil(document, n)
+                if self.is_disordered:
+                    document["features"]["card"] = f"c{n * n % 97}"
+                    disorder(document, n)
                 if self.labels != "inline":
-                    late = {"id": document["id"], "label": document.pop("label")}
-                    if self.has_event_time:
-                        late["at"] = happened(time + 2 * LABEL_DELAY + 1)
-                    value, when = b"[" if n % 700 == 699 else as_json(late), time + 2 * LABEL_DELAY + 1
-                    if n % 10 and self.labels == "late":
-                        records.append(Sent(partition, key, value, when))
-                    elif n % 10:
-                        labels.append(Sent(n % 2, f"claim-{partition}-{n % 5}".encode(), value, when))
+                    label = {"id": document["id"], "label": document.pop("label")}
+                    for late, when in label_messages(label, time, n, self.is_disordered):
+                        late |= {"at": happened(when)} if self.has_event_time else {}
+                        value = b"[" if n % 700 == 699 else as_json(late)
+                        if n % 10 and self.labels == "late":
+                            records.append(Sent(partition, key, value, when))
+                        elif n % 10:
+                            labels.append(Sent(n % 2, f"claim-{partition}-{n % 5}".encode(), value, when))
                 record = Sent(partition, key, b"{oops" if n % 500 == 499 else encode(document), time)
                 if self.is_avro and partition % 2:  # its schema is named in a header instead
                     record = record._replace(value=record.value[5:], guid=SCHEMA_GUID)
@@ -114,6 +136,7 @@ class Scenario(NamedTuple):
 
 
 _PAPER = {"learner": "awoe", "model_per": "partition"}
+_CROWDED = {"entity_field": ["card"], "waiting_records": 300, "features": 8, "classes": 3}
 SCENARIOS = {
     "plain": Scenario({}),
     "alarming": Scenario(_PAPER, warm_up=8_000),
@@ -133,6 +156,10 @@ SCENARIOS = {
     "per-topic": Scenario({"label_timeout": "1s", "default_label": "low"}, labels="late"),
     "per-topic-labels": Scenario({}, labels="topic", is_avro=True),
     "healing": Scenario(_PAPER | {"label_timeout": "1s"}, labels="late", is_spoilt=True),
+    "disorder": Scenario(_CROWDED, labels="topic", is_disordered=True),
+    "disorder-default": Scenario(
+        _CROWDED | {"label_timeout": "500ms", "default_label": "low"}, labels="topic", is_disordered=True
+    ),
     "avro": Scenario(_PAPER, is_avro=True),
     "all": Scenario(
         _PAPER | {"model_per": "key", "label_timeout": "400", "threshold": "high=0.3"},

@@ -31,7 +31,7 @@ LONG = [
     ("plain", 50),
     ("alarming", 6),
     *((name, 12) for name in ("waiting", "label-topic", "event-time", "keyed", "avro", "healing")),
-    *((name, 12) for name in ("per-topic", "per-topic-labels")),
+    *((name, 12) for name in ("per-topic", "per-topic-labels", "disorder", "disorder-default")),
 ]
 
 
@@ -57,6 +57,7 @@ def uncommitted_state(rig):
     ("name", "kills"),
     [
         ("all", 6),
+        ("disorder-default", 4),
         *(pytest.param(*run, marks=pytest.mark.slow) for run in LONG),
     ],
 )
@@ -96,6 +97,11 @@ def test_kills_lose_and_repeat_nothing(make_rig, registry, name, kills):
         assert {("y", "resolved"), ("shop", "resolved"), ("x", "firing")} <= {
             (alarm.get("field"), alarm["state"]) for alarm in alarms
         }
+    if scenario.is_disordered:
+        wanted = {"early", "forgotten", *(["corrected"] if "default_label" in scenario.given else [])}
+        assert wanted <= rig.unbroken_counts.keys()
+        killed = "".join(one.log.read_text() for one in rig.workers[:-1])
+        assert {"fields", "classes"} <= set(re.findall(r"(fields|classes).* retired", killed))
     assert registry.requests <= scenario.is_avro * PARTITIONS * 2  # no replay asked it
 
 
