@@ -1,4 +1,4 @@
-"""Online classification of drifting streams. See docs/python.md."""
+"""awoe classifies drifting streams while it learns from them. See docs/python.md."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""The Python face of a model: one dict at a time, or a table at once."""
+"""Lets Python use a model, with one dict at a time or a table at once."""
 
 import os
 import warnings
@@ -14,7 +14,7 @@ from awoe.core.config.limits import Refusal
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.core.formats.objects import plain_id, plain_label
-from awoe.core.model.migrations import migrate_model, migrate_options, migrate_waiting
+from awoe.core.model.migrations import migrate_waiting
 from awoe.core.model.saved import Arrays, SavedModels, from_array, starting_options, to_array
 from awoe.core.monitors.incidents import FIRING
 from awoe.core.records.batch import LABEL, QUESTION, RECORD, Batch, objects
@@ -26,16 +26,16 @@ from awoe.core.stream.passes import Pass
 from awoe.core.stream.stream import Stream
 from awoe.frames import frame_like, series_like
 from awoe.keywords import given_by
-from awoe.many import TableReader
 from awoe.pipeline.state.arrays import pack, unpack
 from awoe.pipeline.state.model_file import pack_models, read_model_file, unpack_models, write_model_file
-from awoe.single import Passes, TimedPasses
+from awoe.rows import RowReader, TimedRowReader
+from awoe.tables import TableReader
 
 
 class AWOE:
     """An online classifier that adapts to drift, and learns exactly as `awoe evaluate` and the worker do.
 
-    Takes their options as keywords, and the names of `--set` and `--limit`. A record that cannot be taken
+    It takes their options as keywords, and the names of `--set` and `--limit`. A record that cannot be taken
     raises ValueError and changes nothing.
     """
 
@@ -45,15 +45,13 @@ class AWOE:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], model: str | None = None, **options: Any) -> Self:
-        """From a model file. `model` is the name or key of one of a group's. `options` replace saved ones."""
-        saved = read_model_file(Path(path))
+        """Reads a model file. `model` names one of a group's models, and `options` replace saved ones."""
+        saved = read_model_file(Path(path), takes_pickle=True)
         if model is not None:
             saved = replace(saved, models={name: saved.models[name] for name in saved.named(str(model))})
         if len(saved.models) > 1:
             names = ", ".join(sorted(saved.models)[:5]) + ", ..." * (len(saved.models) > 5)
-            raise UserError(
-                f"{path} holds {len(saved.models):,} such models: choose with model= from {names}"
-            )
+            raise UserError(f"{path} holds {len(saved.models):,} models: choose with model= from {names}")
         saved, loaded = saved.single(), cls.__new__(cls)
         loaded._start(saved, starting_options(given_by(options), saved))
         return loaded
@@ -64,25 +62,21 @@ class AWOE:
 
     @property
     def classes(self) -> tuple[Label, ...]:
-        """In the order of `predict_proba_many`'s columns."""
+        """The classes are in the order of `predict_proba_many`'s columns."""
         return self._model.classes.labels
 
     def learn_one(self, x: Mapping[Any, Any], y: Hashable) -> None:
         """Scores what the model would predict for `x`, tells the drift detector, and learns."""
-        run = self._passes.loaded(RECORD, x, y if (type(y) is str and y) or type(y) is int else _needed(y))[1]
+        run = self._rows.loaded(RECORD, x, y if (type(y) is str and y) or type(y) is int else _needed(y))[1]
         if self._may_time_out:
             self._require_clock(self._stream.options.default_label is not None)
         if (run.run_in_full() if self._may_time_out else run.run()).has_news:
             _report(run.outcome())
 
     def observe_one(self, x: Mapping[Any, Any], id: Hashable) -> dict[Label, float]:
-        """Like `predict_proba_one`, for a record that happened: it waits for `label_one` with its id."""
+        """Returns the probabilities for a record that happened, which then waits for `label_one`."""
         self._require_clock(True)
-        sheet, run = self._passes_with_ids.loaded(RECORD, x, None)
-        sheet.identify(id if type(id) is str or type(id) is int else plain_id(id))
-        if run.run_in_full().has_news:
-            _report(run.outcome())
-        return self._probabilities(run)
+        return self._probabilities(self._run_with_id(RECORD, x, None, id))
 
     def label_one(self, id: Hashable, y: Hashable, time: Any = None) -> bool:
         """Scores the prediction that `observe_one` made, and learns.
@@ -91,31 +85,26 @@ class AWOE:
         With a `time_field`, `time` is when the label became known.
         """
         label = y if (type(y) is str and y) or type(y) is int else _needed(y)
-        sheet, run = self._passes_with_ids.loaded(
-            LABEL, {self._time_field: time} if self._time_field else {}, label
-        )
-        sheet.identify(id if type(id) is str or type(id) is int else plain_id(id))
-        if run.run_in_full().has_news:
-            _report(run.outcome())
+        run = self._run_with_id(LABEL, {self._time_field: time} if self._time_field else {}, label, id)
         return bool(run.loop.counts[MATCHED] or run.loop.counts[CORRECTED])
 
     def predict_one(self, x: Mapping[Any, Any]) -> Label | None:
-        """The likeliest class or the threshold's, or None before the first label. It changes nothing."""
-        code = self._passes.loaded(QUESTION, x, None)[1].run().loop.predictions.item(0)
+        """Returns the likeliest class or the threshold's, or None before any label. It changes nothing."""
+        code = self._rows.loaded(QUESTION, x, None)[1].run().loop.predictions.item(0)
         return None if code < 0 else self._model.classes.labels[code]
 
     def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Label, float]:
-        """The probability of each class, or {} before the first label."""
-        return self._probabilities(self._passes.loaded(QUESTION, x, None)[1].run())
+        """Returns the probability of each class, or {} before the first label."""
+        return self._probabilities(self._rows.loaded(QUESTION, x, None)[1].run())
 
     def explain_one(self, x: Mapping[Any, Any], n: int = 3) -> list[Reason]:
-        """The `n` features, at most, that move `predict_one`'s class most, with their effects in log odds."""
-        sheet = self._passes.loaded(QUESTION, x, None)[0]
-        (made,) = Pass(self._stream, sheet, Explaining(n)).run().outcome().predictions
+        """Returns up to `n` features that move `predict_one`'s class most, with effects in log odds."""
+        encoded = self._rows.loaded(QUESTION, x, None)[0]
+        (made,) = Pass(self._stream, encoded, Explaining(n)).run().outcome().predictions
         return made.explanations.get(0, [])
 
     def learn_many(self, X: Any, y: Any, categorical: Iterable[int | str] = ()) -> None:
-        """`learn_one` for each row in turn."""
+        """Does what `learn_one` does for each row in turn."""
         _report(self._process(self._labelled(X, y, categorical)), is_table=True)
 
     def test_then_train(self, X: Any, y: Any, categorical: Iterable[int | str] = ()) -> NDArray[np.object_]:
@@ -128,12 +117,12 @@ class AWOE:
         return objects([label for made in outcome.predictions for label in made.labels()])
 
     def predict_many(self, X: Any) -> Any:
-        """`predict_one` for each row, as a column of the table's own library."""
+        """Returns each row's prediction, in a column of the table's own library."""
         outcome = self._process(self._tables.questions(X))
         return series_like(X, [label for made in outcome.predictions for label in made.labels()])
 
     def predict_proba_many(self, X: Any) -> Any:
-        """A column for each of `classes`, in a table of the same library. NaN before the first label."""
+        """Returns a table of the same library, with a column for each class. It is NaN before any label."""
         batch, count = self._tables.questions(X), len(self.classes)
         probabilities = np.empty((0, count))
         for made in self._process(batch).predictions:
@@ -143,12 +132,8 @@ class AWOE:
     def __getstate__(self) -> tuple[bytes, bytes]:
         return pack_models(self._stream.saved(single=True)), pack(self._extras())
 
-    def __setstate__(self, state: tuple[bytes, bytes] | SavedModels) -> None:
-        if isinstance(state, tuple):
-            extras = migrate_waiting(unpack(state[1], "the pickle"))
-            saved = replace(unpack_models(state[0], "the pickle"), python=extras)
-        else:
-            saved = _migrated(state)
+    def __setstate__(self, state: tuple[bytes, bytes]) -> None:
+        saved = replace(unpack_models(state[0], "the pickle"), python=unpack(state[1], "the pickle"))
         self._start(saved, saved.options)
 
     def _extras(self) -> Arrays:
@@ -160,12 +145,14 @@ class AWOE:
         self._stream = stream = Stream(options, initial=saved)
         self._model, self._may_time_out = stream.model, options.label_timeout is not None
         self._time_field = options.fields.time_field
-        passes = Passes if self._time_field is None else TimedPasses
+        reader = RowReader if self._time_field is None else TimedRowReader
         self._tables = TableReader(stream)
-        self._passes, self._passes_with_ids = passes(stream, self._tables), passes(stream, self._tables)
+        self._rows, self._rows_with_ids = reader(stream, self._tables), reader(stream, self._tables)
         if saved.python:
             keeps_time = options.label_timeout == saved.options.label_timeout
-            stored_waiting.restore(stream.waiting, saved.python, (), stream.models, keeps_time)
+            stored_waiting.restore(
+                stream.waiting, migrate_waiting(saved.python), (), stream.models, keeps_time
+            )
             self._tables.columns = from_array(saved.python["columns"], list[str])
 
     def _require_clock(self, will_wait: bool) -> None:
@@ -173,6 +160,13 @@ class AWOE:
         is_timed = options.label_timeout and options.label_timeout.is_duration
         if will_wait and is_timed and self._time_field is None:
             raise UserError("a label_timeout that is a duration needs time_field: or give a count of records")
+
+    def _run_with_id(self, kind: int, x: Mapping[Any, Any], label: Label | None, id: Hashable) -> Pass:
+        encoded, run = self._rows_with_ids.loaded(kind, x, label)
+        encoded.identify(id if type(id) is str or type(id) is int else plain_id(id))
+        if run.run_in_full().has_news:
+            _report(run.outcome(), stacklevel=4)
+        return run
 
     def _probabilities(self, run: Pass) -> dict[Label, float]:
         if run.loop.predictions.item(0) < 0:
@@ -182,26 +176,16 @@ class AWOE:
     def _labelled(self, X: Any, y: Any, categorical: Iterable[int | str]) -> Batch:
         self._require_clock(self._stream.options.default_label is not None)
         columns, batch = self._tables.columns, self._tables.records(X, y, categorical)
-        if self._tables.columns != columns:  # a record's "0" now stands for another feature
-            self._passes.clear()
-            self._passes_with_ids.clear()
+        if self._tables.columns != columns:  # A record's "0" now stands for another feature.
+            self._rows.clear()
+            self._rows_with_ids.clear()
         return batch
 
     def _process(self, batch: Batch) -> Outcome:
         return self._stream.process(replace(batch, timestamps=np.full(len(batch), -1)))
 
 
-AWOE.__module__ = "awoe"  # the name that pickles keep
-
-
-def _migrated(old: SavedModels) -> SavedModels:
-    """Format 1 pickled the options as objects, which hold only the names of their time."""
-    flat = dict(vars(old.options))
-    for group in ("settings", "limits", "fields"):
-        flat |= vars(flat.pop(group))
-    options = Options.of(migrate_options(flat))
-    models = {name: migrate_model(one, options.settings) for name, one in old.models.items()}
-    return SavedModels(options, models)
+AWOE.__module__ = "awoe"  # Pickles keep this name, so the class may move.
 
 
 def _needed(y: Any) -> Label:
@@ -210,10 +194,10 @@ def _needed(y: Any) -> Label:
     return label
 
 
-def _report(outcome: Outcome, is_table: bool = False) -> Outcome:
+def _report(outcome: Outcome, is_table: bool = False, stacklevel: int = 3) -> Outcome:
     fired = [one.finding for one in outcome.incidents if one.state == FIRING]
     for warning in outcome.warnings + [one.summary for one in fired if one.kind == "labels"]:
-        warnings.warn(warning.rpartition(": ")[0], stacklevel=3)  # The advice names the commands' options.
+        warnings.warn(warning.rpartition(": ")[0], stacklevel=stacklevel)  # The advice names command options.
     for row, cause in outcome.refusals:
         raise Refusal(
             f"row {row}: {cause}; every row that was not refused has been learnt" if is_table else cause

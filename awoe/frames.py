@@ -1,4 +1,4 @@
-"""Predictions in the library of the table that was asked about, which the caller has therefore imported."""
+"""Puts predictions in the library of the caller's table, which has therefore been imported."""
 
 import sys
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ def series_like(table: Any, labels: Sequence[Label | None]) -> Any:
     library = sys.modules[name]
     if name == "pandas":
         return library.Series(labels, table.index, name="prediction")
-    if len(set(map(type, labels)) - {type(None)}) > 1:  # these libraries' columns have one type
+    if len(set(map(type, labels)) - {type(None)}) > 1:  # These libraries' columns have one type.
         labels = [None if label is None else text_of(label) for label in labels]
     return library.Series("prediction", labels) if name == "polars" else library.array(labels)
 

@@ -1,4 +1,4 @@
-"""Python's keywords, as the options that the command line gives."""
+"""Turns Python's keywords into the options that the command line gives."""
 
 from collections.abc import Iterable, Mapping
 from datetime import timedelta

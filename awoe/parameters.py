@@ -1,4 +1,4 @@
-"""The parameters of the estimators. River and scikit-learn both find them in the signature of `__init__`."""
+"""The estimators share these parameters. Both libraries find them in the signature of `__init__`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -25,7 +25,7 @@ class Parameters:
     ignore_field: str | Sequence[str] | None = None
     category_field: str | Sequence[str] | None = None
     numeric_field: str | Sequence[str] | None = None
-    options: Mapping[str, Any] | None = None  # any other keywords of `AWOE`
+    options: Mapping[str, Any] | None = None  # This holds any other keywords of `AWOE`.
 
     def _new_model(self) -> AWOE:
         named = {one.name: getattr(self, one.name) for one in fields(Parameters) if one.name != "options"}

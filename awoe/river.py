@@ -1,49 +1,25 @@
-"""A River estimator. Only this module needs River."""
+"""Defines the River estimator. Only this module needs River.
+
+River has no ids, so a late label is paired with the prediction that was made for the same features.
+Otherwise awoe-plus would be judged by fresh predictions, and would trust labels that it cannot have in time.
+Until labels are seen to come late, a prediction leaves no trace in the model.
+"""
 
 from collections import OrderedDict
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
-from typing import Any
+from typing import Any, TypeVar
 
 from river import base
 
-from awoe.classifier import AWOE
 from awoe.parameters import Parameters
 
 __all__ = ["AWOEClassifier"]
 
+T = TypeVar("T")
 _MOST_QUESTIONS = 100_000
 _LATE_LABELS = 10  # Labels count as late while the late ones have lately been so many more than the others.
-
-
-class _LateLabels:
-    """Pairs a late label with the prediction that was made for the same features, since River has no ids.
-
-    Otherwise awoe-plus is judged by fresh predictions, and trusts labels that it cannot have in time.
-    Until labels are seen to come late, a prediction leaves no trace in the model.
-    """
-
-    def __init__(self, model: AWOE) -> None:
-        self._model, self._labels, self._lateness = model, 0, 0
-        # Each record has the count of labels when it was predicted, and whether it waits in the model.
-        self._asked = OrderedDict[str, tuple[int, bool]]()
-
-    def note_question(self, x: dict[Any, Any]) -> None:
-        key, waits = _key_of(x), self._lateness >= _LATE_LABELS and not self._model._may_time_out
-        if self._asked.get(key) != (self._labels, waits):  # One record may be asked about in two ways.
-            if waits:
-                self._model.observe_one(x, key)
-            self._asked[key] = self._labels, waits
-        if len(self._asked) > _MOST_QUESTIONS:
-            self._asked.popitem(last=False)
-
-    def learn(self, x: dict[Any, Any], y: Any) -> None:
-        asked_at, waits = self._asked.pop(key := _key_of(x), (self._labels, False))
-        if not (waits and self._model.label_one(key, y)):
-            self._model.learn_one(x, y)
-        step = 1 if asked_at < self._labels else -1
-        self._labels, self._lateness = self._labels + 1, min(max(self._lateness + step, 0), 2 * _LATE_LABELS)
 
 
 def _key_of(x: dict[Any, Any]) -> str:
@@ -53,6 +29,8 @@ def _key_of(x: dict[Any, Any]) -> str:
 @dataclass(kw_only=True, repr=False, eq=False)
 class AWOEClassifier(Parameters, base.MiniBatchClassifier):
     """An online classifier that adapts to drift. `model` is the `awoe.AWOE` inside."""
+
+    _labels = _lateness = 0
 
     def __post_init__(self) -> None:
         self.model = self._new_model()
@@ -67,21 +45,32 @@ class AWOEClassifier(Parameters, base.MiniBatchClassifier):
         return self.model._stream.model.size
 
     @cached_property
-    def _late_labels(self) -> _LateLabels:
-        return _LateLabels(self.model)
+    def _asked(self) -> OrderedDict[str, tuple[int, bool]]:
+        """Each record that was predicted has the count of labels then, and whether it waits in the model."""
+        return OrderedDict()
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        self._late_labels.learn(x, y)
+        asked_at, waits = self._asked.pop(key := _key_of(x), (self._labels, False))
+        if not (waits and self.model.label_one(key, y)):
+            self.model.learn_one(x, y)
+        step = 1 if asked_at < self._labels else -1
+        self._labels, self._lateness = self._labels + 1, min(max(self._lateness + step, 0), 2 * _LATE_LABELS)
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
-        label = self.model.predict_one(x)
-        self._late_labels.note_question(x)
-        return label
+        return self._answered(x, self.model.predict_one(x))
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        probabilities = self.model.predict_proba_one(x)
-        self._late_labels.note_question(x)
-        return probabilities
+        return self._answered(x, self.model.predict_proba_one(x))
+
+    def _answered(self, x: dict[Any, Any], answer: T) -> T:
+        key, waits = _key_of(x), self._lateness >= _LATE_LABELS and not self.model._may_time_out
+        if self._asked.get(key) != (self._labels, waits):  # One record may be asked about in two ways.
+            if waits:
+                self.model.observe_one(x, key)
+            self._asked[key] = self._labels, waits
+        if len(self._asked) > _MOST_QUESTIONS:
+            self._asked.popitem(last=False)
+        return answer
 
     def learn_many(self, X: Any, y: Any) -> None:
         self.model.learn_many(X, y)

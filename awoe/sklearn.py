@@ -1,4 +1,4 @@
-"""A scikit-learn estimator. Only this module needs scikit-learn."""
+"""Defines the scikit-learn estimator. Only this module needs scikit-learn."""
 
 from typing import Any, Self
 
@@ -44,7 +44,7 @@ class AWOEClassifier(Parameters, ClassifierMixin, BaseEstimator):  # type: ignor
         found = np.asarray(self.model_.predict_proba_many(X))
         probabilities = np.zeros((len(found), len(places)))
         for label, column in zip(self.model_.classes, found.T, strict=True):
-            if label in places:  # a declared class may have had no label
+            if label in places:  # A declared class may have had no label.
                 probabilities[:, places[label]] = column
         return probabilities
 

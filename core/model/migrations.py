@@ -4,15 +4,21 @@ Each step knows its old form by the contents, since a release may have copied ol
 number. A step spells out the names and values of its time, so that later changes to the code leave it alone.
 """
 
+import io
+import pickle
 import re
+import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from awoe.core.config.limits import quoted
 from awoe.core.config.options import Options
 from awoe.core.config.settings import Settings
+from awoe.core.errors import UserError
 from awoe.core.model.saved import EVERY_MODEL, Arrays, SavedModels, from_array, to_array
 
 # An option that is missing from stored ones gets the value that they ran with, which may not be the default.
@@ -25,6 +31,19 @@ _FIRST_PREFIXES = {
     rf"learner\.({_FIRST_EXPERTS.replace(' ', '|')})\.": r"experts.\1.",
     r"(learner\.forest|learner|judge)\.": "",
 }
+_PICKLED_CLASSES = {
+    *("core.classifier.AWOE", "core.saved.SavedModels", "core.options.Options"),
+    *("core.settings.Settings", "core.limits.Limits", "core.fields.Fields"),
+}
+_PICKLED_PARTS = {  # Pickle builds arrays, bytes and plain objects with these.
+    *(
+        "numpy.dtype",
+        "numpy.ndarray",
+        "numpy._core.multiarray._reconstruct",
+        "numpy._core.numeric._frombuffer",
+    ),
+    *("_codecs.encode", "__builtin__.bytes", "__builtin__.object", "copy_reg._reconstructor"),
+}
 
 
 def migrate_options(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,7 +52,7 @@ def migrate_options(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def migrate_file(saved: SavedModels, version: int) -> SavedModels:
-    """Gives an old model file today's defaults where it holds the old ones, and no model depends on them.
+    """Gives an old file or pickle today's defaults in place of old ones on which no model depends.
 
     These limits have only been raised, and only a group's models are named after partitions.
     """
@@ -43,6 +62,16 @@ def migrate_file(saved: SavedModels, version: int) -> SavedModels:
     if EVERY_MODEL in saved.models and flat["model_per"] == "partition":
         del flat["model_per"]
     return replace(saved, options=Options.of(flat))
+
+
+def migrate_journal(body: bytes) -> bytes:
+    """Takes and returns a journal's JSON. Format 1 listed each message's position and source."""
+    if not body.startswith(b"["):
+        return body
+    rows = np.array(msgspec.json.decode(body), np.int64)
+    first = int(rows[0, 0])
+    rows[:, 0] = np.diff(rows[:, 0], prepend=first)
+    return msgspec.json.encode({"first": first, "steps": zlib.compress(rows.astype("<i4").tobytes())})
 
 
 def migrate_waiting(arrays: Arrays) -> Arrays:
@@ -62,6 +91,38 @@ def migrate_model(arrays: Arrays, settings: Settings) -> Arrays:
     return _with_ordinary_names(arrays)
 
 
+def migrate_pickle(data: bytes, what: str) -> SavedModels | None:
+    """Returns the model of a pickle of format 1, whose modules no longer exist, or None for other data."""
+    if b"core.classifier" not in data[:64]:
+        return None
+    try:
+        saved = _Unpickler(io.BytesIO(data)).load().state.state
+        flat = dict(saved["options"].state)
+        for group in ("settings", "limits", "fields"):
+            flat |= flat.pop(group).state
+        options = Options.of(migrate_options(flat))
+        models = {name: migrate_model(one, options.settings) for name, one in saved["models"].items()}
+    except Exception as error:  # A damaged pickle can raise anything.
+        raise UserError(f"{what} cannot be read as the pickle of one model: {error}") from error
+    return migrate_file(SavedModels(options, models), 1)
+
+
+class _Pickled:
+    """Stands in for each of format 1's classes, and only keeps its state."""
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if f"{module}.{name}" in _PICKLED_PARTS:
+            return super().find_class(module, name)
+        if f"{module}.{name}" in _PICKLED_CLASSES:
+            return _Pickled
+        raise pickle.UnpicklingError(f"it asks for {quoted(f'{module}.{name}')}")
+
+
 def _from_format_1(old: Arrays) -> Arrays:
     """Format 1 named arrays by their attribute paths, and kept no statistics of its fields and classes."""
     new = old
@@ -70,10 +131,8 @@ def _from_format_1(old: Arrays) -> Arrays:
     measures = ("mean", "scale", "offset", "count", "squares", "low", "high")
     *_, low, high = gaussians = [new.pop(f"engine/summaries.{name}") for name in measures]
     new["engine/summaries.gaussians"] = np.stack(gaussians, axis=1)
-    new["engine/row.entities"], new["engine/row.column_of_entity"] = (
-        np.zeros(1, np.int64),
-        np.zeros(0, np.int32),
-    )
+    new["engine/row.entities"] = np.zeros(1, np.int64)
+    new["engine/row.column_of_entity"] = np.zeros(0, np.int32)
     if "engine/experts.stack.weights" in new:
         new["engine/experts"] = np.frombuffer(_FIRST_EXPERTS.encode(), np.uint8)
 
@@ -84,12 +143,7 @@ def _from_format_1(old: Arrays) -> Arrays:
         new[f"{census}/candidates"] = np.zeros((0, 2), np.int64)
         new[f"{census}/seen"] = np.full(count, 1_000_000)  # Each name counts as well proven.
         new[f"{census}/last"] = np.zeros(count, np.int64)
-    for name, dtype in (
-        ("largest", np.float64),
-        ("sized", np.int32),
-        ("wild", np.int16),
-        ("misfits", np.int16),
-    ):
+    for name, dtype in {"largest": "f8", "sized": "i4", "wild": "i2", "misfits": "i2"}.items():
         new[f"habits/{name}"] = np.zeros(columns, dtype)
     new["habits/largest"][new["engine/row.column_of_numeric"]] = np.maximum(np.maximum(-low[0], high[0]), 0)
     return new | {"names": to_array(names | {"fixed": True})}

@@ -1,4 +1,4 @@
-"""Models at rest: named arrays, and the options that they were trained under."""
+"""A saved model is a set of named arrays, with the options that it was trained under."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -14,26 +14,26 @@ from awoe.core.config.options import SETTING_NAMES, Given, Options
 from awoe.core.errors import UserError
 
 Arrays = dict[str, NDArray[Any]]
-EVERY_MODEL = ""  # in place of a name: the model that seeds each new one
+EVERY_MODEL = ""  # This is the name of a model that seeds each new one.
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class SavedModels:
-    """What a model file holds: one model under `EVERY_MODEL`, or a group's models under their names."""
+    """A model file holds one model under `EVERY_MODEL`, or a group's models under their names."""
 
     options: Options
     models: Mapping[str, Arrays]
     python: Arrays = field(default_factory=dict)  # `AWOE` keeps its waiting records and column names here.
 
     def named(self, wanted: str) -> list[str]:
-        """The names of the models that have this name or message key."""
+        """Returns the names of the models that have this name or message key."""
         if names := [name for name in sorted(self.models) if wanted in (name, key_of(name))]:
             return names
         raise UserError(f"no model has the name or key {quoted(wanted)}: leave out --model to see them")
 
     def single(self) -> "SavedModels":
-        """For a stream with no name of its own, such as a file."""
+        """Returns its one model as a seed, for a stream with no name of its own, such as a file."""
         if len(self.models) != 1:
             raise UserError(f"the model file holds {len(self.models):,} models of a group, and one is needed")
         options = self.options
@@ -42,7 +42,7 @@ class SavedModels:
         return SavedModels(options, dict.fromkeys([EVERY_MODEL], *self.models.values()), self.python)
 
     def for_topic(self, topic: str, options: Options) -> "SavedModels":
-        """To or from --model-per topic, the one model that the file has of the topic is the seed."""
+        """Makes the file's one model of the topic a seed, if either side has --model-per topic."""
         own = [name for name in self.models if name.partition("/")[0] == topic]
         if "topic" not in (options.model_per, self.options.model_per) or not own:
             return self
@@ -61,8 +61,12 @@ def key_of(name: str) -> str | None:
 
 
 def starting_options(given: Given, initial: SavedModels | None) -> Options:
-    """Each option as given, else as saved, else its default. A trained model's settings cannot change."""
+    """Takes each option as given, else as saved, else its default. A model's settings cannot change."""
     return initial.options.updated(given, fixed=SETTING_NAMES) if initial else Options.of(given)
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): one for name, one in arrays.items() if name.startswith(prefix)}
 
 
 def to_array(value: object) -> NDArray[np.uint8]:

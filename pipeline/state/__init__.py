@@ -1,1 +1,1 @@
-"""What is stored: packed arrays, model files, and snapshots in the state topic."""
+"""This package stores packed arrays, model files, and snapshots in the state topic."""

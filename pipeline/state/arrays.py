@@ -1,8 +1,4 @@
-"""Named arrays as bytes, with a format version and a checksum, and nothing that can run when it is read.
-
-The layout is `AWOE`, the version (u16), the CRC-32 of the body (u32), both little-endian, and the body: a
-MessagePack map from each name to [dtype as NumPy's .npy header spells it, shape, data].
-"""
+"""Packs named arrays as bytes, with a format and a checksum. Nothing in them can run when they are read."""
 
 import struct
 import zlib
@@ -30,6 +26,15 @@ def checksum_of(body: Any, version: int) -> int:
     return zlib.crc32(body, version if version >= 3 else 0)
 
 
+def require_readable(body: Any, version: int, checksum: int, what: str) -> None:
+    if version > FORMAT_VERSION:
+        raise UnreadableState(
+            f"{what} has format {version}, from a newer version of awoe: upgrade to read it"
+        )
+    if version < 1 or checksum_of(body, version) != checksum:
+        raise UnreadableState(f"{what} is damaged: its checksum does not match")
+
+
 def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     described = {
         name: (
@@ -53,13 +58,7 @@ def unpack(data: bytes, what: str) -> dict[str, NDArray[Any]]:
     if len(data) < _HEADER.size or not data.startswith(_MAGIC):
         raise UnreadableState(f"{what} was not written by awoe")
     _, version, checksum = _HEADER.unpack_from(data)
-    if version > FORMAT_VERSION:
-        raise UnreadableState(
-            f"{what} has format {version}, from a newer version of awoe: upgrade to read it"
-        )
-    body = memoryview(data)[_HEADER.size :]
-    if not version or checksum_of(body, version) != checksum:
-        raise UnreadableState(f"{what} is damaged: its checksum does not match")
+    require_readable(body := memoryview(data)[_HEADER.size :], version, checksum, what)
     try:
         described = msgspec.msgpack.decode(body, type=dict[str, tuple[Any, tuple[int, ...], bytearray]])
         return {

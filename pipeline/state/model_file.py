@@ -1,8 +1,4 @@
-"""The files of `--save`, `--initial-model` and `reset --from`.
-
-A file is one set of packed arrays: `options`, and `models/<name>` with each model's own packed arrays.
-`AWOE.save` adds `python/<name>`, which only `AWOE.load` reads.
-"""
+"""Reads and writes the files of `--save`, `--initial-model` and `--from`."""
 
 import os
 from pathlib import Path
@@ -11,8 +7,8 @@ import numpy as np
 
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
-from awoe.core.model.migrations import migrate_file, migrate_model, migrate_options
-from awoe.core.model.saved import SavedModels, from_array, to_array
+from awoe.core.model.migrations import migrate_file, migrate_model, migrate_options, migrate_pickle
+from awoe.core.model.saved import SavedModels, from_array, to_array, under
 from awoe.pipeline.state.arrays import pack, unpack, version_of
 
 _MODELS, _PYTHON = "models/", "python/"
@@ -40,24 +36,20 @@ def write_model_file(path: Path, saved: SavedModels) -> None:
         raise UserError(f"cannot write the model file {path}: {error.strerror}") from error
 
 
-def read_model_file(path: Path) -> SavedModels:
+def read_model_file(path: Path, takes_pickle: bool = False) -> SavedModels:
     what = f"the model file {path}"
     try:
         data = path.read_bytes()
     except OSError as error:
         raise UserError(f"cannot read {what}: {error.strerror}") from error
-    return migrate_file(unpack_models(data, what), version_of(data))
+    return (takes_pickle and migrate_pickle(data, what)) or unpack_models(data, what)
 
 
 def unpack_models(data: bytes, what: str) -> SavedModels:
     arrays = unpack(data, what)
     if "options" not in arrays:
         raise UserError(f"{what} holds no models")
-    options = Options.of(migrate_options(from_array(arrays.pop("options"), dict)))
-    models = {
-        name.removeprefix(_MODELS): migrate_model(unpack(data.tobytes(), what), options.settings)
-        for name, data in arrays.items()
-        if name.startswith(_MODELS)
-    }
-    python = {name.removeprefix(_PYTHON): one for name, one in arrays.items() if name.startswith(_PYTHON)}
-    return SavedModels(options, models, python)
+    options = Options.of(migrate_options(from_array(arrays["options"], dict)))
+    packed = under(_MODELS, arrays).items()
+    models = {name: migrate_model(unpack(one.tobytes(), what), options.settings) for name, one in packed}
+    return migrate_file(SavedModels(options, models, under(_PYTHON, arrays)), version_of(data))

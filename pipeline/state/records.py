@@ -1,4 +1,4 @@
-"""The small records of the state topic: progress, manifests and the journal.
+"""Defines the small records of the state topic: progress, manifests and the journal.
 
 Each is JSON in an envelope with the format's version and a checksum. docs/state-format.md is the reference.
 """
@@ -13,7 +13,8 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from awoe.pipeline.state.arrays import FORMAT_VERSION, UnreadableState, checksum_of
+from awoe.core.model.migrations import migrate_journal
+from awoe.pipeline.state.arrays import FORMAT_VERSION, UnreadableState, checksum_of, require_readable
 
 T = TypeVar("T")
 
@@ -21,21 +22,21 @@ T = TypeVar("T")
 class LabelProgress(Struct, frozen=True):
     topic: str
     topic_id: str
-    offsets: tuple[int, ...]  # the next of each of the label topic's partitions
+    offsets: tuple[int, ...]  # Each partition's next message is there.
 
 
 class Progress(Struct, frozen=True):
-    """Where an input partition stands. Every transaction writes one."""
+    """Says where an input partition stands. Every transaction writes one."""
 
     topic_id: str
-    partitions: int  # how many the topic had when this one was started or reset
-    offset: int  # the next to process
-    messages: int = 0  # processed so far, a label topic's included
-    digests: tuple[int, int] = (0, 0)  # running CRC-32s of the predictions and of the alarms
+    partitions: int  # The topic had so many when this one was started or reset.
+    offset: int  # This is the next to process.
+    messages: int = 0  # So many were processed, a label topic's included.
+    digests: tuple[int, int] = (0, 0)  # These are running CRC-32s of the predictions and of the alarms.
     labels: LabelProgress | None = None
     has_snapshot: bool = False
-    digest_version: int = 1  # a worker's first snapshot raises it
-    other_offsets: tuple[int, ...] | None = None  # under --model-per topic, of the partitions from 1 on
+    digest_version: int = 1  # A worker's first snapshot raises it.
+    other_offsets: tuple[int, ...] | None = None  # Under --model-per topic, partitions 1 and up are there.
     # Each topic's partitions ended there when the group began or was last reset. Earlier gaps are no loss.
     checked_from: dict[str, tuple[int, ...]] = {}
 
@@ -45,7 +46,7 @@ class Progress(Struct, frozen=True):
 
     @property
     def offsets(self) -> tuple[int, ...]:
-        """Of each input partition that it stands for."""
+        """Returns the next offset of each input partition that it stands for."""
         return self.offset, *(self.other_offsets or ())
 
     def at(self, offsets: Sequence[int]) -> "Progress":
@@ -60,9 +61,9 @@ class Progress(Struct, frozen=True):
 
 
 class PartLocation(Struct, frozen=True, array_like=True):
-    """Which entries hold one part of a snapshot."""
+    """Says which entries hold one part of a snapshot."""
 
-    slot: int  # 0 or 1: a new version goes to the other, so the last good one stays until it is replaced
+    slot: int  # A new version goes to the other of two slots, so the last good one stays meanwhile.
     chunks: int
     sha256: str
 
@@ -75,21 +76,21 @@ class Manifest(Struct, frozen=True):
     parts: dict[str, PartLocation]
 
 
-# A row for each message from elsewhere: how many messages came before it, and its source. That is the label
-# topic's partition, or under --model-per topic OWN minus the input's.
+# A journal has a row for each message from elsewhere, with the count of messages before it and its source.
+# The source is the label topic's partition, or under --model-per topic OWN minus the input's.
 Journal = NDArray[np.int64]
 OWN = -1
 
 
 def journal_of(first: int, sources: NDArray[np.int64]) -> Journal | None:
-    """For consecutive messages, after `first` earlier ones. None if all are the partition's own."""
+    """Returns the journal of the messages after `first` others, or None if all are the partition's own."""
     rows = np.flatnonzero(sources != OWN)
     return np.column_stack([first + rows, sources[rows]]) if len(rows) else None
 
 
 class PackedJournal(Struct):
     first: int
-    steps: bytes  # zlib of little-endian int32 pairs: messages since the last row, and source
+    steps: bytes  # Compressed int32 pairs hold the messages since the last row, and the source.
 
     @classmethod
     def of(cls, journal: Journal) -> "PackedJournal":
@@ -99,22 +100,17 @@ class PackedJournal(Struct):
 
 
 def unseal_journal(data: bytes) -> Journal:
-    kind: Any = PackedJournal | list[tuple[int, int]]  # format 1 has the list
-    stored = unseal(data, kind, "its journal")
-    if isinstance(stored, list):
-        return np.array(stored, np.int64).reshape(-1, 2)
+    body = migrate_journal(bytes(unseal(data, Raw, "its journal")))
+    stored = msgspec.json.decode(body, type=PackedJournal)
     journal = np.frombuffer(zlib.decompress(stored.steps), "<i4").reshape(-1, 2).astype(np.int64)
     journal[:, 0] = stored.first + np.cumsum(journal[:, 0])
     return journal
 
 
-class _Version(Struct):
+class _Envelope(Struct):
     format: int
-
-
-class _Envelope(_Version):
-    crc32: int
-    body: Raw
+    crc32: int = -1  # A newer format may lack these two, and must still be named as newer.
+    body: Raw = Raw()
 
 
 def seal(record: Struct) -> bytes:
@@ -124,13 +120,8 @@ def seal(record: Struct) -> bytes:
 
 def unseal(data: bytes, kind: type[T], what: str) -> T:
     try:
-        if (version := msgspec.json.decode(data, type=_Version).format) > FORMAT_VERSION:
-            raise UnreadableState(
-                f"{what} has format {version}, from a newer version of awoe: upgrade to read it"
-            )
         envelope = msgspec.json.decode(data, type=_Envelope)
-        if version < 1 or checksum_of(envelope.body, version) != envelope.crc32:
-            raise UnreadableState(f"{what} is damaged: its checksum does not match")
+        require_readable(envelope.body, envelope.format, envelope.crc32, what)
         return msgspec.json.decode(envelope.body, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UnreadableState(f"{what} is damaged: {error}") from None

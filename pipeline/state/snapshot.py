@@ -1,4 +1,4 @@
-"""One input partition's state as named entries, each small enough for a message. No I/O.
+"""Turns a partition's state into named entries, each small enough for a message. It does no I/O.
 
 Invariant: after every transaction, the entries hold the whole snapshot that the manifest describes. So a
 changed part goes to its other slot, in as many transactions as it takes, and the last one switches the
@@ -30,7 +30,7 @@ from awoe.pipeline.state.records import (
 )
 from awoe.pipeline.state.steering import Steering
 
-Entry = tuple[str, bytes | None]  # None deletes
+Entry = tuple[str, bytes | None]  # None deletes the entry.
 
 PROGRESS, STEERING, MANIFEST, JOURNAL = "progress", "steering", "manifest/", "journal/"
 CHUNK_BYTES = 900_000
@@ -39,7 +39,7 @@ TRANSACTION_BYTES = 16 << 20
 
 @dataclass
 class Stored:
-    """The latest entries, and the partition of the state topic that holds them."""
+    """Holds the latest entries, and the partition of the state topic that holds them."""
 
     state_partition: int
     entries: dict[str, bytes] = field(default_factory=dict)
@@ -91,10 +91,10 @@ class SnapshotWriter:
         self._names = set(names) - {PROGRESS, STEERING}
         self._parts = dict(parts or {})
         self._journals = sum(name.startswith(JOURNAL) for name in self._names)
-        self._later_journals: list[bytes] = []  # than the snapshot that is being written, which keeps them
-        self.is_midway, self.bytes_left = False, 0  # through a snapshot, and of its parts
-        self.has_base = False  # a snapshot is stored from which what comes next can be replayed
-        self.is_new = True  # it must be shown every part once; it writes only those that differ
+        self._later_journals: list[bytes] = []  # These came after the snapshot that is being written.
+        self.is_midway, self.bytes_left = False, 0  # These tell of the snapshot that is being written.
+        self.has_base = False  # What comes next can be replayed from the stored snapshot.
+        self.is_new = True  # It must be shown every part once, and writes only those that differ.
 
     def journal(self, journal: Journal) -> Entry:
         data = seal(PackedJournal.of(journal))
@@ -110,7 +110,7 @@ class SnapshotWriter:
         options: dict[str, Any],
         waiting_records: int,
     ) -> Iterator[list[Entry]]:
-        """The entries of each transaction, in order. The last must also carry `progress`, or a later one.
+        """Yields the entries of each transaction. The last must also carry `progress`, or a later one.
 
         Each is planned when it is asked for, and journals may come in between.
         """
@@ -129,7 +129,7 @@ class SnapshotWriter:
     ) -> Iterator[list[Entry]]:
         entries, size = list[Entry](), 0
         while changed:
-            name, data = changed.popleft()  # so that it is freed once it is sent
+            name, data = changed.popleft()  # The part is then freed once it is sent.
             # An empty piece stands for a part that need not be written, whose checksum took time too.
             for piece in [[chunk] for chunk in self._write_part(name, data)] or [[]]:
                 if size >= TRANSACTION_BYTES:

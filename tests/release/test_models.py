@@ -1,5 +1,6 @@
 """The releases' model files and pickles."""
 
+import io
 import json
 import pickle
 import subprocess
@@ -7,6 +8,9 @@ import sys
 
 import pytest
 
+import awoe.river
+import awoe.sklearn
+from awoe import AWOE
 from tests.release import doors, frozen, promises
 from tests.release.frozen import FILES, FIXTURES, GROUPS, cases
 from tests.support.processes import ROOT, awoe_environment
@@ -91,10 +95,11 @@ def test_a_small_model_file_predicts_and_learns():
 
 
 @pytest.mark.parametrize("name", cases(1, "pickles"))
-def test_a_pickle_of_format_1_predicts_as_it_did(name, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "aliases")
+def test_a_pickle_of_format_1_predicts_as_it_did(name, written):
     case = cases(1, "pickles")[name]
-    model = pickle.loads(pickle.dumps(pickle.loads(case["pickle"])))  # What was opened can be saved again.
+    model = pickle.loads(
+        pickle.dumps(AWOE.load(written(case["pickle"])))
+    )  # What was opened can be saved again.
     if "arrays" in case:
         assert (model.test_then_train(*case["arrays"]) == case["predictions"]).mean() > 0.97
         return
@@ -103,6 +108,38 @@ def test_a_pickle_of_format_1_predicts_as_it_did(name, monkeypatch):
         found.append(model.predict_proba_one(x))
         model.learn_one(x, y)
     assert promises.distance(found, [dict(chances) for _, chances in case["predictions"]]) < promises.CLOSE
+
+
+def test_load_takes_only_a_whole_pickle_of_one_old_model(written):
+    data = cases(1, "pickles")["awoe"]["pickle"]
+    with pytest.raises(ValueError, match=r"asks for 'fractions\.Fraction'"):
+        AWOE.load(written(data.replace(b"core.limits\nLimits", b"fractions\nFraction")))
+    with pytest.raises(ValueError, match="cannot be read as the pickle of one model"):
+        AWOE.load(written(data[:5_000]))
+    assert doors.exit_status("inspect", written(data)) == 1  # No command reads a pickle.
+
+
+def test_an_old_pickle_becomes_a_file_with_its_learner_and_todays_defaults(written, tmp_path):
+    for model in (
+        AWOE.load(written(cases(1, "pickles")["awoe"]["pickle"])),
+        pickle.loads(cases(2, "pickles")["defaults"]["pickle"]),
+    ):
+        model.save(tmp_path / "new.model")
+        options = doors.options_of(doors.started_from(tmp_path / "new.model"))
+        assert (options["learner"], options["model_per"]) == ("awoe", "topic")
+
+
+def test_a_new_pickle_names_only_public_classes():
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    named, estimator = set(), awoe.river.AWOEClassifier()
+    estimator.predict_one({"a": 1})
+    Unpickler(io.BytesIO(pickle.dumps([estimator, awoe.sklearn.AWOEClassifier().fit([[1]], [1])]))).load()
+    own = {name for name in named if name.startswith("awoe")}
+    assert own == {"awoe.AWOE", "awoe.river.AWOEClassifier", "awoe.sklearn.AWOEClassifier"}
 
 
 def assert_pickles_load(python, folder, *names):

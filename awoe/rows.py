@@ -1,4 +1,4 @@
-"""Records that come one at a time. They share passes, which take longer to set up than to run."""
+"""Reads records one at a time. They share batch runners, which take longer to set up than to run."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,15 +18,15 @@ from awoe.core.records.values import Label, Value
 from awoe.core.stream.passes import Pass
 from awoe.core.stream.sheet import OneRow
 from awoe.core.stream.stream import Stream
-from awoe.many import TableReader
+from awoe.tables import TableReader
 
 _MOST_SHAPES = 256
 _FLAT = object()
 _ONLY_ROW = np.zeros(1, np.int64)
 
 
-class Passes:
-    """One for each set of field names."""
+class RowReader:
+    """Keeps an encoded batch of one row, and its runner, for each set of field names."""
 
     def __init__(self, stream: Stream, tables: TableReader) -> None:
         self._stream, self._options, self._tables = stream, stream.options, tables
@@ -49,11 +49,9 @@ class Passes:
         self._by_names.clear()
 
     def _new(self, names: tuple[Any, ...]) -> tuple[OneRow, Pass] | None:
-        """None if the record must be flattened or renamed first."""
+        """Returns None if the record must be flattened or renamed first."""
         fields = self._options.fields
-        if not all(
-            type(name) is str and fields.selects(name) == fields.selects_under(name) for name in names
-        ):
+        if any(type(name) is not str or fields.selects(name) != fields.selects_under(name) for name in names):
             return None
         if sum(map(fields.selects, names)) > self._options.limits.features or self._tables.names_for(names):
             return None
@@ -64,9 +62,9 @@ class Passes:
     def _add(self, key: tuple[Any, ...], names: tuple[str, ...]) -> tuple[OneRow, Pass]:
         if len(self._by_names) >= _MOST_SHAPES:
             self.clear()
-        sheet = OneRow(names, self._options)
-        sheet.times = sheet.times.copy()  # no longer the timestamps
-        return self._by_names.setdefault(key, (sheet, Pass(self._stream, sheet)))
+        encoded = OneRow(names, self._options)
+        encoded.times = encoded.times.copy()  # They were the timestamps' own array.
+        return self._by_names.setdefault(key, (encoded, Pass(self._stream, encoded)))
 
     def _flat(self, x: dict[Any, Any]) -> dict[str, Value]:
         fields, limits = self._options.fields, self._options.limits
@@ -82,13 +80,12 @@ class Passes:
         for cause in features.faults.values():
             raise Refusal(cause)
         names, numbers, others = features.columns()
-        return dict(zip(names, numbers[0].tolist(), strict=True)) | {
-            name: one[0] for name, one in others.items()
-        }
+        flat: dict[str, Value] = dict(zip(names, numbers[0].tolist(), strict=True))
+        return flat | {name: one[0] for name, one in others.items()}
 
 
-class TimedPasses(Passes):
-    """For a model with a time field."""
+class TimedRowReader(RowReader):
+    """Also reads the time field."""
 
     def loaded(self, kind: int, x: Mapping[Any, Any], label: Label | None) -> tuple[OneRow, Pass]:
         x, fields = x if type(x) is dict else dict(x.items()), self._options.fields

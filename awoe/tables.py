@@ -1,4 +1,4 @@
-"""Tables for one model: which of its features each column is."""
+"""Reads tables for one model, and works out which of its features each column is."""
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping
@@ -19,7 +19,7 @@ from awoe.core.stream.stream import Stream
 class TableReader:
     def __init__(self, stream: Stream) -> None:
         self._options, self._model = stream.options, stream.model
-        self.columns: list[str] = []  # of the last table learnt that had names; an array as wide has the same
+        self.columns: list[str] = []  # The last table learnt had these names, and so has an array as wide.
         self.warnings = Warnings()
 
     def check_options(self, record: Mapping[Any, Any], count: int) -> None:
@@ -87,9 +87,11 @@ class TableReader:
 def _column(chosen: Any, names: list[str]) -> str:
     if isinstance(chosen, str) and chosen in names:
         return chosen
-    if np.issubdtype(type(chosen), np.integer) and 0 <= chosen < len(names):  # so a mask is refused
+    if np.issubdtype(type(chosen), np.integer) and 0 <= chosen < len(names):  # A mask is refused.
         return names[int(chosen)]
-    raise UserError(f"categorical takes column indices from 0 to {len(names) - 1}, or names, not {chosen!r}")
+    raise UserError(
+        f"`categorical` takes column indices from 0 to {len(names) - 1}, or names, not {chosen!r}"
+    )
 
 
 def _some(names: list[str]) -> str:
