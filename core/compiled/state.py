@@ -1,7 +1,8 @@
 """Objects that Python sizes and saves, and that kernels use by attribute and method.
 
-A `State` declares its fields once. Its arrays have named axes, from which growing, saving and counting memory
-all follow. A kernel receives one pointer, to a table of the scalars and of the arrays' addresses and shapes.
+A `State` declares its fields once. Its arrays have named axes, from which growing, freeing, saving and
+counting memory all follow. A kernel receives one pointer, to a table of the scalars and of the arrays'
+addresses and shapes.
 """
 
 import math
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from awoe.core.compiled import state_type
+from awoe.core.compiled.kept import Kept, Mask
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
@@ -27,6 +29,7 @@ class Field:
     offset = 0
     # Its name in a stored model, which outlives any renaming of the attribute; True for the attribute's own.
     saved: str | bool = False  # False for settings, scratch space and what can be derived
+    holds = ""  # The axis whose places its values number, such as "classes" for labels.
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -35,8 +38,8 @@ class Field:
 
 
 class Scalar(Field):
-    def __init__(self, dtype: DTypeLike, saved: str | bool) -> None:
-        self.dtype, self.saved = np.dtype(dtype), saved
+    def __init__(self, dtype: DTypeLike, saved: str | bool, holds: str = "") -> None:
+        self.dtype, self.saved, self.holds = np.dtype(dtype), saved, holds
         self.code = self.dtype.kind
 
     def __get__(self, state: "State | None", owner: type) -> Any:
@@ -47,9 +50,11 @@ class Scalar(Field):
 
 
 class Array(Field):
-    def __init__(self, dtype: DTypeLike, axes: tuple[str | int, ...], fill: Any, saved: str | bool) -> None:
+    def __init__(
+        self, dtype: DTypeLike, axes: tuple[str | int, ...], fill: Any, saved: str | bool, holds: str = ""
+    ) -> None:
         self.dtype, self.axes, self.fill, self.saved = np.dtype(dtype), axes, fill, saved
-        self.words = 1 + len(axes)
+        self.words, self.holds = 1 + len(axes), holds
 
     def __set__(self, state: "State", values: NDArray[Any]) -> None:
         vars(state)[self.name] = values
@@ -77,16 +82,18 @@ class Part(Field):
         state.table[self.offset] = part.address
 
 
-def integer(saved: str | bool = True) -> Any:
-    return Scalar(np.int64, saved)
+def integer(saved: str | bool = True, holds: str = "") -> Any:
+    return Scalar(np.int64, saved, holds)
 
 
 def real(saved: str | bool = True) -> Any:
     return Scalar(np.float64, saved)
 
 
-def array(dtype: DTypeLike, *axes: str | int, fill: Any = None, saved: str | bool = True) -> Any:
-    return Array(dtype, axes, fill, saved)
+def array(
+    dtype: DTypeLike, *axes: str | int, fill: Any = None, saved: str | bool = True, holds: str = ""
+) -> Any:
+    return Array(dtype, axes, fill, saved, holds)
 
 
 def scratch(dtype: DTypeLike, *axes: str | int, fill: Any = None) -> Any:
@@ -170,6 +177,28 @@ class State:
                 if old.size:
                     new[_corner(old.shape)] = old
                 setattr(self, name, new)
+
+    def kept_axes(self, kept: Kept) -> Mapping[str, Mask]:
+        """Says what stays of the axes that this state numbers itself, when columns or classes go."""
+        return {}
+
+    def free(self, kept: Kept) -> None:
+        """Drops from this state's own saved fields whatever belongs to the places that are not kept."""
+        self.select_places({axis: np.flatnonzero(mask) for axis, mask in kept.items()})
+        for name, field in self.fields.items():
+            if field.holds in kept:
+                numbers = kept.renumbered(field.holds, getattr(self, name))
+                setattr(self, name, numbers.astype(field.dtype) if numbers.ndim else int(numbers))
+
+    def select_places(self, places: Mapping[str, Longs]) -> None:
+        """Moves these places to the front of each axis, and blanks the rest. A place of -1 is blank too."""
+        for name, field in self.fields.items():
+            for at, axis in enumerate(field.axes if isinstance(field, Array) and field.saved else ()):
+                if axis in places and (old := getattr(self, name)).size:
+                    new, is_known = field.allocate(old.shape), places[axis] >= 0
+                    chosen = old.swapaxes(0, at)[places[axis][is_known]]
+                    new.swapaxes(0, at)[np.flatnonzero(is_known)] = chosen
+                    setattr(self, name, new)
 
     def views(self, used: Sizes) -> dict[str, NDArray[Any]]:
         """What is saved, by name and without spare capacity. Writing to a view writes to the state."""

@@ -28,7 +28,7 @@ class Limits:
     partition_bytes: int = 1_024 * MIB
     models: int = 1_000
     waiting_records: int = 1 << 40  # So `partition_bytes` is the limit that counts.
-    entities: int = 100_000
+    entities: int = 10_000_000  # So `model_bytes` is the limit that counts.
 
     def __post_init__(self) -> None:
         for name in LIMIT_NAMES:

@@ -16,7 +16,6 @@ from awoe.core.compiled.calls import Calls
 from awoe.core.compiled.jit import address_of, is_cached, specialise
 from awoe.core.compiled.state import State
 from awoe.core.config.settings import LEARNERS, Settings
-from awoe.core.engine import format_1
 from awoe.core.engine.explainer import Explainer, explain
 from awoe.core.engine.inspection import Member, describe_members, moved_columns
 from awoe.core.engine.prequential import Judge, step
@@ -26,8 +25,9 @@ from awoe.core.engine.storage import Storage
 from awoe.core.errors import UserError
 from awoe.core.learners.base import Learner
 from awoe.core.learners.row import Row
+from awoe.core.learners.translation import Translation
 from awoe.core.learners.workspace import Workspace, Workspaces
-from awoe.core.scores.scoreboard import Scores
+from awoe.core.scores.scoreboard import Scoreboard, Scores
 
 _STEPS: dict[type[Learner], Callable[..., int]] = {}  # as Python calls them
 
@@ -72,6 +72,10 @@ class Engine:
     @property
     def labels_seen(self) -> int:
         return self._judge.labels_seen
+
+    @property
+    def scoreboard(self) -> Scoreboard:
+        return self._judge.scoreboard
 
     @property
     def reads_tokens(self) -> bool:
@@ -127,6 +131,15 @@ class Engine:
         elif prepared_for != max_bytes:
             self._price()
 
+    def succeed(self, translation: Translation) -> None:
+        """Takes what does not depend on labels from the learner that this one replaces."""
+        if type(translation.old) is type(self.learner):
+            self._price()
+            self.learner.take_over(translation, self._max_bytes - self.model_bytes)
+            self._storage.recount()
+            self.slate.changes += 1
+            self._step = None
+
     def fits(
         self, numeric: int = 0, categorical: int = 0, categories: int = 0, classes: int = 0, entities: int = 0
     ) -> bool:
@@ -143,14 +156,15 @@ class Engine:
         self._storage.reserve(self._storage.lengths(**added))
         self._step = None
 
-    def add_feature(self, categorical: bool, is_entity: bool = False) -> int:
-        """Only a categorical can be an entity."""
+    def add_feature(self, categorical: bool, is_entity: bool = False, name_token: int = 0) -> int:
+        """Only a categorical can be an entity. Models that share a name's token can share its entities."""
         if categorical:
             self._extend(columns=1, categoricals=1, entities=is_entity)
             self._row.add_categorical(is_entity)
         else:
             self._extend(columns=1, numerics=1)
             self._row.add_numeric()
+        self._row.salts[self._row.columns - 1] = name_token or self._row.columns - 1
         self.slate.columns = self._row.columns
         return self._row.columns - 1
 
@@ -239,9 +253,6 @@ class Engine:
     def experts(self) -> dict[str, float]:
         return self.learner.experts()
 
-    def saved_axes(self) -> dict[str, tuple[str | int, ...]]:
-        return self._storage.saved_axes()
-
     def export(self) -> dict[str, NDArray[Any]]:
         experts = np.frombuffer(" ".join(self.learner.lineup).encode(), np.uint8)
         return self._storage.export() | ({"experts": experts} if len(experts) else {})
@@ -250,9 +261,8 @@ class Engine:
     def restore(
         cls, settings: Settings, max_bytes: int, arrays: Mapping[str, NDArray[Any]], has_spare: bool = False
     ) -> "Engine":
-        """From arrays of either format, which with `has_spare` may be longer than their contents."""
+        """With `has_spare`, the arrays may be longer than their contents."""
         try:
-            arrays = format_1.upgraded(arrays)
             experts = arrays["experts"].tobytes().decode().split() if "experts" in arrays else ()
             engine = cls(settings, max_bytes, experts)
             engine._storage.restore(arrays, has_spare)

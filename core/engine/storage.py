@@ -97,16 +97,6 @@ class Storage:
         lengths = self.lengths()
         return {name: view for root in self._roots for name, view in root.views(lengths).items()}
 
-    def saved_axes(self) -> dict[str, tuple[str | int, ...]]:
-        """By stored name. A single number has none."""
-        axes = {}
-        for prefix, part in (pair for root in self._roots for pair in root.walk()):
-            for field in part.fields.values():
-                if isinstance(field, Array | Scalar) and field.saved:
-                    for column in [f".{name}" for name in field.dtype.names or ()] or [""]:
-                        axes[f"{prefix}{field.saved}{column}"] = getattr(field, "axes", ())
-        return axes
-
     def export(self) -> dict[str, NDArray[Any]]:
         views = self._views()
         compacted = self._learner.compacted(views)

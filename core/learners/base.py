@@ -6,10 +6,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from awoe.core.compiled.jit import inlined
+from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Sizes, State, part
 from awoe.core.config.settings import Settings
 from awoe.core.learners.row import Row
 from awoe.core.learners.summaries import Summaries
+from awoe.core.learners.translation import Notes, Translation
 from awoe.core.learners.workspace import Workspaces
 
 
@@ -64,3 +66,29 @@ class Learner(State):
     def experts(self) -> dict[str, float]:
         """The weight of each opinion."""
         return {}
+
+    def forget(self, kept: Kept) -> None:
+        """Has every part free the columns and classes that go. A part sees the earlier parts as they were."""
+        parts = [part for _, part in self.walk()]
+        for each in parts:
+            kept.update(each.kept_axes(kept))
+        for each in reversed(parts):
+            each.free(kept)
+
+    def take_over(self, translation: Translation, spare_bytes: int) -> None:
+        """Takes what does not depend on labels from the learner, of the same class, that it replaces."""
+
+    def translate_notes(self, notes: Notes, translation: Translation) -> Notes:
+        """A learner whose notes depend on the numbers of columns or classes must renumber them here."""
+        return notes
+
+    def costly(self) -> tuple[set[int], set[int]]:
+        """Returns the columns and the classes that take scarce places, and so should retire even alone."""
+        return set(), set()
+
+    def has_forgotten_entities(self) -> bool:
+        return False
+
+    def do_sizes_matter(self, numeric: int) -> bool | None:
+        """Says whether the classes differ in their means of this numeric, or None if it is too early."""
+        return True

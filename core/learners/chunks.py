@@ -3,6 +3,7 @@
 import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Floats, Ints, array, integer
 from awoe.core.config.settings import Settings
 from awoe.core.learners.ensemble import Ensemble
@@ -12,7 +13,7 @@ from awoe.core.learners.errors import random_error
 class ChunkLearner(Ensemble):
     stored: int = integer("stored")
     values: Floats = array(np.float64, "chunk", "columns", fill=np.nan, saved="values")
-    labels: Ints = array(np.int32, "chunk", saved="labels")
+    labels: Ints = array(np.int32, "chunk", saved="labels", holds="classes")
     class_counts: Floats = array(np.float64, "classes", saved="class_counts")
     # Each tree's mean squared error, summed as the chunk fills.
     errors: Floats = array(np.float64, "trees", saved="errors")
@@ -23,6 +24,10 @@ class ChunkLearner(Ensemble):
         super().__init__(settings, trees, chunk=settings.buffer_size)
         self.started = 1
         self.weights[0] = 1  # until there is a member, the candidate answers
+
+    def free(self, kept: Kept) -> None:
+        super().free(kept)
+        self.class_counts[:] = np.bincount(self.labels[: self.stored], minlength=len(self.class_counts))
 
     @kernel
     def store(self, label: int) -> bool:

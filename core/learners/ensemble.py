@@ -12,9 +12,13 @@ from awoe.core.compiled.maths import dot
 from awoe.core.compiled.state import Floats, Sizes, array, integer, part
 from awoe.core.config.settings import Settings
 from awoe.core.learners.base import Learner
-from awoe.core.learners.summaries import STREAM_SUMMARIES
+from awoe.core.learners.summaries import COUNT, MEAN, SQUARES, STREAM_SUMMARIES
 from awoe.core.learners.tree.forest import Forest
 from awoe.core.learners.tree.nodes import NO_SUMMARY
+
+LEAST_SEPARATION = (
+    0.02  # This share of a numeric's variance must lie between classes for its sizes to matter.
+)
 
 
 class Ensemble(Learner):
@@ -49,6 +53,16 @@ class Ensemble(Learner):
 
     def allow(self, max_bytes: int) -> None:
         self.forest.spare_bytes = max_bytes - self._fixed_bytes
+
+    def do_sizes_matter(self, numeric: int) -> bool | None:
+        ids = self.forest.nodes.summary_ids[: self.forest.nodes.allocated]
+        labels, leaves = np.nonzero(ids >= 0)[1], self.summaries.gaussians[ids[ids >= 0], :, numeric]
+        counts, means = leaves[:, COUNT], leaves[:, MEAN]
+        if not counts.any():
+            return None
+        gaps = means - np.average(means, weights=counts)
+        between = (np.bincount(labels, counts * gaps) ** 2 / np.maximum(np.bincount(labels, counts), 1)).sum()
+        return bool(between >= LEAST_SEPARATION * (leaves[:, SQUARES] + counts * gaps**2).sum())
 
     def compacted(self, saved: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """The summaries that are in use, numbered afresh."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Floats, Ints, State, array, integer
 
 EPSILON = 1e-6  # keeps a weight finite when there is one class and no error
@@ -20,11 +21,15 @@ def random_error(class_counts: Floats, classes: int, records: int) -> float:
 
 class RecentErrors(State):
     records: int = integer("records")
-    labels: Ints = array(np.int32, "window", saved="labels")
+    labels: Ints = array(np.int32, "window", saved="labels", holds="classes")
     class_counts: Floats = array(np.float64, "classes", saved="class_counts")
     errors: Floats = array(np.float64, "window", "trees", saved="errors")
     sums: Floats = array(np.float64, "trees", saved="sums")
     ages: Floats = array(np.float64, "trees", saved="ages")  # records scored, up to the window's length
+
+    def free(self, kept: Kept) -> None:
+        super().free(kept)
+        self.class_counts[:] = np.bincount(self.labels[: self.records], minlength=len(self.class_counts))
 
     @inlined
     def add(self, votes: Floats, label: int) -> None:

@@ -1,8 +1,11 @@
 """The columns that a model knows, and the record that it is working on."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.kept import Kept, Mask
 from awoe.core.compiled.maths import scramble
 from awoe.core.compiled.state import Floats, Ints, Longs, State, array, integer, real, scratch
 from awoe.core.config.limits import Limits
@@ -24,12 +27,15 @@ class Row(State):
     slots: int = integer("slots")
     entities: int = integer("entities")
     classes: int = integer("classes")
-    column_of_numeric: Ints = array(np.int32, "numerics", saved="column_of_numeric")
-    column_of_categorical: Ints = array(np.int32, "categoricals", saved="column_of_categorical")
-    column_of_entity: Ints = array(np.int32, "entities", saved="column_of_entity")
+    column_of_numeric: Ints = array(np.int32, "numerics", saved="column_of_numeric", holds="columns")
+    column_of_categorical: Ints = array(
+        np.int32, "categoricals", saved="column_of_categorical", holds="columns"
+    )
+    column_of_entity: Ints = array(np.int32, "entities", saved="column_of_entity", holds="columns")
     category_counts: Ints = array(np.int32, "categoricals", saved="category_counts")
-    categorical_of_slot: Ints = array(np.int32, "slots", saved="categorical_of_slot")
+    categorical_of_slot: Ints = array(np.int32, "slots", saved="categorical_of_slot", holds="categoricals")
     code_of_slot: Ints = array(np.int32, "slots", saved="code_of_slot")
+    salts: Longs = array(np.int64, "columns", saved="salts")  # Unlike its number, a column keeps its salt.
     slot_of: Ints = array(np.int32, "categoricals", "codes", saved=False)
 
     most_tallied: int = integer(saved=False)  # a categorical's later categories get a code, but no slot
@@ -85,6 +91,20 @@ class Row(State):
         self.categorical_of_slot[self.slots], self.code_of_slot[self.slots] = categorical, code
         self.slot_of[categorical, code] = self.slots
         self.slots += 1
+
+    def kept_axes(self, kept: Kept) -> Mapping[str, Mask]:
+        categoricals = kept["columns"][self.column_of_categorical[: self.categoricals]]
+        return {
+            "numerics": kept["columns"][self.column_of_numeric[: self.numerics]],
+            "categoricals": categoricals,
+            "slots": categoricals[self.categorical_of_slot[: self.slots]],
+            "entities": kept["columns"][self.column_of_entity[: self.entities]],
+        }
+
+    def free(self, kept: Kept) -> None:
+        super().free(kept)
+        for axis in SCHEMA_AXES:
+            setattr(self, axis, int(kept[axis].sum()))
 
     def index_slots(self) -> None:
         self.grow({"codes": min(int(self.category_counts.max(initial=0)), self.most_tallied)})

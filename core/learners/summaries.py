@@ -49,7 +49,7 @@ class Summaries(State):
     records: int = integer("records")
     allocated: int = integer("issued")
     free_count: int = integer(saved=False)
-    free: Ints = array(np.int32, "summaries", saved=False)
+    unused: Ints = array(np.int32, "summaries", saved=False)
     weights: Floats = array(np.float64, "summaries", saved="weights")
     gaussians: Floats = array(np.float64, "summaries", len(MEASURES), "numerics", saved="gaussians")
     tallies: Floats = array(np.float64, "summaries", "slots", saved="tallies")
@@ -85,7 +85,7 @@ class Summaries(State):
     def allocate(self) -> int:
         if self.free_count:
             self.free_count -= 1
-            summary = int(self.free[self.free_count])
+            summary = int(self.unused[self.free_count])
         else:
             summary = self.allocated
             self.allocated += 1
@@ -99,7 +99,7 @@ class Summaries(State):
 
     @inlined
     def release(self, summary: int) -> None:
-        self.free[self.free_count] = summary
+        self.unused[self.free_count] = summary
         self.free_count += 1
 
     @inlined

@@ -70,11 +70,6 @@ class Census(State):
         self.uses["seen"], self.uses["last"] = arrays["seen"], arrays["last"]
         self.candidates.update(*arrays["candidates"].T)
 
-    def adopt(self, count: int, labels_seen: int) -> None:
-        """For the names of a model that was stored without a census."""
-        self.uses = np.full(count, np.array((MOST_PATIENCE, 0), USE))
-        self.is_settled = labels_seen >= QUIET_TICKS
-
     def is_burst(self, new: int, known: list[int]) -> bool:
         """Whether so many new names would make it wary."""
         if self.is_wary or not (new and self._has_settled()):

@@ -8,10 +8,11 @@ import msgspec
 import numpy as np
 
 from awoe.core.compiled.state import State
-from awoe.core.config.limits import Refusal, quoted, size_of
+from awoe.core.config.limits import Refusal, size_of
 from awoe.core.config.options import Options
 from awoe.core.engine.engine import Engine
-from awoe.core.engine.pruning import Kept, pruned
+from awoe.core.engine.pruning import pruned
+from awoe.core.learners.translation import Translation
 from awoe.core.model.cells import known_token, label_tokens
 from awoe.core.model.codebook import NEW_CLASS, Codebook
 from awoe.core.model.features import Feature
@@ -59,7 +60,6 @@ class _Names(msgspec.Struct):
     features: list[Feature] = []
     labels: list[Label] = []
     unseen: list[str] = []  # declared classes, whose first label will tell their type
-    fixed: list[str] | None = None  # the classes from format 1, which never retire
 
 
 class _Labels(msgspec.Struct):
@@ -70,7 +70,6 @@ class Contents:
     features: list[Feature]  # by column
     classes: Classes
     _unseen: set[str]
-    _fixed: set[str]
     _name_bytes: int
 
     def __init__(
@@ -93,7 +92,10 @@ class Contents:
         self.codebook = Codebook(self.monitors.watch)
         self.table, self.address = self.codebook.table, self.codebook.address
         self.codebook.needs_seat = True
-        self._restore_evidence(saved or {})
+        if saved:
+            self.codebook.field_census.restore(under(FIELDS, saved))
+            self.codebook.class_census.restore(under(CLASSES, saved))
+            self.codebook.habits.restore(under(HABITS, saved))
         spelt = set(map(plain_class, self.classes.texts))
         for text in options.initial_classes:
             if text not in self.classes.texts and plain_class(text) not in spelt:
@@ -201,48 +203,50 @@ class Contents:
         return {one.column: one.name for one, *_ in self.fields.values() if not one.is_fixed}
 
     def mortal_classes(self) -> dict[int, str]:
-        spared = self._fixed | {self.classes.texts[code] for code in self.declared_codes()}
+        spared = {self.classes.texts[code] for code in self.declared_codes()}
         return {code: text for code, text in enumerate(self.classes.texts) if text not in spared}
 
-    def forget(self, fields: Collection[str], classes: Collection[str]) -> Kept:
+    def forget(self, fields: Collection[str], classes: Collection[str]) -> Translation:
         """Drops them for good, and renumbers the rest. The model's waiting records must follow."""
         columns = [feature.column for name in fields for feature in self.fields[name]]
-        kept = Kept.all_but(self.engine, columns, [self.classes.texts.index(text) for text in classes])
-        self.engine, codebook = pruned(self.engine, kept), self.codebook
+        self.engine, translation = pruned(self.engine, columns, list(map(self.classes.texts.index, classes)))
+        codebook = self.codebook
+        kept_columns, kept_classes = translation.columns >= 0, translation.classes >= 0
         if fields:
-            codebook.field_census.keep(np.flatnonzero(kept.columns), list(map(known_token, fields)))
-            codebook.habits.keep(np.flatnonzero(kept.columns))
+            codebook.field_census.keep(np.flatnonzero(kept_columns), list(map(known_token, fields)))
+            codebook.habits.keep(np.flatnonzero(kept_columns))
         if classes:
             codebook.class_census.keep(
-                np.flatnonzero(kept.classes), [label_tokens(one)[1] for one in classes]
+                np.flatnonzero(kept_classes), [label_tokens(one)[1] for one in classes]
             )
-        features = enumerate(compress(self.features, kept.columns))
+        features = enumerate(compress(self.features, kept_columns))
         self.features = [msgspec.structs.replace(feature, column=column) for column, feature in features]
-        labels = tuple(compress(self.classes.labels, kept.classes))
+        labels = tuple(compress(self.classes.labels, kept_classes))
         self.classes = Classes(self.name, labels, tuple(map(text_of, labels)))
         self._unseen -= set(classes)
-        self._fixed -= set(classes)
         self._index_names()
         self._fill_codebook()
         self.allow(self.allowance)
         self._note_change()
-        return kept
+        return translation
+
+    def succeed(self, translation: Translation) -> None:
+        """Takes what does not depend on labels from the model that this one replaces."""
+        self.engine.succeed(translation)
+        self._note_change()
 
     def _changes(self) -> int:
         return self.engine.slate.changes + self.codebook.class_census.ticks + self.codebook.field_census.ticks
 
     def _encoded_names(self) -> bytes:
         unseen = [text for text in self.classes.texts if text in self._unseen]
-        return msgspec.json.encode(
-            _Names(self.features, list(self.classes.labels), unseen, sorted(self._fixed))
-        )
+        return msgspec.json.encode(_Names(self.features, list(self.classes.labels), unseen))
 
     def _take_names(self, encoded: bytes) -> None:
         names = msgspec.json.decode(encoded, type=_Names)
         self.features = names.features
         self.classes = classes_in(self.name, encoded)
         self._unseen = set(names.unseen)
-        self._fixed = set(self.classes.texts if names.fixed is None else names.fixed)
         self._index_names()
 
     def _index_names(self) -> None:
@@ -254,17 +258,6 @@ class Contents:
             self._plain_codes.setdefault(plain_class(text), code)
         categories = (text for feature in self.features for text in feature.categories or ())
         self._name_bytes = cost_of(*(one.name for one in self.features), *self.classes.texts, *categories)
-
-    def _restore_evidence(self, saved: Arrays) -> None:
-        codebook = self.codebook
-        if habits := under(HABITS, saved):
-            codebook.field_census.restore(under(FIELDS, saved))
-            codebook.class_census.restore(under(CLASSES, saved))
-            codebook.habits.restore(habits)
-        else:
-            codebook.field_census.adopt(len(self.features), self.engine.labels_seen)
-            codebook.class_census.adopt(len(self.classes.texts), self.engine.labels_seen)
-            codebook.habits.adopt(self.engine.learner)
 
     def _fill_codebook(self) -> None:
         codebook = self.codebook
@@ -301,15 +294,16 @@ class Contents:
     def _class_growth(self, text: str) -> Growth:
         self._limits.check_name("the label", text)
         if len(self.classes.texts) >= self._limits.classes:
-            refusal = self._limits.refusal(f"the label {quoted(text)} would be one class too many", "classes")
+            refusal = self._limits.refusal("the label would be one class too many", "classes")
             raise Full(refusal, "classes", "--forget-class")
         texts = (*self.classes.texts, text)
         if len(msgspec.json.encode(texts)) + 25 * len(texts) > _MOST_PROBABILITY_BYTES:
-            raise Refusal(f"with the class {quoted(text)}, a prediction would not fit a message")
+            raise Refusal("with the label as a new class, a prediction would not fit a message")
         return Growth(classes=1, name_bytes=cost_of(text))
 
     def _add_feature(self, name: str, is_categorical: bool, is_fixed: bool) -> None:
-        column = self.engine.add_feature(is_categorical, name in self._options.fields.entity_field)
+        is_entity = self._options.fields.is_entity(name)
+        column = self.engine.add_feature(is_categorical, is_entity, known_token(name))
         self.features.append(
             feature := Feature(name, column, {} if is_categorical else None, is_fixed=is_fixed)
         )

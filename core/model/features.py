@@ -13,7 +13,7 @@ class Feature(Struct, array_like=True):
     categories: dict[str, int] | None  # None for a numeric feature
     is_full: bool = False  # it takes no more categories
     bucket: int | None = None  # the code that categories past the limits share; NO_BUCKET if none fitted
-    is_fixed: bool = True  # it neither heals nor retires: it is from format 1, or a declared code
+    is_fixed: bool = False  # Its source declares it a code, so it neither changes its type nor retires.
     counts_numbers: bool = True  # as categories
     may_hold_codes: bool = False  # it has given its whole numbers to a numeric feature, on trial
 

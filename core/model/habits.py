@@ -4,8 +4,6 @@ import numpy as np
 
 from awoe.core.compiled.jit import inlined
 from awoe.core.compiled.state import Longs, Records, State, array
-from awoe.core.learners.base import Learner
-from awoe.core.learners.summaries import HIGH, LOW, RECENT
 from awoe.core.model.saved import Arrays
 
 WILD_FACTOR = 1e5  # over the largest value so far, or over 1
@@ -25,13 +23,6 @@ class Habits(State):
         self.columns = np.zeros(len(arrays["largest"]), HABIT)
         for name in HABIT.names or ():
             self.columns[name] = arrays[name]
-
-    def adopt(self, learner: Learner) -> None:
-        """For a model that was stored without them."""
-        row, recent = learner.row, learner.summaries.gaussians[RECENT]
-        self.columns = np.zeros(row.columns, HABIT)
-        largest = np.maximum(np.maximum(-recent[LOW], recent[HIGH]), 0)[: row.numerics]
-        self.columns["largest"][row.column_of_numeric[: row.numerics]] = largest
 
     def reserve(self, count: int) -> None:
         if count > len(self.columns):

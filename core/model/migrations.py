@@ -88,7 +88,7 @@ def migrate_model(arrays: Arrays, settings: Settings) -> Arrays:
     """Returns today's arrays of one model, which was built from `settings`."""
     if "engine/judge.labels_seen" in arrays:
         arrays = _from_format_1(arrays)
-    return _with_ordinary_names(arrays)
+    return _with_ordinary_names(with_trials(arrays))
 
 
 def migrate_pickle(data: bytes, what: str) -> SavedModels | None:
@@ -147,6 +147,29 @@ def _from_format_1(old: Arrays) -> Arrays:
         new[f"habits/{name}"] = np.zeros(columns, dtype)
     new["habits/largest"][new["engine/row.column_of_numeric"]] = np.maximum(np.maximum(-low[0], high[0]), 0)
     return new | {"names": to_array(names | {"fixed": True})}
+
+
+def with_trials(arrays: Arrays) -> Arrays:
+    """Format 2 salted a category's key with its column's number, and put no column or class on trial."""
+    if "engine/row.salts" in arrays:
+        return arrays
+    columns, classes = (arrays[f"engine/row.{axis}"].item() for axis in ("columns", "classes"))
+    experts = {name.removeprefix("engine/experts."): one for name, one in arrays.items()}
+    if "ledger.used" not in experts:
+        return arrays | {"engine/row.salts": np.arange(columns)}
+    latest = experts["ledger.entries.seen_at"][[one for one in experts["ledger.newest"] if one >= 0]]
+    added = {
+        "inputs.records": experts["ledger.records"].copy(),
+        "inputs.classes": np.array([classes]),
+        "inputs.column_sightings": np.full(columns, 20),
+        "inputs.class_sightings": np.full(classes, 5),
+        "history.compared": np.pad(arrays["engine/row.column_of_numeric"], (0, 8))[:8],
+        "ledger.entries.salt": np.full(len(experts["ledger.entries.key"]), -1),
+        "ledger.forgotten_entities": np.zeros(1, np.int64),
+        "ledger.clock": np.array([float(max([experts["ledger.records"].item(), *latest]))]),
+    }
+    added = {f"engine/experts.{name}": one for name, one in added.items()}
+    return arrays | added | {"engine/row.salts": np.arange(columns)}
 
 
 def _with_ordinary_names(arrays: Arrays) -> Arrays:

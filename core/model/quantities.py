@@ -4,11 +4,8 @@ import re
 from collections.abc import Collection
 from enum import IntEnum
 
-import numpy as np
-
 from awoe.core.engine.engine import Engine
-from awoe.core.learners.ensemble import Ensemble
-from awoe.core.learners.summaries import COUNT, MEAN, RECENT, SQUARES
+from awoe.core.learners.summaries import COUNT, RECENT
 from awoe.core.records.values import MISSING_MARKS, UNPARSED, Value, number_of, text_of
 
 FEW_NUMBERS, SMALL_CODES = 8, 32  # distinct ones; so months, hours and days stay codes
@@ -16,7 +13,6 @@ WIDE_SPAN = 100
 CODE_DIGITS = 4
 MANY_CLASSES = 30
 LEAST_LABELS = 100  # recent ones, before they may say that numbers are codes
-LEAST_SEPARATION = 0.02
 _CODE_NAME = re.compile(r"(?i:(^|[^a-z])(id|key|no|mcc|sku)|code|zip)$|[a-z](I[dD]|Key)$")
 _PADDED = re.compile(r"0\d")
 
@@ -51,21 +47,11 @@ def judge(name: str, categories: Collection[str], value: Value) -> Verdict:
 
 
 def do_sizes_matter(engine: Engine, column: int) -> bool | None:
-    """Whether the classes differ in their means of this column, over all leaves. None if it is too early."""
-    assert isinstance(engine.learner, Ensemble)
-    row, gaussians = engine.learner.row, engine.learner.summaries.gaussians
-    numeric = row.column_of_numeric[: row.numerics].tolist().index(column)
-    if gaussians[RECENT, COUNT, numeric] < LEAST_LABELS:
-        return None
-    nodes = engine.learner.forest.nodes
-    ids = nodes.summary_ids[: nodes.allocated]
-    labels, leaves = np.nonzero(ids >= 0)[1], gaussians[ids[ids >= 0], :, numeric]
-    counts, means = leaves[:, COUNT], leaves[:, MEAN]
-    if not counts.any():
-        return None
-    gaps = means - np.average(means, weights=counts)
-    between = (np.bincount(labels, counts * gaps) ** 2 / np.maximum(np.bincount(labels, counts), 1)).sum()
-    return bool(between >= LEAST_SEPARATION * (leaves[:, SQUARES] + counts * gaps**2).sum())
+    """Whether the classes differ in their means of this column. None if it is too early."""
+    learner = engine.learner
+    numeric = learner.row.column_of_numeric[: learner.row.numerics].tolist().index(column)
+    is_early = learner.summaries.gaussians[RECENT, COUNT, numeric] < LEAST_LABELS
+    return None if is_early else learner.do_sizes_matter(numeric)
 
 
 def are_quantities(classes: Collection[str]) -> bool:

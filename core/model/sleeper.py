@@ -17,12 +17,13 @@ from awoe.core.model.codebook import Codebook
 from awoe.core.model.contents import CLASSES, ENGINE, FIELDS, HABITS, Contents, classes_in, under
 from awoe.core.model.image import Image, Legend
 from awoe.core.model.layout import Layout
+from awoe.core.model.migrations import with_trials
 from awoe.core.model.saved import Arrays
 from awoe.core.monitors.incidents import Finding
 from awoe.core.monitors.monitors import RULES, Monitors
 
 _OWN = ("name", "key", "allowance", "address", "table", "classes", "classes_ever")
-_READ_ON_DEMAND = ("features", "fields", "monitors", "_unseen", "_fixed", "_plain_codes")
+_READ_ON_DEMAND = ("features", "fields", "monitors", "_unseen", "_plain_codes")
 
 Body = dict[str, Any]  # a model's attributes
 
@@ -147,7 +148,9 @@ def arrays_in(image: Image, legend: Legend, settings: Settings) -> Arrays:
     texts = {"names": image.names, RULES: image.rules, ENGINE + "experts": " ".join(legend.experts).encode()}
     arrays = legend.read(image) | {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
     parts = {
-        ENGINE: Engine.restore(settings, image.size, under(ENGINE, arrays), has_spare=True).export(),
+        ENGINE: Engine.restore(
+            settings, image.size, under(ENGINE, with_trials(arrays)), has_spare=True
+        ).export(),
         FIELDS: Census.exported(under(FIELDS, arrays)),
         CLASSES: Census.exported(under(CLASSES, arrays)),
         HABITS: under(HABITS + "columns.", arrays),

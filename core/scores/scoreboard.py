@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from awoe.core.compiled.jit import inlined
+from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Longs, Records, State, array, integer
 
 OUTCOME = np.dtype([("label", np.int32), ("prediction", np.int32), ("is_repeat", np.int32)])
@@ -51,7 +52,7 @@ def summarise(labelled: list[int], predicted: list[int], hits: list[int], repeat
 class Scoreboard(State):
     scored: int = integer("scored")
     repeats: int = integer("repeats")
-    previous_label: int = integer("previous_label")
+    previous_label: int = integer("previous_label", holds="classes")
     labelled: Longs = array(np.int64, "classes", saved="labelled")
     predicted: Longs = array(np.int64, "classes", saved="predicted")
     hits: Longs = array(np.int64, "classes", saved="hits")
@@ -70,6 +71,15 @@ class Scoreboard(State):
         self.hits[label] += label == prediction
         if prediction >= 0:
             self.predicted[prediction] += 1
+
+    def free(self, kept: Kept) -> None:
+        """Among the recent outcomes, copies of the others replace those whose label is dropped."""
+        super().free(kept)
+        codes, outcomes = kept.codes("classes"), self.outcomes[: self.scored]
+        is_dropped = codes[outcomes["label"]] < 0
+        outcomes[is_dropped] = np.resize(outcomes[~is_dropped], is_dropped.sum())
+        outcomes["label"] = kept.renumbered("classes", outcomes["label"])
+        outcomes["prediction"] = codes[outcomes["prediction"]]
 
     def total(self, classes: int) -> Scores:
         labelled, predicted, hits = (n[:classes].tolist() for n in (self.labelled, self.predicted, self.hits))

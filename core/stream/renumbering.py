@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from awoe.core.engine.pruning import Kept, renumbering
+from awoe.core.compiled.state import Floats, Longs
+from awoe.core.learners.translation import Notes, Translation
 from awoe.core.model.codebook import UNLABELLED
 from awoe.core.model.model import Model
 from awoe.core.stream.waiting import Packed, Waiting, spans
+
+_CHUNK = 4_096  # So many records' notes are translated at once, which bounds the memory that it takes.
 
 
 class Held(NamedTuple):
@@ -19,58 +22,74 @@ class Held(NamedTuple):
     values: Any  # by record and column
 
 
-def prune(waiting: Waiting, model: Model, kept: Kept) -> int:
+# It gives the records with their new model, widths and values, and the translation for the rest; or None.
+Change = Callable[[Held], tuple[Held, Translation] | None]
+
+
+def prune(waiting: Waiting, model: Model, translation: Translation) -> int:
     """For a model that has lost columns or classes. Returns how many go with their label's class."""
-    codes, labels = renumbering(kept.classes), waiting.waits.columns["label"]
+    labels, is_kept = waiting.waits.columns["label"], translation.columns[:-1] >= 0
     own = np.flatnonzero(waiting.waits.queue.marks["model"] == model.address)
-    waiting.remove(lost := own[(labels[own] != UNLABELLED) & (codes[labels[own]] < 0)])
-    if not model.waits:
-        return len(lost)
-    packed = waiting.packed()
-    columns, is_own = packed.columns, packed.marks["model"] == model.address
-    floats, starts = spans(columns)
-    # The notes go too, as the experts that wrote them have started anew.
-    stays = np.repeat(~is_own, floats)
-    for start, width in zip(starts[is_own].tolist(), columns["width"][is_own].tolist(), strict=True):
-        stays[start : start + width] = kept.columns[:width]
-    changed = columns[is_own]
-    changed["width"], changed["notes"] = np.append(0, np.cumsum(kept.columns))[changed["width"]], 0
-    changed["label"], changed["published"] = codes[changed["label"]], codes[changed["published"]]
-    if not kept.classes[:2].all():
-        changed["probability"] = np.nan
-    columns[is_own] = changed
-    waiting.refill(packed._replace(values=packed.values[stays]))
+    waiting.remove(lost := own[(labels[own] != UNLABELLED) & (translation.classes[labels[own]] < 0)])
+
+    def without_columns(held: Held) -> tuple[Held, Translation]:
+        held.waits["width"] = np.append(0, np.cumsum(is_kept))[held.waits["width"]]
+        return held._replace(values=held.values[:, is_kept[: held.values.shape[1]]]), translation
+
+    if model.waits:
+        rewrite(waiting, {model.address: model}, without_columns)
     return len(lost)
 
 
-def rewrite(waiting: Waiting, by_address: Mapping[int, Model], change: Callable[[Held], Held | None]) -> int:
-    """Gives each model's records to another, without their notes. Returns how many none took."""
-    marks, columns, old_values, ids, keys = waiting.packed()
+def rewrite(waiting: Waiting, by_address: Mapping[int, Model], change: Change) -> int:
+    """Changes the records of these models. Returns how many were lost because no model took them."""
+    packed = waiting.packed()
+    marks, columns = packed.marks, packed.columns
     columns["start"] = spans(columns)[1]
-    order, values = np.argsort(marks["model"], kind="stable"), []
-    addresses, firsts = np.unique(marks["model"][order], return_index=True)
-    groups = sorted(zip(addresses.tolist(), np.split(order, firsts[1:]), strict=False), key=_first_row)
-    for address, rows in groups:
-        old, reach = columns[rows], np.arange(columns["width"][rows].max())
-        cells = old_values.take(old["start"][:, None] + reach, mode="clip")
-        cells[reach >= old["width"][:, None]] = np.nan
-        new = change(Held(by_address[address], old, cells))
-        marks["model"][rows] = new.model.address if new else 0
-        if new:
-            new.model.waits = len(rows)
-            new.waits["width"], new.waits["notes"] = new.values.shape[1], 0
-            columns[rows] = new.waits
-            values.append((rows, new.values))
-    is_kept = marks["model"] != 0
-    columns["width"][~is_kept] = columns["notes"][~is_kept] = 0
+    is_changed = np.isin(marks["model"], list(by_address))
+    pieces = [(np.flatnonzero(~is_changed), packed.values[np.repeat(~is_changed, spans(columns)[0])])]
+    for rows in _by_model(marks["model"], np.flatnonzero(is_changed)):
+        old, model = columns[rows], by_address[int(marks["model"][rows[0]])]
+        values = _cells(packed.values, old["start"], old["width"]).cells
+        if not (changed := change(Held(model, old.copy(), values))):
+            marks["model"][rows] = columns["width"][rows] = columns["notes"][rows] = 0
+            continue
+        (model, waits, values), translation = changed
+        _renumber_classes(waits, translation.classes)
+        for start in range(0, len(rows), _CHUNK):
+            some = slice(start, start + _CHUNK)
+            starts = old["start"][some] + old["width"][some]
+            notes = translation.notes(_cells(packed.values, starts, old["notes"][some]))
+            waits["notes"][some] = notes.is_used.sum(axis=1)
+            own = Notes(values[some], np.arange(values.shape[1]) < waits["width"][some, None])
+            cells, is_used = Notes.joined([own, notes])
+            pieces.append((rows[some], cells[is_used]))
+        marks["model"][rows], columns[rows], model.waits = model.address, waits, len(rows)
     floats, starts = spans(columns)
-    flat = np.empty(floats.sum())
-    for rows, cells in values:
-        flat[starts[rows][:, None] + np.arange(cells.shape[1])] = cells
-    waiting.refill(Packed(marks[is_kept], columns[is_kept], flat, ids[is_kept], keys[is_kept]))
+    flat, is_kept = np.empty(floats.sum()), marks["model"] != 0
+    while pieces:
+        rows, cells = pieces.pop()
+        flat[np.repeat(starts[rows] - spans(columns[rows])[1], floats[rows]) + np.arange(len(cells))] = cells
+    waiting.refill(Packed(marks[is_kept], columns[is_kept], flat, packed.ids[is_kept], packed.keys[is_kept]))
     return int(np.count_nonzero(~is_kept))
 
 
-def _first_row(group: tuple[int, Any]) -> int:
-    """An order of models that does not depend on their addresses."""
-    return int(group[1][0])
+def _by_model(addresses: Longs, rows: Longs) -> list[Longs]:
+    """Groups the rows, in an order of models that does not depend on their addresses."""
+    rows = rows[np.argsort(addresses[rows], kind="stable")]
+    groups = np.split(rows, np.flatnonzero(np.diff(addresses[rows])) + 1) if len(rows) else []
+    return sorted(groups, key=lambda group: group[0])
+
+
+def _cells(flat: Floats, starts: Longs, counts: Longs) -> Notes:
+    """Returns a row for each record, padded with NaN."""
+    reach = np.arange(counts.max())
+    is_used = reach < counts[:, None]
+    return Notes(np.where(is_used, flat.take(starts[:, None] + reach, mode="clip"), np.nan), is_used)
+
+
+def _renumber_classes(waits: Any, codes: Longs) -> None:
+    for name in ("label", "published", "overruled"):
+        waits[name] = codes[waits[name]]
+    if codes[:-1][:2].tolist() not in ([0, 1], [0]):  # The probability is that of the second class.
+        waits["probability"] = 1 - waits["probability"] if codes.tolist() == [1, 0, -1] else np.nan

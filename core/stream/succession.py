@@ -1,4 +1,4 @@
-"""Putting other models in the place of a running stream's. Its waiting records and its monitors stay."""
+"""Putting other models in the place of a running stream's. Waiting records, monitors and histories stay."""
 
 from contextlib import suppress
 from typing import Any
@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from awoe.core.config.limits import Refusal
+from awoe.core.learners.translation import Translation
 from awoe.core.model.contents import Growth
 from awoe.core.model.features import Feature
 from awoe.core.model.model import MakeRoom, Model
 from awoe.core.records.values import Value
+from awoe.core.stream import stored_waiting
 from awoe.core.stream.fleet import Fleet
 from awoe.core.stream.renumbering import Held, rewrite
 from awoe.core.stream.stream import Stream
@@ -28,19 +30,57 @@ def hand_over(stream: Stream, heirs: Fleet) -> int:
     for key, heir in heirs.by_key.items():
         if heir.firing and key not in stream.fleet.by_key:  # they were resolved when the key retired
             heir.monitors.end_incidents()
-    heirs.take_last_uses(stream.fleet)
-
-    def translate(held: Held) -> Held | None:
-        heir = heirs.by_key.get(held.model.key)
-        return _translated(held, heir, heirs.make_room) if heir else None
-
-    lost = rewrite(stream.waiting, stream.fleet.by_address, translate)
+    lost = _move_to(heirs, stream)
     stream.replace_fleet(heirs)
     return lost
 
 
+def take_waiting(new: Stream, old: Stream) -> int:
+    """Moves the waiting records and histories to a stream in which nothing waits, and spoils the old one.
+
+    Returns how many records found no room.
+    """
+    for key, model in old.fleet.by_key.items():
+        if model.waits and key not in new.fleet.by_key:
+            with suppress(Refusal):
+                new.fleet.make_room(new.fleet.candidate(key), Growth())
+    lost = _move_to(new.fleet, old, keeps_uses=new.options.key_timeout == old.options.key_timeout)
+    keeps_time = new.options.label_timeout == old.options.label_timeout
+    arrays = stored_waiting.export_all(old.waiting, new.fleet.by_address)
+    for model in new.fleet.by_key.values():
+        model.waits = 0  # Restoring counts them again.
+    stored_waiting.restore(new.waiting, arrays, [], new.models, keeps_time)
+    return lost
+
+
+def _move_to(heirs: Fleet, stream: Stream, keeps_uses: bool = True) -> int:
+    heirs.take_last_uses(stream.fleet if keeps_uses else heirs)
+    with_records = {key for key, model in stream.fleet.by_key.items() if model.waits}
+
+    def translate(held: Held) -> tuple[Held, Translation] | None:
+        heir = heirs.by_key.get(held.model.key)
+        return (_translated(held, heir, heirs.make_room), _succeed(held.model, heir)) if heir else None
+
+    lost = rewrite(stream.waiting, stream.fleet.by_address, translate)
+    # Waking thousands of keys takes long, so those without waiting records are woken only for their entities.
+    if stream.options.fields.entity_field or not heirs.is_keyed:
+        for key, model in stream.fleet.by_key.items():
+            if key not in with_records and (heir := heirs.by_key.get(key)):
+                _succeed(model, heir)
+    return lost
+
+
+def _succeed(model: Model, heir: Model) -> Translation:
+    """Two models number their columns and classes differently, so these go by name."""
+    columns = [own.column if (own := _counterpart(feature, heir)) else -1 for feature in model.features]
+    classes = [-1 if (code := heir.code_of(text)) is None else code for text in model.classes.texts]
+    learners = model.engine.learner, heir.engine.learner
+    heir.succeed(translation := Translation(*learners, np.array([*columns, -1]), np.array([*classes, -1])))
+    return translation
+
+
 def _translated(held: Held, heir: Model, make_room: MakeRoom) -> Held:
-    """Two models number their columns, categories and classes differently, so these go by name."""
+    """The heir is given the fields, categories and classes that the records have."""
     model = held.model
     known = dict(enumerate(model.features[: held.values.shape[1]]))
     used = {column: _values_in(held.values[:, column], feature) for column, feature in known.items()}
@@ -49,7 +89,7 @@ def _translated(held: Held, heir: Model, make_room: MakeRoom) -> Held:
         heir.grow(firsts, None, make_room)
     moved = {}
     for column, feature in known.items():
-        if own := next((one for one in heir.fields.get(feature.name, ()) if _is_like(one, feature)), None):
+        if own := _counterpart(feature, heir):
             cells = held.values[:, column]
             is_numeric = own.categories is None
             moved[own.column] = cells if is_numeric else _recoded(cells, used[column], own, heir, make_room)
@@ -57,22 +97,20 @@ def _translated(held: Held, heir: Model, make_room: MakeRoom) -> Held:
     for column, cells in moved.items():
         values[:, column] = cells
 
-    waits = held.waits.copy()
+    waits = held.waits
+    waits["width"] = len(heir.features)
     for code in np.unique(waits["label"][waits["label"] >= 0]).tolist():
         with suppress(Refusal):
             heir.grow({}, model.classes.labels[code], make_room)
             heir.add_class(model.classes.labels[code])
-    found = [heir.code_of(text) for text in model.classes.texts]
-    codes = np.array([-1 if code is None else code for code in found] + [-1])
-    for name in ("label", "published", "overruled"):
-        waits[name] = codes[waits[name]]
-    if found[:2] != [0, 1]:  # it is the second class's
-        waits["probability"] = 1 - waits["probability"] if found == [1, 0] else np.nan
     return Held(heir, waits, values)
 
 
-def _is_like(one: Feature, other: Feature) -> bool:
-    return (one.categories is None) == (other.categories is None)
+def _counterpart(feature: Feature, heir: Model) -> Feature | None:
+    is_numeric = feature.categories is None
+    return next(
+        (one for one in heir.fields.get(feature.name, ()) if (one.categories is None) == is_numeric), None
+    )
 
 
 def _values_in(cells: Any, feature: Feature) -> dict[float, Value]:

@@ -57,19 +57,20 @@ def _in_full(saved: SavedModels, model: Model, most: int) -> Page:
     facts = f"{_count(engine.labels_seen, 'label')} learnt, {_count(len(model.fields), 'feature')}"
     yield Text.assemble((f"\n{printable(title)}", "bold reverse"), f": {facts}, {model.size / 1e6:,.2f} MB")
     yield from _scores(model, most)
-    if not (members := engine.members()):
+    if not engine.labels_seen:
         return
     experts = sorted(engine.experts().items(), key=lambda pair: -pair[1])
     if rows := [[name, f"{weight:.3f}"] for name, weight in experts]:
         yield from _section("Experts", ["expert", "weight"], rows, most)
-    rows = [_member_row(model, number, member) for number, member in enumerate(members, 1)]
-    yield from _section("Members", ["member", "weight", "leaves", "first split"], rows, most)
+    members = engine.members()
+    if rows := [_member_row(model, number, member) for number, member in enumerate(members, 1)]:
+        yield from _section("Members", ["member", "weight", "leaves", "first split"], rows, most)
     yield from _features("Features that matter", shares_of(saved, model.name).items(), most)
     grown = [(number, member) for number, member in enumerate(members, 1) if len(member.nodes) > 1]
-    if not grown:
+    if grown:
+        yield from _rules(model, *grown[0], most)
+    elif members:
         yield "\nNo tree has split yet, so there are no rules."
-        return
-    yield from _rules(model, *grown[0], most)
 
 
 def _scores(model: Model, most: int) -> Page:

@@ -18,7 +18,7 @@ class Coded(NamedTuple):
     classes: int
 
     def engine(self, settings=None, max_bytes=MAX_BYTES):
-        engine = Engine(settings or Settings(), max_bytes)
+        engine = Engine(settings or Settings("awoe"), max_bytes)
         for count in self.categories:
             column = engine.add_feature(categorical=count > 0)
             for _ in range(count):

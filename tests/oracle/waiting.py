@@ -5,6 +5,9 @@ from itertools import compress
 from math import ceil, exp, log, nan
 from typing import Any
 
+import numpy as np
+
+from awoe.core.learners.translation import Notes
 from tests.oracle.timer import Timer
 
 
@@ -118,16 +121,18 @@ class Waiting:
                 return ceil(exp((int(6 * log(delay)) + 1) / 6))
         return 0
 
-    def prune(self, model, kept):
-        codes = {old: new for new, old in enumerate(kept.classes.nonzero()[0].tolist())} | {None: None}
+    def prune(self, model, translation):
+        codes = {old: new for old, new in enumerate(translation.classes.tolist()) if new >= 0} | {None: None}
         own = [wait for wait in self.queue if wait.model is model]
         lost = [wait for wait in own if wait.label not in codes]
         for wait in lost:
             self.remove(wait)
         for wait in own:
-            wait.values, wait.notes = list(compress(wait.values, kept.columns)), []
+            wait.values = list(compress(wait.values, translation.columns >= 0))
+            notes, is_used = translation.notes(Notes.whole(np.array([wait.notes])))
+            wait.notes = notes[is_used].tolist()
             wait.label, wait.published = codes.get(wait.label), codes.get(wait.published, -1)
-            wait.probability = wait.probability if kept.classes[:2].all() else nan
+            wait.probability = wait.probability if (translation.classes[:-1][:2] >= 0).all() else nan
         return len(lost)
 
     def forget_model(self, model):

@@ -8,6 +8,7 @@ record is found again by a hash of its values, and a sample is enough for the st
 import numpy as np
 
 from awoe.core.compiled.jit import kernel
+from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Floats, Records, State, array, integer, real
 from awoe.core.learners.row import Row
 
@@ -21,6 +22,21 @@ class Awaited(State):
     patience: float = real("patience")  # predictions after which an entry's label is not expected any more
     entries: Records = array(ENTRY, PLACES, saved="entries")  # free where `classes` is 0
     opinions: Floats = array(np.float64, PLACES, "classes", "opinions", saved="opinions")
+
+    def free(self, kept: Kept) -> None:
+        """Entries last if just stray columns go from the end, since that leaves the other records' hashes."""
+        super().free(kept)
+        self.entries["classes"] = np.append(0, np.cumsum(kept["classes"]))[self.entries["classes"]]
+        is_stray = (
+            kept["columns"][: kept["columns"].sum()].all() and "inputs" in kept and kept["inputs"].all()
+        )
+        if not (kept["columns"].all() or is_stray):
+            self.entries["classes"] = 0
+
+    def take_over(self, old: "Awaited") -> None:
+        """Only entries that the other still has are of records that still wait."""
+        self.entries["classes"] *= self.entries == old.entries
+        self.unanswered, self.patience = old.unanswered, old.patience
 
     @kernel
     def keep(self, row: Row, opinions: Floats) -> None:

@@ -7,13 +7,17 @@ import numpy as np
 
 from awoe.core.compiled.calls import Calls
 from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Floats, Sizes, State, array, part
 from awoe.core.config.settings import Settings
 from awoe.core.errors import UserError
 from awoe.core.learners.awoe import Awoe
 from awoe.core.learners.bagging import Bag
 from awoe.core.learners.plus import lineup
+from awoe.core.learners.plus.derived.inputs import Inputs
+from awoe.core.learners.plus.derived.ledger import Ledger
 from awoe.core.learners.plus.expert import Expert, Opinions
+from awoe.core.learners.translation import NoteReader, Notes, Translation
 from awoe.core.learners.workspace import Workspaces
 
 FAST_RATE = 0.2  # the fast vote follows each tree's error on about the last five records
@@ -65,6 +69,37 @@ class AwoePlus(Awoe):
         super().price(bytes_with)
         for expert in self.by_name.values():
             expert.price(bytes_with)
+
+    def allow(self, max_bytes: int) -> None:
+        super().allow(max_bytes)
+        for expert in self.by_name.values():
+            expert.allow(max_bytes)
+
+    def forget(self, kept: Kept) -> None:
+        super().forget(kept)
+        if isinstance(inputs := self.by_name.get("inputs"), Inputs):
+            inputs.plan()
+
+    def take_over(self, translation: Translation, spare_bytes: int) -> None:
+        for name, expert in self.by_name.items() if translation.old.lineup == self.lineup else ():
+            expert.take_over(translation.old.by_name[name], translation, spare_bytes)
+
+    def translate_notes(self, notes: Notes, translation: Translation) -> Notes:
+        reader, parts = NoteReader(notes), [Notes.whole(notes.cells[:, :0])]
+        for name, expert in self.by_name.items() if translation.old.lineup == self.lineup else ():
+            parts += filter(
+                None, [expert.translate_notes(translation.old.by_name[name], reader, translation)]
+            )
+        cells, is_used = Notes.joined(parts)
+        return Notes(cells, is_used & notes.is_used.any(axis=1, keepdims=True))
+
+    def costly(self) -> tuple[set[int], set[int]]:
+        if not isinstance(inputs := self.by_name.get("inputs"), Inputs):
+            return super().costly()
+        return set(filter(inputs.is_proven, range(self.row.columns))), set(range(inputs.classes))
+
+    def has_forgotten_entities(self) -> bool:
+        return isinstance(ledger := self.by_name.get("ledger"), Ledger) and ledger.forgotten_entities > 0
 
     @inlined
     def has_room(self) -> bool:

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, Lanes, any_of, greatest, is_number, least, load, store, where
 from awoe.core.compiled.maths import log, log_of
-from awoe.core.compiled.state import Floats, array, integer, real
+from awoe.core.compiled.state import Floats, array, integer, link, real
+from awoe.core.learners.plus.derived.inputs import Inputs
 from awoe.core.learners.plus.expert import Expert, Opinion
 
 AS_IT_IS, AS_LOG_ODDS = FORMS = range(2)
@@ -29,10 +31,11 @@ def _log_odds(chance: Lanes) -> Lanes:
 
 
 class BestField(Expert):
+    inputs: Inputs = link(Inputs)
     labels: int = integer("labels")
     moments: Floats = array(np.float64, 2, len(FORMS), len(MEASURES), "numerics", saved="moments")  # by class
     is_unbounded: Floats = array(np.float64, "numerics", saved="is_unbounded")  # it has left 0 to 1
-    numeric: int = integer("numeric")
+    numeric: int = integer("numeric", holds="numerics")
     form: int = integer("form")
     slope: float = real("slope")
     middle: float = real("middle")
@@ -40,12 +43,20 @@ class BestField(Expert):
 
     def __init__(self, learner: Any) -> None:
         super().__init__(learner, Opinion("best field", is_logged=False))
+        self.inputs = learner.by_name["inputs"]
+
+    def free(self, kept: Kept) -> None:
+        super().free(kept)
+        if not kept["classes"][:2].all():
+            self.moments[:], self.slope = 0, 0
+        if self.numeric < 0:
+            self.numeric, self.slope = 0, 0
 
     @kernel
     def predict(self) -> None:
         for label in range(self.row.classes):
             self.say(0, label, np.nan)
-        if self.row.classes != 2 or self.slope == 0:
+        if self.inputs.classes != 2 or self.slope == 0:
             return
         value = self.row.numbers[self.numeric]
         if np.isnan(value):
@@ -83,7 +94,7 @@ class BestField(Expert):
 
     @kernel
     def learn(self) -> None:
-        if self.row.classes > 2:
+        if self.inputs.classes > 2 or not self.inputs.knows_label():
             return
         for at in range(0, self.row.numerics, WIDTH):
             value = load(self.row.numbers, at)

@@ -6,7 +6,7 @@ noise: without that, the log loss would favour timid experts over those that fin
 """
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH, lanes, load, store, total
 from awoe.core.compiled.maths import exp, log, log_of, softmax
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, real, scratch
+from awoe.core.learners.plus.derived.inputs import Inputs
 from awoe.core.learners.plus.expert import Expert
 from awoe.core.learners.plus.stack import Stack
+from awoe.core.learners.translation import NoteReader, Notes, Translation
 
 JUDGED_CLASSES = 8  # the likeliest, whose opinions wait with a record
 STACK_WEIGHT = 0.25
@@ -36,6 +38,7 @@ class Blend(Expert):
     """
 
     stack: Stack = link(Stack)
+    inputs: Inputs = link(Inputs)
     weights: Floats = array(np.float64, "voices", saved="weights")  # the stack's first
     is_muted: Ints = array(np.int32, "voices", saved=False)  # for the ablation
     is_finished: Ints = array(np.int32, "voices", saved=False)
@@ -65,7 +68,7 @@ class Blend(Expert):
         stack = learner.by_name["stack"]
         later = learner.opinions.all[stack.place :]
         super().__init__(learner, voices=1 + len(later))
-        self.stack, self.scale = stack, 1.0
+        self.stack, self.inputs, self.scale = stack, learner.by_name["inputs"], 1.0
         self.names = ["stack", *(opinion.name for opinion in later)]
         self.weights[:] = STACK_WEIGHT, *(opinion.weight for opinion in later)
         self.is_finished[1:] = [opinion.is_finished for opinion in later]
@@ -75,6 +78,21 @@ class Blend(Expert):
 
     def lengths(self, schema: Sizes) -> Sizes:
         return {"notes": 2 + min(schema["classes"], JUDGED_CLASSES) * (1 + len(self.weights))}
+
+    def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
+        self.last_labelled = old.last_labelled + self.records - old.records
+
+    def translate_notes(self, old: Self, reader: NoteReader, translation: Translation) -> Notes:
+        """What was said after this model was saved came from other experts, and cannot calibrate these."""
+        numbers, judged, each = reader.next_count(), reader.next_count(), 1 + len(self.weights)
+        heard = reader.next_notes(judged * each, judged.max() * each).reshape(len(judged), judged.max(), each)
+        labels = translation.classes[np.nan_to_num(heard[..., 0], nan=-1).astype(int)]
+        is_own = (labels >= 0) & (labels < self.inputs.classes) & (numbers < self.records)[:, None]
+        heard[..., 0] = np.where(is_own, labels, np.inf)
+        heard = np.take_along_axis(heard, heard[..., :1].argsort(axis=1), axis=1)
+        head = np.column_stack([numbers + self.records - old.records, is_own.sum(axis=1)])
+        is_used = np.isfinite(heard[..., 0]).repeat(each, axis=1)
+        return Notes.joined([Notes.whole(head), Notes(heard.reshape(is_used.shape), is_used)])
 
     @inlined
     def _said(self, label: int, voice: int) -> float:
@@ -93,6 +111,8 @@ class Blend(Expert):
     def read(self) -> None:
         row, self.opinions.stack_share = self.row, self.weights[0]
         self.number, self.judged = (row.next_count(), row.next_count()) if row.is_late else (self.records, 0)
+        if row.is_late and row.note_count == 0:  # Another learner predicted it, so its number is unknown.
+            self.number = self.last_labelled
         for each in range(self.judged):
             self.judged_classes[each] = row.next_count()
             for voice in range(len(self.weights)):
@@ -100,7 +120,7 @@ class Blend(Expert):
 
     @kernel
     def _keep_likeliest(self) -> None:
-        classes, probabilities = self.row.classes, self.probabilities
+        classes, probabilities = self.inputs.classes, self.probabilities
         self.judged = min(classes, JUDGED_CLASSES)
         for each in range(self.judged):
             self.judged_classes[each] = each
@@ -115,22 +135,39 @@ class Blend(Expert):
             for voice in range(len(self.weights)):
                 self.heard[each, voice] = self._said(self.judged_classes[each], voice)
 
+    @inlined
+    def _support_unproven(self) -> float:
+        """A class on trial gets at most its share of the labels, unless the stack predicts it.
+
+        Returns the probability that is left for the others.
+        """
+        rest = 1.0
+        for label in range(self.inputs.classes, self.row.classes):
+            chance = self.stack.probabilities[label]
+            if chance <= 0.5:
+                chance = min(chance, self.inputs.class_sightings[label] / self.summaries.records)
+            self.row.support[label] = chance + LEAST_PROBABILITY
+            rest -= chance
+        return max(rest, 0.0)
+
     @kernel
     def predict(self) -> None:
-        row, probabilities = self.row, self.probabilities
+        row, classes, probabilities = self.row, self.inputs.classes, self.probabilities
         if row.is_late:
             return
-        for at in range(0, row.classes, WIDTH):
+        for at in range(0, classes, WIDTH):
             store(log(load(self.stack.probabilities, at) + DOUBT), self.stack_scores, at)
-        for label in range(row.classes):
+        for label in range(classes):
             mean = 0.0
             for voice in range(len(self.weights)):
                 mean += self.weights[voice] * self._said(label, voice)
             probabilities[label] = self.scale * mean + self.biases[label]
-        softmax(probabilities, row.classes)
-        signal = self._signal()
-        for label in range(row.classes):
-            row.support[label] = signal * probabilities[label] + self.noises[label] + LEAST_PROBABILITY
+        softmax(probabilities, classes)
+        signal, rest = self._signal(), self._support_unproven()
+        for label in range(classes):
+            row.support[label] = (
+                rest * (signal * probabilities[label] + self.noises[label]) + LEAST_PROBABILITY
+            )
         self._keep_likeliest()
 
     @kernel
@@ -200,7 +237,7 @@ class Blend(Expert):
     def _yield_to_leader(self, published: float) -> None:
         """Start again from a finished voice that does better alone: small steps would take too long."""
         label = self.row.label
-        for voice in range(len(self.weights) if self.row.classes == 2 else 0):
+        for voice in range(len(self.weights) if self.inputs.classes == 2 else 0):
             odds = self.heard[1 - label, voice] - self.heard[label, voice]
             if self.is_finished[voice] and self._has_spoken(voice):
                 lead = -log_of(published * (1 + total(exp(lanes(odds))) / WIDTH))

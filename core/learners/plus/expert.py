@@ -1,7 +1,7 @@
 """What an expert is. To add one, subclass `Expert` in a file of its own and name it in `lineup.EXPERTS`."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from awoe.core.compiled.lanes import padded
 from awoe.core.compiled.state import Floats, Sizes, State, integer, link, real, scratch
 from awoe.core.learners.row import Row
 from awoe.core.learners.summaries import Summaries
+from awoe.core.learners.translation import NoteReader, Notes, Translation
 from awoe.core.learners.workspace import Workspaces
 
 
@@ -71,6 +72,16 @@ class Expert(State):
 
     def price(self, bytes_with: Callable[[Sizes], int]) -> None:
         """As a learner's, for an expert that grows in `make_room`."""
+
+    def allow(self, max_bytes: int) -> None:
+        """As a learner's."""
+
+    def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
+        """As a learner's. `old` is its counterpart in the learner that is replaced."""
+
+    def translate_notes(self, old: Self, reader: NoteReader, translation: Translation) -> Notes | None:
+        """An expert that takes notes reads all of its counterpart's here, and returns them as its own."""
+        return None
 
     @inlined
     def say(self, opinion: int, label: int, value: float) -> None:

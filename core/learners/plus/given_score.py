@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from awoe.core.compiled.jit import kernel
+from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, any_of, greatest, is_number, least, load, store, where
 from awoe.core.compiled.maths import log, log_of
-from awoe.core.compiled.state import Floats, array, integer
+from awoe.core.compiled.state import Floats, array, integer, link
+from awoe.core.learners.plus.derived.inputs import Inputs
 from awoe.core.learners.plus.expert import Expert, Opinion
 
 LEAST_CHANCE = 1e-6
@@ -17,18 +19,27 @@ RETENTION = 1 - 1e-4
 class GivenScore(Expert):
     """It passes on the field whose log loss has beaten a coin's by most, if any has."""
 
+    inputs: Inputs = link(Inputs)
     gains: Floats = array(np.float64, 2, "numerics", saved="gains")  # as the probability of either class
-    numeric: int = integer("numeric")
+    numeric: int = integer("numeric", holds="numerics")
     sign: int = integer("sign")  # 1 if it speaks of the second class, -1 of the first, 0 if none is chosen
 
     def __init__(self, learner: Any) -> None:
         super().__init__(learner, Opinion("given score", is_logged=False, is_finished=True))
+        self.inputs = learner.by_name["inputs"]
+
+    def free(self, kept: Kept) -> None:
+        super().free(kept)
+        if not kept["classes"][:2].all():
+            self.gains[:], self.sign = 0, 0
+        if self.numeric < 0:
+            self.numeric, self.sign = 0, 0
 
     @kernel
     def predict(self) -> None:
         for label in range(self.row.classes):
             self.say(0, label, np.nan)
-        if self.row.classes == 2 and self.sign and 0 <= self.row.numbers[self.numeric] <= 1:
+        if self.inputs.classes == 2 and self.sign and 0 <= self.row.numbers[self.numeric] <= 1:
             chance = min(max(self.row.numbers[self.numeric], LEAST_CHANCE), 1 - LEAST_CHANCE)
             self.say(0, 0, 0.0)
             self.say(0, 1, self.sign * log_of(chance / (1 - chance)))
@@ -36,7 +47,7 @@ class GivenScore(Expert):
     @kernel
     def learn(self) -> None:
         row, gains, best = self.row, self.gains, 0.0
-        if row.classes > 2:
+        if self.inputs.classes > 2 or not self.inputs.knows_label():
             return
         self.sign = 0
         for at in range(0, row.numerics, WIDTH):

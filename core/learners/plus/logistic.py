@@ -5,21 +5,30 @@ the size of each number as a category, and all that is derived from labels and e
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.kept import Kept, Mask
 from awoe.core.compiled.lanes import WIDTH, greatest, is_number, lanes, least, load, sqrt, store, total, where
 from awoe.core.compiled.maths import log, scramble, softmax
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, scratch
 from awoe.core.learners.plus.derived.clock import MOST_CLOCKS
-from awoe.core.learners.plus.derived.inputs import KIND, MOST_NUMBERS, TRACKED_CLASSES, Source, tracked
+from awoe.core.learners.plus.derived.inputs import (
+    COLUMN,
+    KIND,
+    MOST_NUMBERS,
+    TRACKED_CLASSES,
+    Source,
+    tracked,
+)
 from awoe.core.learners.plus.derived.kinds import NONE, Kind, Recipe
 from awoe.core.learners.plus.derived.ledger import NO_ENTRY, Ledger
 from awoe.core.learners.plus.expert import Opinion
+from awoe.core.learners.summaries import COUNT, RECENT
 
 PLAIN, RICH = MODELS = range(2)
 PLAIN_RATE, RICH_RATE, INPUT_RATE = 0.1, 0.05, 0.02  # the first two for a category or a bin
@@ -72,6 +81,7 @@ class Logistic(Source):
             learner, Opinion("plain logistic", 0.25, False), Opinion("rich logistic", 0.25, False)
         )
         self.ledger = learner.by_name["ledger"]
+        self.ledger.owners.append(self)
 
     def quota(self, schema: Sizes) -> int:
         return len(tracked(schema["classes"]))
@@ -81,7 +91,7 @@ class Logistic(Source):
         return {**super().lengths(schema), "binned": binned, "category_cells": 2 * len(MODELS) * self.weighed}
 
     def wishes(self) -> Iterator[tuple[Ints, Any, list[Recipe]]]:
-        for label in tracked(self.row.classes):
+        for label in tracked(self.inputs.classes):
             yield self.places, label, [Recipe(Kind.SCORE, label=label)]
 
     def plan(self) -> None:
@@ -99,6 +109,38 @@ class Logistic(Source):
             class_bytes = self.ledger.size * 2 * len(MODELS) * self.categories.itemsize
             self.weighed = min(self.row.classes, self.weighed + max(spare_bytes, 0) // 2 // class_bytes)
         return {"category_cells": 2 * len(MODELS) * self.weighed}
+
+    def kept_axes(self, kept: Kept) -> Mapping[str, Mask]:
+        return {"binned": kept["inputs"][self.binned_inputs[: self.binned]]}
+
+    def free(self, kept: Kept) -> None:
+        for each in np.flatnonzero(~kept["binned"]):
+            self.biases[:, 2 * RICH] += self._usual_bin(each)
+        weighed = kept["classes"][: self.weighed]
+        self.select_places({"category_cells": np.flatnonzero(weighed.repeat(2 * len(MODELS)))})
+        self.weighed, self.sized_for = int(weighed.sum()), -1
+        super().free(kept)
+        self.places[:] = NONE
+        if kept["classes"][: self.inputs.classes].sum() == 2:  # The first class's weights are no longer read.
+            pairs: list[Any] = [
+                self.weights[:2],
+                self.biases[:2, ::2],
+                np.moveaxis(self.bins[:, :, :2, 0], 2, 0),
+            ]
+            if self.weighed >= 2:
+                pairs.append((self.categories[:, 0:4:2], self.categories[:, 4:8:2]))
+            for first, second in pairs:
+                second -= first
+                first[:] = 0
+
+    def _usual_bin(self, each: int) -> Any:
+        """Returns, by class, what a binned input usually adds. That has served as a part of the bias."""
+        row, column = self.row, self.inputs.recipes[self.binned_inputs[each], COLUMN]
+        numeric = np.flatnonzero(row.column_of_numeric[: row.numerics] == column)
+        present = self.summaries.gaussians[RECENT, COUNT, numeric]
+        if len(numeric) and 2 * present[0] < self.summaries.weights[RECENT]:
+            return self.bins[each, MISSING_BIN, :, 0]
+        return np.average(self.bins[each, ..., 0], axis=0, weights=self.bins[each, ..., 1] + LEAST_VARIANCE)
 
     @kernel
     def has_room(self) -> bool:
@@ -133,11 +175,12 @@ class Logistic(Source):
     def score(self) -> None:
         """From the inputs and the ledger's entries, as they stand."""
         row, scores, present = self.row, self.scores, self.present_bins
+        classes = self.inputs.classes
         self._scale()
-        if row.classes:
+        if classes:
             scores[PLAIN, 0] = scores[RICH, 0] = 0
-        first = int(row.classes <= 2)
-        for label in range(first, row.classes):
+        first = int(classes <= 2)
+        for label in range(first, classes):
             plain = rich = lanes(0.0)
             for at in range(0, self.inputs.count, WIDTH):
                 plain += load(self.weights, label, PLAIN, at) * load(self.scaled, at)
@@ -146,11 +189,11 @@ class Logistic(Source):
             scores[RICH, label] = total(rich) + self.biases[label, 2 * RICH]
         for each in range(self.present):
             cells = self.bins[present[each, 0], present[each, 1]]
-            for label in range(first, row.classes):
+            for label in range(first, classes):
                 scores[RICH, label] += cells[label, 0]
         for categorical in range(row.categoricals):
             entry = self.ledger.found[row.column_of_categorical[categorical]]
-            for label in range(first, 0 if entry == NO_ENTRY else self.weighed):
+            for label in range(first, 0 if entry == NO_ENTRY else min(self.weighed, classes)):
                 scores[PLAIN, label] += self.categories[entry, 4 * label + 2 * PLAIN]
                 scores[RICH, label] += self.categories[entry, 4 * label + 2 * RICH]
 
@@ -158,15 +201,15 @@ class Logistic(Source):
     def read(self) -> None:
         self.score()
         mean = 0.0
-        for label in range(self.row.classes):
-            mean += self.scores[RICH, label] / self.row.classes
+        for label in range(self.inputs.classes):
+            mean += self.scores[RICH, label] / self.inputs.classes
         for label in range(0 if self.row.is_late else len(self.places)):
             if self.places[label] != NONE:
                 self.inputs.values[self.places[label]] = self.scores[RICH, label] - mean
 
     @kernel
     def predict(self) -> None:
-        for label in range(self.row.classes):
+        for label in range(self.inputs.classes):
             self.say(PLAIN, label, self.scores[PLAIN, label])
             self.say(RICH, label, self.scores[RICH, label])
 
@@ -198,8 +241,10 @@ class Logistic(Source):
 
     @kernel
     def learn(self) -> None:
-        classes = self.row.classes
+        classes = self.inputs.classes
         self.labels += 1
+        if not self.inputs.can_teach():
+            return
         for model in (PLAIN, RICH):
             softmax(self.scores[model], classes)
             for label in range(int(classes <= 2), classes):

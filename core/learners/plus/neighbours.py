@@ -24,7 +24,7 @@ class Neighbours(Expert):
 
     records: int = integer("records")
     values: Floats = array(np.float64, "columns", WINDOW, fill=np.nan, saved="values")
-    labels: Ints = array(np.int32, WINDOW, saved="labels")
+    labels: Ints = array(np.int32, WINDOW, saved="labels", holds="classes")
     arrivals: Floats = array(np.float64, WINDOW, fill=-np.inf, saved="arrivals")
     count: int = integer(saved=False)
     terms: Records = scratch(TERM, "columns")

@@ -12,7 +12,7 @@ HORIZON = 50
 
 
 class Sequence(Expert):
-    previous: int = integer("previous")
+    previous: int = integer("previous", holds="classes")
     seen: Floats = array(np.float64, "classes", saved="seen")
     followers: Floats = array(np.float64, "classes", "classes", saved="followers")
 

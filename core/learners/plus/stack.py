@@ -1,7 +1,7 @@
 """An online softmax over the experts' opinions: one weight for each expert, and one bias for each class."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from awoe.core.compiled.maths import dot, log, softmax
 from awoe.core.compiled.state import Floats, array, integer, part, scratch
 from awoe.core.learners.plus.awaited import Awaited
 from awoe.core.learners.plus.expert import Expert
+from awoe.core.learners.translation import Translation
 
 DOUBT = 0.01  # added to a probability before its logarithm, so that no expert has a veto
 RATE = 0.1
@@ -39,6 +40,9 @@ class Stack(Expert):
     def shares(self) -> dict[str, float]:
         weighed = self.opinions.all[: self.place]
         return {opinion.name: float(self.weights[at]) for at, opinion in enumerate(weighed)}
+
+    def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
+        self.awaited.take_over(old.awaited)
 
     @kernel
     def _weigh(self) -> None:

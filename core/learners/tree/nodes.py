@@ -3,6 +3,7 @@
 import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Floats, Ints, Records, Sizes, State, array, integer
 from awoe.core.learners.summaries import Summaries
 
@@ -22,7 +23,7 @@ NO_SUMMARY = -1
 class Nodes(State):
     allocated: int = integer("issued")
     free_count: int = integer("free_count")
-    free: Ints = array(np.int32, "nodes", saved="free")  # the first node of each unused pair
+    unused: Ints = array(np.int32, "nodes", saved="free")  # the first node of each unused pair
     tests: Records = array(TEST, "nodes", saved="tests")
     progress: Records = array(PROGRESS, "nodes", saved="progress")
     # With the parent's estimate as a start.
@@ -31,7 +32,7 @@ class Nodes(State):
 
     def __init__(self, trees: int) -> None:
         super().__init__(nodes=trees)
-        self.allocated = trees
+        self.allocated = self._trees = trees
         self.tests["low"], self.tests["left"] = np.inf, np.arange(trees) - 1
 
     def lengths(self, schema: Sizes) -> Sizes:
@@ -39,6 +40,32 @@ class Nodes(State):
 
     def gaps(self) -> Sizes:
         return {"nodes": 2 * self.free_count}
+
+    def free(self, kept: Kept) -> None:
+        """A node that tests a dropped column gives way to the child that a record without it would reach."""
+        low, column, left = (self.tests[name] for name in ("low", "column", "left"))
+        reached = list(range(self._trees))
+        for node in reached:
+            while low[node] != np.inf and not kept["columns"][column[node]]:
+                pair = int(left[node])
+                for values in (self.tests, self.progress, self.counts, self.summary_ids):
+                    values[node] = values[pair + 1]
+                low[pair + 1] = np.inf
+                self._free_branches(pair)
+            if low[node] == np.inf:
+                left[node] = node - 1
+            else:
+                reached += [left[node], left[node] + 1]
+        column[:] = np.maximum(kept.renumbered("columns", column), 0)
+        super().free(kept)
+
+    def _free_branches(self, first_pair: int) -> None:
+        """Their summaries are left out when the model is next exported."""
+        for pair in (pairs := [first_pair]):
+            self.unused[self.free_count], self.summary_ids[pair : pair + 2] = pair, NO_SUMMARY
+            self.free_count += 1
+            tests = self.tests[pair : pair + 2]
+            pairs += tests["left"][tests["low"] != np.inf].tolist()
 
     @inlined
     def is_leaf(self, node: int) -> bool:
@@ -84,7 +111,7 @@ class Nodes(State):
         """Make two empty sibling leaves, and return the left one."""
         if self.free_count:
             self.free_count -= 1
-            left = int(self.free[self.free_count])
+            left = int(self.unused[self.free_count])
         else:
             left = self.allocated
             self.allocated += 2
@@ -97,7 +124,7 @@ class Nodes(State):
         if self.is_leaf(node):
             self.release_summaries(node, summaries)
         else:
-            self.free[self.free_count] = self.tests[node]["left"]
+            self.unused[self.free_count] = self.tests[node]["left"]
             self.free_count += 1
 
     @kernel
@@ -106,7 +133,7 @@ class Nodes(State):
         visited = self.free_count
         self._release(tree, summaries)
         while visited < self.free_count:
-            left = int(self.free[visited])
+            left = int(self.unused[visited])
             self._release(left, summaries)
             self._release(left + 1, summaries)
             visited += 1

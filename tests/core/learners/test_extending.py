@@ -13,9 +13,13 @@ from awoe.core.errors import UserError
 from awoe.core.learners.base import Learner
 from awoe.core.learners.plus import lineup
 from awoe.core.learners.plus.expert import Expert, Opinion
+from awoe.core.stream.forgetting import forget
 from awoe.core.stream.stream import is_compiled, warm_up
+from awoe.pipeline.inspect.report import report
 from tests.core.coded import MAX_BYTES, mixed
 from tests.core.rows import Engine
+from tests.pipeline.partition.test_steering import restore
+from tests.support.records import Driver
 
 STREAM = mixed(1_000)
 PLUS = Settings("awoe-plus")
@@ -26,7 +30,7 @@ class Majority(Learner):
 
     places = integer("places")
     kept = integer("kept")
-    labels = array(np.int64, "labels", saved="labels")
+    labels = array(np.int64, "labels", saved="labels", holds="classes")
 
     def lengths(self, schema):
         return {"labels": self.places}
@@ -97,6 +101,19 @@ def test_a_learner_needs_no_forest(monkeypatch):
     last = copy.deepcopy(engine).run(STREAM.rows(500)).probabilities[-1]
     np.testing.assert_allclose(last, np.bincount(STREAM.labels[:-1]) / 999)
     assert engine.members() == [] and not any("nodes" in name for name in engine.export())
+
+
+def test_a_new_learner_takes_quoted_integers_and_is_pruned_restored_and_inspected(monkeypatch):
+    monkeypatch.setitem(LEARNERS, "majority", f"{__name__}:Majority")
+    labels = ["junk"] * 10 + ["rare", "usual", "usual", "usual"] * 200
+    documents = [{"id": n, "age": str(n % 90), "other": n, "label": one} for n, one in enumerate(labels)]
+    driver = Driver(learner="majority").send(documents).send([{"id": "waits", "age": "7"}])
+    assert len(driver.model.fields["age"]) == 2
+    forget(driver.partition.stream, ["other"], ["junk"])
+    assert restore(driver, driver.snapshot()) == 0
+    driver.restart().send([{"id": "waits", "label": "usual"}, {"age": "8"}])
+    assert driver.predictions[-1]["probabilities"] == pytest.approx({"rare": 200 / 811, "usual": 611 / 811})
+    assert any("811 labels learnt" in str(one) for one in report(driver.partition.stream.saved(), [], 12))
 
 
 def test_a_saved_model_keeps_its_experts_when_the_default_changes(add_witness):

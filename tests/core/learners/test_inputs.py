@@ -64,6 +64,16 @@ def test_an_entity_is_compared_with_its_own_past():
         assert found["seconds since card's label changed"] == pytest.approx((time - own[-streak][3]) / 1000)
 
 
+def test_a_record_without_a_time_comes_a_second_after_the_last():
+    till, start = Till(), 1_700_000_000_000
+    for minute in range(5):
+        till.run(PREDICT, time=start + 60_000 * minute)
+    assert till.run(PREDICT)["seconds since card's last record"] == 1
+    assert till.run(PEEK, time=start + 300_000)["card's records in the last day"] == pytest.approx(
+        6, abs=0.02
+    )
+
+
 def test_a_category_has_its_labels_against_the_streams():
     till, past = Till(), payments(600)
     labels = [payment[4] for payment in past]

@@ -47,7 +47,7 @@ def section(text, title):
 
 def test_the_rule_that_made_the_labels_is_read_back(inspect):
     text = inspect(trained(records(5_200)))
-    assert "1 model; learner awoe, detector entropy" in text
+    assert "1 model; learner awoe-plus, detector entropy" in text
     assert "5,200 labels learnt, 3 features" in text
     weights = [float(row.split()[1].rstrip("%")) for row in section(text, "Members")]
     assert len(weights) == 11 and weights == sorted(weights, reverse=True)
@@ -90,9 +90,9 @@ def test_a_big_tree_fits_a_few_screens(inspect):
 
 def test_a_thousand_keyed_models_fit_a_few_screens_and_each_can_be_chosen(inspect):
     rng, odd_key = random.Random(1), "Pumpe ä/7"
-    one = trained(records(1_200)).models[""]
+    one = trained(records(1_200), learner="awoe").models[""]
     coin_flips = ((features, rng.choice("ab")) for features, _ in records(300))
-    keyed = trained(coin_flips, [odd_key.encode()] * 300)
+    keyed = trained(coin_flips, [odd_key.encode()] * 300, learner="awoe")
     saved = replace(keyed, models={f"sales/0/k{n}": one for n in range(999)} | keyed.models)
     text = inspect(saved)
     assert text.startswith("1,000 models") and len(text.splitlines()) < 120

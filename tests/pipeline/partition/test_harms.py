@@ -145,7 +145,7 @@ def test_forgetting_keeps_the_rest_of_a_model_and_its_waiting_records(learner):
 
 def test_forgetting_a_field_predicts_as_leaving_it_out_did():
     documents = [one | {"a": 2 * one["amount"]} for one in CLEAN[:5_000]]
-    kept, pruned = Driver().send(documents), Driver().send(documents)
+    kept, pruned = (Driver(learner="awoe").send(documents) for _ in range(2))
     forget(pruned.partition.stream, ["a"], [])
     found, wanted = (
         one.send(list(map(unlabelled, CLEAN[:300]))).predictions[-300:] for one in (pruned, kept)

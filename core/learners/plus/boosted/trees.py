@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, greatest, least, load, store
-from awoe.core.compiled.maths import log, scramble, softmax
+from awoe.core.compiled.maths import TINY, log, scramble, softmax
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, scratch
 from awoe.core.learners.plus.boosted.grower import CANDIDATES, DEPTH, LEAVES, Grower
 from awoe.core.learners.plus.boosted.sample import MOST_ROWS, MOST_SCORES, Singles
@@ -32,6 +33,7 @@ MOST_EASE, BUSY_STACK_SHARE, IDLE_STACK_SHARE = 8, 0.3, 0.6
 RATE, MOST_STEP = 0.15, 4.0
 PENALTY = 100  # imagined rows in each leaf, of a sample of at least `PENALISED_ROWS`
 PENALISED_ROWS = 1_024
+LATEST_ROWS = 256  # These rows tell how records fall on either side of a test whose input is dropped.
 
 
 class BoostedTrees(Expert):
@@ -44,7 +46,7 @@ class BoostedTrees(Expert):
     held: int = integer("held")
     kept: int = integer("kept")  # ever
     rows: Singles = array(np.float32, "kept_rows", "inputs", fill=-2 * LARGEST, saved="rows")
-    row_labels: Ints = array(np.int32, "kept_rows", saved="row_labels")
+    row_labels: Ints = array(np.int32, "kept_rows", saved="row_labels", holds="classes")
     row_weights: Singles = array(np.float32, "kept_rows", saved="row_weights")
 
     fitted_at_kept: int = integer("fitted_at_kept")
@@ -52,7 +54,7 @@ class BoostedTrees(Expert):
     planted: int = integer("planted")
     oldest: int = integer("oldest")
     priors: Floats = array(np.float64, "classes", saved="priors")
-    columns: Ints = array(np.int32, "boosted_trees", DEPTH, saved="columns")
+    columns: Ints = array(np.int32, "boosted_trees", DEPTH, saved="columns", holds="inputs")
     edges: Singles = array(np.float32, "boosted_trees", DEPTH, saved="edges")
     outputs: Floats = array(np.float64, "boosted_trees", LEAVES, "classes", saved="outputs")
 
@@ -63,7 +65,7 @@ class BoostedTrees(Expert):
     def __init__(self, learner: Any) -> None:
         super().__init__(learner, Opinion("boosted trees", 0.25, False))
         self.inputs, self.size = learner.by_name["inputs"], FIRST_KEPT
-        self.row_bytes = self.doubling_bytes = 0
+        self.doubling_bytes = 0
 
     def _axes(self, size: int) -> Sizes:
         return {"kept_rows": size, "boosted_trees": min(size // KEPT_PER_TREE, MOST_TREES)}
@@ -75,18 +77,34 @@ class BoostedTrees(Expert):
         self.grower = workspaces.get(Grower)
 
     def price(self, bytes_with: Callable[[Sizes], int]) -> None:
-        self.row_bytes = bytes_with({"kept_rows": 1}) - bytes_with({"kept_rows": 0})
         self.doubling_bytes = bytes_with(self._axes(2 * self.size)) - bytes_with({})
 
     def make_room(self, spare_bytes: int) -> Sizes:
         """At the end of the ring, it doubles or starts over."""
         if self.head == self.size:
-            may_double = 2 * self.size <= min(MOST_KEPT, MOST_KEPT_BYTES // self.row_bytes)
+            row_bytes = self.rows.itemsize * (self.inputs.count + 2)
+            may_double = 2 * self.size <= min(MOST_KEPT, MOST_KEPT_BYTES // row_bytes)
             if may_double and 3 * self.doubling_bytes <= spare_bytes:
                 self.size *= 2
             else:
                 self.head = 0
         return self._axes(self.size)
+
+    def free(self, kept: Kept) -> None:
+        """A test of a dropped input gives way to the mean of its two sides, as the latest rows fell."""
+        latest = np.arange(self.head - min(self.held, LATEST_ROWS), self.head) % max(self.held, 1)
+        weights = self.row_weights[latest].astype(float) + TINY
+        for tree, level in np.argwhere(~kept["inputs"][self.columns[: self.planted]]).tolist():
+            goes_right = self.rows[latest, self.columns[tree, level]] > self.edges[tree, level]
+            share = np.average(goes_right, weights=weights)
+            sides = self.outputs[tree].reshape(LEAVES >> level + 1, 2, -1)
+            sides[:, 0] = (1 - share) * sides[:, 0] + share * sides[:, 1]
+            self.edges[tree, level] = np.inf
+        self.row_weights[: self.held] *= kept["classes"][self.row_labels[: self.held]]
+        super().free(kept)
+        np.maximum(self.columns, 0, out=self.columns)
+        if not kept["inputs"].any():
+            self.planted = self.oldest = 0
 
     @kernel
     def has_room(self) -> bool:
@@ -104,7 +122,7 @@ class BoostedTrees(Expert):
             for level in range(DEPTH):
                 leaf |= int(values[np.uint32(columns[tree, level])] > edges[tree, level]) << level
             leaves[tree] = leaf
-        for at in range(0, self.row.classes, WIDTH):
+        for at in range(0, self.inputs.classes, WIDTH):
             scores = load(self.priors, at)
             for tree in range(self.planted):
                 scores += load(self.outputs, tree, leaves[tree], at)
@@ -116,13 +134,15 @@ class BoostedTrees(Expert):
 
     @kernel
     def predict(self) -> None:
-        for label in range(self.row.classes):
+        for label in range(self.inputs.classes):
             self.say(0, label, self.scores[label])
 
     @kernel
     def learn(self) -> None:
         self.labels += 1
-        softmax(self.scores, self.row.classes)
+        if not self.inputs.can_teach():
+            return
+        softmax(self.scores, self.inputs.classes)
         chance = min(LEAST_KEPT_SHARE + KEPT_PER_MISS * (1 - self.scores[self.row.label]), 1.0)
         if scramble(self.labels) * 2.0**-53 >= chance:
             return
@@ -137,14 +157,14 @@ class BoostedTrees(Expert):
         period = min(max(self.fitted_at_kept * GROWTH_PER_PERIOD, LEAST_PERIOD), MOST_PERIOD)
         is_due = self.kept - self.fitted_at_kept >= ease * period
         is_due |= self.labels - self.fitted_at_label >= ease * MOST_PERIOD_IN_LABELS
-        if is_due and self.inputs.count and 2 <= self.row.classes <= MOST_SCORES // LEAST_PERIOD:
+        if is_due and self.inputs.count and 2 <= self.inputs.classes <= MOST_SCORES // LEAST_PERIOD:
             self.fitted_at_kept, self.fitted_at_label = self.kept, self.labels
             self._refit()
 
     @kernel
     def _draw_sample(self) -> None:
         """Evenly spread over the rows, with a lean to the newest."""
-        sample, classes = self.grower.sample, self.row.classes
+        sample, classes = self.grower.sample, self.inputs.classes
         sample.draws, sample.classes, sample.width = self.labels << 20, classes, -(-classes // WIDTH) * WIDTH
         sample.rows = min(self.held, MOST_ROWS, MOST_SCORES // sample.width)
         lean = LEAN * (1 - sample.rows / self.held)

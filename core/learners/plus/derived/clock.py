@@ -1,14 +1,16 @@
 """The hour and weekday of the record's own time, in UTC, and of text fields that hold timestamps."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
-from awoe.core.compiled.state import Ints, Sizes, array, integer
-from awoe.core.learners.plus.derived.inputs import Source
+from awoe.core.compiled.kept import Kept
+from awoe.core.compiled.state import Ints, Longs, Sizes, array, integer
+from awoe.core.learners.plus.derived.inputs import PROVEN_COLUMN, Source
 from awoe.core.learners.plus.derived.kinds import NONE, Kind, Recipe
+from awoe.core.learners.translation import Translation
 from awoe.core.records.tokens import hour_of_week
 
 MOST_CLOCKS = 4
@@ -28,6 +30,20 @@ class Clock(Source):
         for clock, column in enumerate(self.columns[: self.clocks]):
             yield self.places, clock, [Recipe(Kind.HOUR, column), Recipe(Kind.WEEKDAY, column)]
 
+    def free(self, kept: Kept) -> None:
+        super().free(kept)
+        columns = self._translated(kept.codes("columns"))
+        self.clocks, self.columns[: len(columns)], self.places[:] = len(columns), columns, NONE
+
+    def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
+        columns = [*self.columns[: self.clocks].tolist(), *old._translated(translation.columns)]
+        columns = list(dict.fromkeys(columns))[:MOST_CLOCKS]
+        self.clocks, self.columns[: len(columns)] = len(columns), columns
+        self.inputs.plan()
+
+    def _translated(self, codes: Longs) -> list[int]:
+        return [int(codes[one]) for one in self.columns[: self.clocks] if one == NONE or codes[one] != NONE]
+
     @inlined
     def _hour(self, column: int) -> int:
         if column != NONE:
@@ -46,6 +62,7 @@ class Clock(Source):
         for categorical in range(-1, self.row.categoricals):
             column = NONE if categorical < 0 else self.row.column_of_categorical[categorical]
             is_new = self.clocks < MOST_CLOCKS and self._hour(column) >= 0
+            is_new &= column == NONE or self.inputs.column_sightings[column] >= PROVEN_COLUMN
             for clock in range(self.clocks if is_new else 0):
                 is_new &= self.columns[clock] != column
             if is_new:

@@ -1,18 +1,21 @@
 """Each entity's own past: how often and how lately it was seen, its usual numbers, and its last labels."""
 
 from collections.abc import Iterator
-from typing import Any
+from itertools import islice
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, load, store, where
 from awoe.core.compiled.maths import TINY, exp
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, scratch
-from awoe.core.learners.plus.derived.inputs import TRACKED_CLASSES, Source, tracked
+from awoe.core.learners.plus.derived.inputs import TRACKED_CLASSES, Source, move_tracked, tracked
 from awoe.core.learners.plus.derived.kinds import NONE, Kind, Recipe
 from awoe.core.learners.plus.derived.ledger import NO_ENTRY, Ledger
+from awoe.core.learners.translation import Translation
 
 MOST_INPUTS = 96
 MOST_NUMERICS = 8  # that are compared with the usual
@@ -31,6 +34,7 @@ USUALS = OWN_RATES + TRACKED_CLASSES  # then, for each numeric, its usual and ho
 class History(Source):
     ledger: Ledger = link(Ledger)
     numerics: int = integer("numerics")  # that are compared
+    compared: Ints = array(np.int32, MOST_NUMERICS, saved="compared")  # These are their columns.
     pasts: NDArray[np.float32] = array(np.float32, "entries", "past", fill=np.nan, saved="pasts")
     habit_places: Ints = array(np.int32, "entities", fill=NONE, saved="habit_places")
     usual_places: Ints = array(np.int32, "entities", MOST_NUMERICS, fill=NONE, saved="usual_places")
@@ -41,6 +45,7 @@ class History(Source):
     def __init__(self, learner: Any) -> None:
         super().__init__(learner)
         self.ledger = learner.by_name["ledger"]
+        self.ledger.owners.append(self)
 
     def quota(self, schema: Sizes) -> int:
         labels = len(tracked(schema["classes"])) + len(tracked(schema["classes"], MOST_LAST_LABELS))
@@ -52,25 +57,67 @@ class History(Source):
         return {**super().lengths(schema), "past": past if schema["entities"] else 0}
 
     def plan(self) -> None:
-        self.numerics = min(self.row.numerics, MOST_NUMERICS)
+        proven = filter(self.inputs.is_proven, self.row.column_of_numeric[: self.row.numerics].tolist())
+        columns = [*self.compared[: self.numerics].tolist(), *islice(proven, 2 * MOST_NUMERICS)]
+        columns = list(dict.fromkeys(columns))[:MOST_NUMERICS]
+        self.numerics, self.compared[: len(columns)] = len(columns), columns
         super().plan()
 
     def wishes(self) -> Iterator[tuple[Ints, Any, list[Recipe]]]:
         entities = list(enumerate(self.row.column_of_entity[: self.row.entities].tolist()))
         for at, column in entities:
             yield self.habit_places, at, [Recipe(kind, column) for kind in HABITS]
-        for label in tracked(self.row.classes, MOST_LAST_LABELS):
+        for label in tracked(self.inputs.classes, MOST_LAST_LABELS):
             kinds = (Kind.LAST_LABEL, Kind.OWN_RATE)[: 1 + (label <= TRACKED_CLASSES)]
             for at, column in entities:
                 yield self.label_places, (at, label), [Recipe(kind, column, label=label) for kind in kinds]
-        for numeric, other in enumerate(self.row.column_of_numeric[: self.numerics].tolist()):
+        for numeric, other in enumerate(self.compared[: self.numerics].tolist()):
             for at, column in entities:
                 yield self.usual_places, (at, numeric), [Recipe(kind, column, other) for kind in COMPARISONS]
+
+    def free(self, kept: Kept) -> None:
+        super().free(kept)
+        columns = kept.codes("columns")[self.compared[: self.numerics]]
+        if self.row.entities:
+            pasts = self.pasts[: kept["entries"].sum()]
+            usuals = pasts[:, USUALS + np.flatnonzero((columns >= 0).repeat(2))]
+            pasts[:, USUALS:] = np.nan
+            pasts[:, USUALS : USUALS + usuals.shape[1]] = usuals
+            move_tracked(pasts[:, OWN_RATES:USUALS].T, kept)
+            labels = kept.codes("classes")[np.nan_to_num(pasts[:, LAST_LABEL]).astype(int)]
+            pasts[:, LAST_LABEL] = np.maximum(labels, 0)
+            pasts[labels < 0, STREAK] = 0
+        self.numerics = int((columns >= 0).sum())
+        self.compared[: self.numerics] = columns[columns >= 0]
+        self.habit_places[:] = self.usual_places[:] = self.label_places[:] = NONE
+
+    def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
+        """Each entity gets the fuller of its two histories. What labels told of it stays this model's."""
+        sources, idle = self.ledger.merge(old.ledger, translation, spare_bytes)
+        if not self.row.entities:
+            return
+        own = self.pasts[: len(sources)]
+        own[:, :USUALS] = np.nan_to_num(own[:, :USUALS])
+        own[:, :RECORDS] *= np.exp(-idle[:, None] / WINDOWS[:RECORDS])
+        own[:, STREAK_AGE] += idle
+        if not old.row.entities:
+            return
+        shared = np.flatnonzero(sources != NO_ENTRY)
+        others = old.pasts[sources[shared]]
+        is_fuller = others[:, RECORDS] >= own[shared, RECORDS]
+        idle = self.ledger.entries["seen_at"][shared] - old.ledger.entries["seen_at"][sources[shared]]
+        others[:, :RECORDS] *= np.exp(-idle[:, None] / WINDOWS[:RECORDS])
+        own[shared, : RECORDS + 1] = np.fmax(own[shared, : RECORDS + 1], others[:, : RECORDS + 1])
+        columns = translation.columns[old.compared[: old.numerics]].tolist()
+        for numeric, column in enumerate(self.compared[: self.numerics].tolist()):
+            if column in columns:
+                to, source = USUALS + 2 * numeric, USUALS + 2 * columns.index(column)
+                own[shared[is_fuller], to : to + 2] = others[is_fuller, source : source + 2]
 
     @inlined
     def _compared(self, entry: int, numeric: int) -> float:
         """From -1 to 1 on any scale: five times the usual is 2/3. NaN if either is unknown."""
-        value, usual = self.row.numbers[numeric], float(self.pasts[entry, USUALS + 2 * numeric])
+        value, usual = self.row.values[self.compared[numeric]], float(self.pasts[entry, USUALS + 2 * numeric])
         return float((value - usual) / (abs(value) + abs(usual) + TINY))
 
     @kernel
@@ -81,7 +128,7 @@ class History(Source):
                 values[place + window] = past[window] * self.fadings[entity, window]
             values[place + 3], values[place + 4] = self.idle[entity], past[STREAK]
             values[place + 5] = past[STREAK_AGE] + self.idle[entity] if past[STREAK] else np.nan
-        for label in range(1, min(self.row.classes, 1 + MOST_LAST_LABELS) if past[STREAK] else 0):
+        for label in range(1, min(self.inputs.classes, 1 + MOST_LAST_LABELS) if past[STREAK] else 0):
             place = self.label_places[entity, label]
             if place != NONE:
                 values[place] = past[LAST_LABEL] == label
@@ -130,7 +177,7 @@ class History(Source):
         past[RECORDS] = min(past[RECORDS] + 1, USUAL_HORIZON)
         past[STREAK_AGE] += 0 if is_fresh else self.idle[entity]
         for numeric in range(self.numerics):
-            value, at = self.row.numbers[numeric], USUALS + 2 * numeric
+            value, at = self.row.values[self.compared[numeric]], USUALS + 2 * numeric
             if np.isnan(value):
                 continue
             value = min(max(value, -LARGEST), LARGEST)
@@ -143,7 +190,7 @@ class History(Source):
     @kernel
     def learn(self) -> None:
         label, ledger = self.row.label, self.ledger
-        for entity in range(self.row.entities):
+        for entity in range(self.row.entities if self.inputs.knows_label() else 0):
             entry = ledger.found[self.row.column_of_entity[entity]]
             if entry == NO_ENTRY:
                 continue

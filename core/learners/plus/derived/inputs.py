@@ -3,20 +3,25 @@
 Worked out when the label comes, they would hold what happened since, which no prediction could have known.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
 
-from awoe.core.compiled.jit import kernel
-from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, scratch
-from awoe.core.learners.plus.derived.kinds import NONE, Kind, Recipe
+from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.kept import Kept, Mask
+from awoe.core.compiled.state import Floats, Ints, Longs, Sizes, array, integer, link, scratch
+from awoe.core.learners.plus.derived.kinds import NONE, SHARES, Kind, Recipe
 from awoe.core.learners.plus.expert import Expert
+from awoe.core.learners.translation import NoteReader, Notes, Translation
 
 MOST_NUMBERS = 96
 MOST_INPUTS = 320  # no less than all the sources' greatest quotas together
 TRACKED_CLASSES = 4  # after the first, which follows from the others when there are few
 KIND, COLUMN = 0, 1
+YOUTH = 100  # A column or class that comes within so many records or labels needs no trial.
+PROVEN_COLUMN, PROVEN_CLASS = 20, 5  # So many sightings end a trial.
 
 
 def tracked(classes: int, most: int = TRACKED_CLASSES) -> range:
@@ -24,11 +29,27 @@ def tracked(classes: int, most: int = TRACKED_CLASSES) -> range:
     return range(1, min(classes, 1 + most))
 
 
+def move_tracked(by_class: Any, kept: Kept) -> None:
+    """Renumbers the first axis, which has a place for each tracked class. One that had none starts at 0."""
+    old = np.flatnonzero(kept["classes"])[1:] - 1
+    old = old[old < len(by_class)]
+    by_class[: len(old)] = by_class[old]
+    by_class[len(old) :] = 0
+
+
 class Inputs(Expert):
-    """Inputs are only ever appended, so a record that waits, a weight and a tree all keep their meaning."""
+    """Inputs are only ever appended, so a record that waits, a weight and a tree all keep their meaning.
+
+    A column or class that comes late is on trial, and has no inputs until it has recurred. So a stray field
+    or a mistyped label takes no place from a real one, and changes nothing for those who read the inputs.
+    """
 
     count: int = integer("count")
     planned_for: int = integer("planned_for")  # columns and classes together; -1 asks for a new plan
+    records: int = integer("records")
+    classes: int = integer("classes")  # The classes from this code on are on trial.
+    column_sightings: Longs = array(np.int64, "columns", saved="column_sightings")
+    class_sightings: Longs = array(np.int64, "classes", saved="class_sightings")
     recipes: Ints = array(np.int32, "inputs", len(Recipe._fields), saved="recipes")
     values: Floats = scratch(np.float64, "inputs", fill=np.nan)
 
@@ -51,16 +72,86 @@ class Inputs(Expert):
     def lengths(self, schema: Sizes) -> Sizes:
         return {"inputs": min(schema["numerics"], MOST_NUMBERS), "notes": 1}
 
+    def is_proven(self, column: int) -> bool:
+        return bool(self.column_sightings[column] >= PROVEN_COLUMN)
+
     def make_room(self, spare_bytes: int) -> Sizes:
-        row = self.row
-        if self.planned_for != row.columns + row.classes:
-            self.planned_for = row.columns + row.classes
-            known = int((self.recipes[: self.count, KIND] == Kind.NUMBER).sum())
-            columns = row.column_of_numeric[known : min(row.numerics, MOST_NUMBERS)]
-            self.append(Recipe(Kind.NUMBER, column) for column in columns)
-            for plan in self.sources:
-                plan()
+        if self.planned_for != self.row.columns + self.row.classes:
+            self.plan()
         return {}
+
+    def plan(self) -> None:
+        """Gives inputs to the columns and classes that are due for them."""
+        row = self.row
+        self.planned_for = row.columns + row.classes
+        untried = slice(row.columns) if self.records < YOUTH else row.column_of_entity[: row.entities]
+        self.column_sightings[untried] = PROVEN_COLUMN
+        proven = np.flatnonzero(self.class_sightings >= PROVEN_CLASS).max(initial=1) + 1
+        is_young = self.summaries.records < YOUTH
+        self.classes = row.classes if is_young else min(max(self.classes, int(proven)), row.classes)
+        recipes = self.recipes[: self.count]
+        known, numerics = (
+            recipes[recipes[:, KIND] == Kind.NUMBER, COLUMN],
+            row.column_of_numeric[: row.numerics],
+        )
+        is_due = self.column_sightings >= PROVEN_COLUMN
+        is_due[known] = False
+        due = numerics[is_due[numerics]][: MOST_NUMBERS - len(known)]
+        self.append(Recipe(Kind.NUMBER, column) for column in due)
+        for plan in self.sources:
+            plan()
+
+    def kept_axes(self, kept: Kept) -> Mapping[str, Mask]:
+        columns, classes = kept.codes("columns"), kept.codes("classes")
+        has_one_class, mask = kept["classes"][: self.classes].sum() < 2, list[bool]()
+        for old in self.described():
+            new = old.translated(columns, classes)
+            stays = new is not None and new.label != 0
+            if old.kind == Kind.LABELS:  # It is derived for the sake of the tracked classes.
+                stays &= not has_one_class
+            elif old.kind == Kind.IDLE:  # It goes with the input before it.
+                stays = mask[-1]
+            elif old.kind == Kind.LAST_LABEL and new:  # A class that is now tracked is planned anew.
+                stays &= not new.label <= TRACKED_CLASSES < old.label
+            mask.append(stays)
+        return {"inputs": np.array(mask, bool)}
+
+    def free(self, kept: Kept) -> None:
+        columns, classes = kept.codes("columns"), kept.codes("classes")
+        staying = [one.translated(columns, classes) for one in compress(self.described(), kept["inputs"])]
+        super().free(kept)
+        self.count, self.classes = 0, int(kept["classes"][: self.classes].sum())
+        self.append(filter(None, staying))
+
+    def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
+        shared = np.flatnonzero(translation.columns >= 0)
+        np.maximum.at(self.column_sightings, translation.columns[shared], old.column_sightings[shared])
+        self.records = max(self.records, old.records)
+        self.plan()
+
+    def translate_notes(self, old: Self, reader: NoteReader, translation: Translation) -> Notes:
+        noted = [recipe for recipe in old.described() if recipe.kind != Kind.NUMBER]
+        counts = np.append(0, np.cumsum(old.recipes[: old.count, KIND] != Kind.NUMBER))
+        cells = reader.next_notes(counts[reader.next_count()], len(noted))
+        found = {}
+        for recipe, values in zip(noted, cells.T, strict=True):
+            new = recipe.translated(translation.columns, translation.classes)
+            if new and new.label == 0 and old.classes == 2 and translation.classes[0] > 0:
+                # The two classes have changed places, and what is known of one tells of the other.
+                new, values = new._replace(label=int(translation.classes[0])), (new.kind in SHARES) - values
+            found[new] = values
+        missing = np.full(len(cells), np.nan)
+        own = [found.get(recipe, missing) for recipe in self.described() if recipe.kind != Kind.NUMBER]
+        return Notes.whole(np.column_stack([np.full(len(cells), float(self.count)), *own]))
+
+    @inlined
+    def knows_label(self) -> bool:
+        return self.row.label < self.classes
+
+    @inlined
+    def can_teach(self) -> bool:
+        """A record that another learner predicted has no derived inputs, and would teach to ignore them."""
+        return self.knows_label() and not (self.row.is_late and self.row.note_count == 0)
 
     @kernel
     def has_room(self) -> bool:
@@ -78,11 +169,23 @@ class Inputs(Expert):
 
     @kernel
     def arrive(self) -> None:
+        self.records += 1
+        for column in range(self.row.columns):
+            if self.column_sightings[column] < PROVEN_COLUMN and not np.isnan(self.row.values[column]):
+                self.column_sightings[column] += 1
+                if self.column_sightings[column] == PROVEN_COLUMN:
+                    self.planned_for = -1
         if self.row.will_wait:
             self.row.note(self.count)
             for at in range(self.count):
                 if self.recipes[at, KIND] != Kind.NUMBER:
                     self.row.note(self.values[at])
+
+    @kernel
+    def learn(self) -> None:
+        self.class_sightings[self.row.label] += 1
+        if not self.knows_label() and self.class_sightings[self.row.label] >= PROVEN_CLASS:
+            self.planned_for = -1
 
 
 class Source(Expert):
@@ -107,7 +210,19 @@ class Source(Expert):
     def lengths(self, schema: Sizes) -> Sizes:
         return dict.fromkeys(("inputs", "notes"), self.quota(schema))
 
+    def free(self, kept: Kept) -> None:
+        """A subclass also blanks its places, which the next plan finds again."""
+        super().free(kept)
+        self.granted = NONE
+
     def plan(self) -> None:
+        if self.granted == NONE:
+            self.granted = 0
+            known = {recipe: place for place, recipe in enumerate(self.inputs.described())}
+            for places, index, recipes in self.wishes():
+                if places[index] == NONE and recipes[0] in known:
+                    places[index] = known[recipes[0]]
+                    self.granted += len(recipes)
         quota = self.quota(self.row.schema())
         for places, index, recipes in self.wishes():
             if self.granted == quota:

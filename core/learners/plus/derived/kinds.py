@@ -3,6 +3,8 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+from awoe.core.compiled.state import Longs
+
 
 class Kind(IntEnum):
     """Saved models hold these numbers."""
@@ -58,6 +60,8 @@ TEMPLATES = {
     Kind.SCORE: "linear score for {label}",  # of every other input, and of the categories
 }
 NONE = -1
+# Over all classes these sum to 1. The other kinds that have a class sum to 0.
+SHARES = (Kind.RATE_8, Kind.RATE_64, Kind.RATE_512, Kind.RATE_4096, Kind.LAST_LABEL, Kind.OWN_RATE)
 
 
 class Recipe(NamedTuple):
@@ -71,6 +75,11 @@ class Recipe(NamedTuple):
     @property
     def columns(self) -> tuple[int, ...]:
         return tuple(column for column in (self.column, self.other) if column != NONE)
+
+    def translated(self, columns: Longs, classes: Longs) -> "Recipe | None":
+        """Returns the same input under these new numbers, or None if its column or class is gone."""
+        new = Recipe(self.kind, int(columns[self.column]), int(columns[self.other]), int(classes[self.label]))
+        return new if new.count(NONE) == self.count(NONE) else None
 
     def name(self, features: list[str], classes: list[str], time_field: str = "time") -> str:
         field, other = (time_field if at == NONE else features[at] for at in (self.column, self.other))

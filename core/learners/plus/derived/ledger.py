@@ -4,15 +4,18 @@ Entries stand in three queues, each in order of use and with its own limit, so t
 push out values that were seen once. Past a limit, or without memory, the idlest is forgotten.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.kept import Kept, Mask
+from awoe.core.compiled.lanes import padded
 from awoe.core.compiled.maths import scramble
-from awoe.core.compiled.state import Ints, Longs, Records, Sizes, array, integer, real, scratch
+from awoe.core.compiled.state import Floats, Ints, Longs, Records, Sizes, State, array, integer, real, scratch
 from awoe.core.learners.plus.expert import Expert
+from awoe.core.learners.translation import NoteReader, Notes, Translation
 from awoe.core.records.tokens import NO_TOKEN, hash_in, hour_of_week
 
 ONCE, RECURRING, ENTITIES = QUEUES = range(3)
@@ -20,10 +23,11 @@ MOST_ONCE, MOST_RECURRING = 8_192, 65_536
 MOST_TALLIED = 32  # a field's first categories, for which every leaf of the Hoeffding trees keeps a tally
 FIRST_SIZE = 16
 PATIENCE = 4_096  # records before it asks for memory again
-NO_KEY, NO_ENTRY = 0, -1
+NO_KEY, NO_ENTRY, NO_SALT = 0, -1, -1
 ENTRY = np.dtype(
     [
         ("key", np.int64),
+        ("salt", np.int64),  # It is that of its column, or NO_SALT for an older model's entry.
         ("seen_at", np.float64),
         ("older", np.int32),
         ("newer", np.int32),
@@ -38,6 +42,8 @@ class Ledger(Expert):
     used: int = integer("used")
     records: int = integer("records")
     ask_at: int = integer("ask_at")
+    forgotten_entities: int = integer("forgotten_entities")
+    clock: float = real("clock")  # A record without a time comes at this one, a second after the last.
     entries: Records = array(ENTRY, "entries", saved="entries")
     buckets: Ints = array(np.int32, "entries", fill=NO_ENTRY, saved="buckets")
     oldest: Ints = array(np.int32, len(QUEUES), fill=NO_ENTRY, saved="oldest")
@@ -45,14 +51,15 @@ class Ledger(Expert):
     counts: Longs = array(np.int64, len(QUEUES), saved="counts")
 
     # Of the current record, by column.
-    now: float = real(saved=False)  # when it arrived, in seconds; without a time, each record counts as one
+    now: float = real(saved=False)  # when it arrived, in seconds
     keys: Longs = scratch(np.int64, "columns")
     found: Ints = scratch(np.int32, "columns", fill=NO_ENTRY)
     is_fresh: Ints = scratch(np.int32, "columns")  # after `arrive`: the entry's owners must clear it
 
     def __init__(self, learner: Any) -> None:
         super().__init__(learner)
-        self.size, self.entry_bytes = FIRST_SIZE, 0
+        self.size, self.entry_bytes, self.max_bytes = FIRST_SIZE, 0, 0
+        self.owners: list[State] = []  # These have arrays by entry too.
         self.row.most_tallied = MOST_TALLIED
 
     def lengths(self, schema: Sizes) -> Sizes:
@@ -61,13 +68,20 @@ class Ledger(Expert):
     def price(self, bytes_with: Callable[[Sizes], int]) -> None:
         self.entry_bytes = bytes_with({"entries": 1}) - bytes_with({"entries": 0})
 
+    def allow(self, max_bytes: int) -> None:
+        self.max_bytes = max_bytes
+
+    def _affordable(self, spare_bytes: int) -> int:
+        """Entries take at most half of a model's memory, so that the trees and new fields find room."""
+        return min(self.size + spare_bytes // self.entry_bytes, self.max_bytes // 2 // self.entry_bytes)
+
     def make_room(self, spare_bytes: int) -> Sizes:
         if self.used + self.row.categoricals <= self.size or self.records < self.ask_at:
             return {}
         most = self.row.categoricals + self.row.most_entities * (self.row.entities > 0)
         most += (MOST_ONCE + MOST_RECURRING) * (self.row.categoricals > self.row.entities)
         wanted = min(max(self.size * 3 // 2, self.used + self.row.categoricals), most)
-        size = min(wanted, self.size + spare_bytes // 3 // self.entry_bytes)
+        size = min(wanted, self._affordable(spare_bytes // 3))
         if size < max(wanted, self.used + self.row.categoricals):
             self.ask_at = self.records + PATIENCE
         if size > self.size:
@@ -75,6 +89,81 @@ class Ledger(Expert):
             self.grow({"entries": size})
             self._chain_afresh()
         return {"entries": self.size}
+
+    def kept_axes(self, kept: Kept) -> Mapping[str, Mask]:
+        dropped = self.row.salts[: self.row.columns][~kept["columns"]]
+        return {"entries": ~np.isin(self.entries["salt"][: self.used], dropped)}
+
+    def free(self, kept: Kept) -> None:
+        order = kept.codes("entries")[self._in_order()]
+        super().free(kept)
+        self._queue_afresh(order[order >= 0])
+
+    def merge(self, old: Self, translation: Translation, spare_bytes: int) -> tuple[Longs, Floats]:
+        """Adds the other's entries, as far as they fit, and takes the later time of each that both have.
+
+        Returns, by entry, its place in the other or NO_ENTRY, and by how much its time has moved.
+        """
+        salts = old.row.salts[self._shared_columns(old, translation)]
+        others = old._in_order()
+        others = others[np.isin(old.entries["salt"][others], [NO_SALT, *salts])]
+        keys, own = old.entries["key"][others], self._in_order()
+        own = own[~np.isin(self.entries["key"][own], keys)]
+        place_of = dict(zip(self.entries["key"][: self.used].tolist(), range(self.used), strict=True))
+        places = np.array([*own, *(place_of.get(key, NO_ENTRY) for key in keys.tolist())], np.int64)
+        sources = np.concatenate([np.full(len(own), NO_ENTRY), others])
+        merged = np.concatenate([self.entries[own], old.entries[others]])
+        seen_before = np.where(places == NO_ENTRY, merged["seen_at"], self.entries["seen_at"][places])
+        merged["seen_at"] = np.maximum(merged["seen_at"], seen_before)
+        merged["queue"] = np.maximum(merged["queue"], self.entries["queue"][places] * (places != NO_ENTRY))
+        self.size = max(self.size, min(max(len(merged), old.size), self._affordable(spare_bytes)))
+        fitting = self._fitting(merged)
+        for owner in (self, *self.owners):
+            owner.grow({"entries": padded(self.size)})
+            owner.select_places({"entries": places[fitting]})
+        self.entries[: len(fitting)] = merged[fitting]
+        self._queue_afresh(np.arange(len(fitting)))
+        self.clock = max(self.clock, old.clock)
+        return sources[fitting], (merged["seen_at"] - seen_before)[fitting]
+
+    def translate_notes(self, old: Self, reader: NoteReader, translation: Translation) -> Notes:
+        now, count = reader.next_note(), self.row.categoricals
+        keys = reader.next_notes(reader.next_count(), old.row.categoricals)
+        shared, own = self._shared_columns(old, translation), self.row.column_of_categorical[:count]
+        sources = np.searchsorted(old.row.column_of_categorical[: old.row.categoricals], shared)
+        cells = np.full((len(now), count), float(NO_KEY))
+        cells[:, np.searchsorted(own, translation.columns[shared])] = np.nan_to_num(keys[:, sources])
+        return Notes.whole(np.column_stack([now, np.full(len(now), count), cells]))
+
+    def _shared_columns(self, old: Self, translation: Translation) -> Ints:
+        """Returns the other's categorical columns whose values have the same keys here."""
+        columns = old.row.column_of_categorical[: old.row.categoricals]
+        columns = columns[translation.columns[columns] >= 0]
+        shared: Ints = columns[old.row.salts[columns] == self.row.salts[translation.columns[columns]]]
+        return shared
+
+    def _fitting(self, entries: Records) -> Longs:
+        """Returns the places of the latest entries that the queues' limits and the size allow."""
+        limits = enumerate((MOST_ONCE, MOST_RECURRING, self.row.most_entities))
+        places = np.concatenate([np.flatnonzero(entries["queue"] == at)[-most:] for at, most in limits])
+        return np.sort(places[np.argsort(entries["seen_at"][places], kind="stable")[-self.size :]])
+
+    def _in_order(self) -> Longs:
+        """Returns all entries, each queue's from its idlest on."""
+        newer, order = self.entries["newer"][: self.used].tolist(), []
+        for entry in self.oldest.tolist():
+            while entry != NO_ENTRY:
+                order.append(entry)
+                entry = newer[entry]
+        return np.array(order, np.int64)
+
+    def _queue_afresh(self, order: Longs) -> None:
+        self.used = len(order)
+        for queue in QUEUES:
+            line = np.array([NO_ENTRY, *order[self.entries["queue"][order] == queue], NO_ENTRY])
+            self.entries["older"][line[1:-1]], self.entries["newer"][line[1:-1]] = line[:-2], line[2:]
+            self.oldest[queue], self.newest[queue], self.counts[queue] = line[1], line[-2], len(line) - 2
+        self._chain_afresh()
 
     def _chain_afresh(self) -> None:
         buckets = (self.entries["key"][: self.used] & 0xFFFFFFFF) * self.size >> 32
@@ -104,13 +193,13 @@ class Ledger(Expert):
         if row.is_late:
             self.now, noted = row.next_note(), row.next_count()
         else:
-            self.now = row.time / 1000 if row.time >= 0 else self.records
+            self.now = row.time / 1000 if row.time >= 0 else self.clock
         for categorical in range(row.categoricals):
             column, key = row.column_of_categorical[categorical], NO_KEY
             if row.is_late:
                 key = row.next_count() if categorical < noted else NO_KEY
             elif row.tokens[column] != NO_TOKEN and hour_of_week(row.tokens[column]) < 0:
-                key = scramble(hash_in(row.tokens[column]) ^ scramble(column))
+                key = scramble(hash_in(row.tokens[column]) ^ scramble(row.salts[column]))
             entry = NO_ENTRY if key == NO_KEY else self.buckets[self._bucket(key)]
             while entry != NO_ENTRY and self.entries[entry]["key"] != key:
                 entry = self.entries[entry]["chained"]
@@ -161,6 +250,7 @@ class Ledger(Expert):
     def _forget(self, entry: int) -> None:
         self._leave_queue(entry)
         own = self.entries[entry]
+        self.forgotten_entities += own["queue"] == ENTITIES
         before = self.buckets[self._bucket(own["key"])]
         if before == entry:
             self.buckets[self._bucket(own["key"])] = own["chained"]
@@ -179,7 +269,7 @@ class Ledger(Expert):
             self._forget(entry)
         self.entries[entry]["key"], self.entries[entry]["chained"] = key, self.buckets[self._bucket(key)]
         self.buckets[self._bucket(key)] = self.found[column] = entry
-        self.is_fresh[column] = True
+        self.entries[entry]["salt"], self.is_fresh[column] = self.row.salts[column], True
         self._join_queue(entry, queue)
 
     @kernel
@@ -196,6 +286,7 @@ class Ledger(Expert):
     def arrive(self) -> None:
         row, entity = self.row, 0
         self.records += 1
+        self.clock = self.now + 1
         if row.will_wait:
             row.note(self.now)
             row.note(row.categoricals)
@@ -205,6 +296,7 @@ class Ledger(Expert):
                 row.note(self.keys[column])
             if self.found[column] != NO_ENTRY:
                 self._renew(self.found[column])
+                self.entries[self.found[column]]["salt"] = row.salts[column]
         for categorical in range(row.categoricals):
             column = row.column_of_categorical[categorical]
             is_entity = entity < row.entities and row.column_of_entity[entity] == column

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, Lanes, least, load, store, where
 from awoe.core.compiled.maths import exp
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, scratch
-from awoe.core.learners.plus.derived.inputs import TRACKED_CLASSES, Source, tracked
+from awoe.core.learners.plus.derived.inputs import TRACKED_CLASSES, Source, move_tracked, tracked
 from awoe.core.learners.plus.derived.kinds import NONE, Kind, Recipe
 from awoe.core.learners.plus.derived.ledger import NO_ENTRY, Ledger
 
@@ -33,6 +34,7 @@ class Lifts(Source):
     def __init__(self, learner: Any) -> None:
         super().__init__(learner)
         self.ledger = learner.by_name["ledger"]
+        self.ledger.owners.append(self)
 
     def quota(self, schema: Sizes) -> int:
         return min(schema["categoricals"] * (2 + len(KINDS) * len(tracked(schema["classes"]))), MOST_INPUTS)
@@ -41,15 +43,22 @@ class Lifts(Source):
         return {**super().lengths(schema), "lift_tallies": WIDTH * (1 + len(tracked(schema["classes"])))}
 
     def plan(self) -> None:
-        self.classes = len(tracked(self.row.classes))
+        self.classes = len(tracked(self.inputs.classes))
         super().plan()
 
     def wishes(self) -> Iterator[tuple[Ints, Any, list[Recipe]]]:
-        columns = list(enumerate(self.row.column_of_categorical[: self.row.categoricals].tolist()))
-        for label in tracked(self.row.classes):
+        categoricals = enumerate(self.row.column_of_categorical[: self.row.categoricals].tolist())
+        columns = [(at, column) for at, column in categoricals if self.inputs.is_proven(column)]
+        for label in tracked(self.inputs.classes):
             for at, column in columns:
                 yield self.places, (at, label), [Recipe(kind, column, label=label) for kind in KINDS]
                 yield self.places, (at, 0), [Recipe(Kind.LABELS, column), Recipe(Kind.IDLE, column)]
+
+    def free(self, kept: Kept) -> None:
+        super().free(kept)
+        move_tracked(self.class_shares, kept)
+        move_tracked(self.tallies.reshape(len(self.tallies), -1, WIDTH).swapaxes(0, 1)[1:], kept)
+        self.places[:] = NONE
 
     @inlined
     def _fading(self, entry: int) -> Lanes:
@@ -92,6 +101,8 @@ class Lifts(Source):
     def learn(self) -> None:
         row, tallies = self.row, self.tallies
         self.labels += 1
+        if not self.inputs.knows_label():
+            return
         for categorical in range(row.categoricals):
             entry = self.ledger.found[row.column_of_categorical[categorical]]
             if entry == NO_ENTRY or self.places[categorical, 1] == NONE:

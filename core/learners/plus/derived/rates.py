@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from awoe.core.compiled.jit import kernel
+from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, least, load, store, where
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer
-from awoe.core.learners.plus.derived.inputs import TRACKED_CLASSES, Source, tracked
+from awoe.core.learners.plus.derived.inputs import TRACKED_CLASSES, Source, move_tracked, tracked
 from awoe.core.learners.plus.derived.kinds import NONE, Kind, Recipe
 
 KINDS = (Kind.RATE_8, Kind.RATE_64, Kind.RATE_512, Kind.RATE_4096)
@@ -25,8 +26,13 @@ class Rates(Source):
         return len(KINDS) * len(tracked(schema["classes"]))
 
     def wishes(self) -> Iterator[tuple[Ints, Any, list[Recipe]]]:
-        for label in tracked(self.row.classes):
+        for label in tracked(self.inputs.classes):
             yield self.places, label - 1, [Recipe(kind, label=label) for kind in KINDS]
+
+    def free(self, kept: Kept) -> None:
+        super().free(kept)
+        move_tracked(self.class_shares, kept)
+        self.places[:] = NONE
 
     @kernel
     def read(self) -> None:
@@ -36,6 +42,8 @@ class Rates(Source):
 
     @kernel
     def learn(self) -> None:
+        if not self.inputs.knows_label():
+            return
         self.labels += 1
         step = 1 / least(load(HORIZONS, 0), self.labels)
         for each in range(TRACKED_CLASSES):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from awoe.core.compiled.jit import kernel
+from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Ints, Longs, Sizes, array, integer
 from awoe.core.learners.plus.derived.inputs import Source
 from awoe.core.learners.plus.derived.kinds import NONE, Kind, Recipe
@@ -25,6 +26,10 @@ class Repeats(Source):
 
     def wishes(self) -> Iterator[tuple[Ints, Any, list[Recipe]]]:
         yield self.places, 0, [Recipe(Kind.REPEATS)]
+
+    def free(self, kept: Kept) -> None:
+        super().free(kept)
+        self.places[:] = NONE
 
     @kernel
     def read(self) -> None:
