@@ -1,5 +1,6 @@
 """The alert rules and the dashboards' queries, evaluated by promtool on made-up series."""
 
+import re
 import subprocess
 
 import pytest
@@ -127,6 +128,13 @@ def test_every_alert_has_a_situation_in_which_it_fires():
         rule["alert"] for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]
     }
     assert rules == {alert for _, alerts in SITUATIONS.values() for alert in alerts}
+
+
+def test_the_runbooks_link_to_headings_that_exist():
+    links = set(re.findall(r"(docs/\S+\.md)#([a-z-]+)", RULES.read_text()))
+    assert ("docs/alarms.md", "labels-alarms") in links
+    for page, anchor in links:
+        assert f"# {anchor.replace('-', ' ')}\n" in (ROOT / page).read_text().lower()
 
 
 @pytest.mark.parametrize(
