@@ -55,7 +55,6 @@ class Engine:
         self._calls = [part for _, part in self.learner.walk() if isinstance(part, Calls)]
         self._max_bytes = max_bytes
         self._step: Callable[[], int] | None = None  # None until prepared
-        self._has_others_prices = False
         self._workspaces = Workspaces()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -93,8 +92,6 @@ class Engine:
 
     @max_bytes.setter
     def max_bytes(self, max_bytes: int) -> None:
-        if self._has_others_prices and self._step:
-            self._price()
         self.learner.allow(max_bytes)
         self._max_bytes = max_bytes
 
@@ -109,27 +106,12 @@ class Engine:
             found += linked
         return list(states)
 
-    @functools.cached_property
-    def addresses(self) -> NDArray[np.int64]:
-        return np.array([state.address for state in self.states], np.int64)
-
-    @property
-    def prepared_for(self) -> int | None:
-        """Its `max_bytes`, if it is prepared."""
-        return self._max_bytes if self._step else None
-
-    def take_over(self, prepared_for: int | None, max_bytes: int, is_reshaped: bool) -> None:
-        """Its states now hold all that another engine's did, but for their addresses."""
-        self._has_others_prices, self._max_bytes = True, max_bytes
-        if is_reshaped:
-            self._storage.recount()
-            self._row.tokens, self._row.notes = self.slate.tokens, self.slate.notes
+    def unbind(self) -> None:
+        """Forgets what it worked out from its arrays, after they were overwritten from outside."""
+        self._step = None
+        self._storage.recount()
         if self.slate.explain_address:
             self._explainer.tokens = self._explainer.tokens[:0]
-        if prepared_for is None:
-            self._step = None
-        elif prepared_for != max_bytes:
-            self._price()
 
     def succeed(self, translation: Translation) -> None:
         """Takes what does not depend on labels from the learner that this one replaces."""
@@ -226,7 +208,6 @@ class Engine:
 
     def _price(self) -> None:
         self._storage.price()
-        self._has_others_prices = False
         self.learner.allow(self._max_bytes)
 
     def step(self) -> Alarm | None:
@@ -238,8 +219,6 @@ class Engine:
         return self.alarm() if ending == ALARM else None
 
     def make_room(self) -> None:
-        if self._has_others_prices:
-            self._price()
         self._storage.make_room(self._max_bytes)
         self._price()
 

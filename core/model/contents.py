@@ -7,7 +7,6 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from awoe.core.compiled.state import State
 from awoe.core.config.limits import Refusal, size_of
 from awoe.core.config.options import Options
 from awoe.core.engine.engine import Engine
@@ -16,7 +15,7 @@ from awoe.core.learners.translation import Translation
 from awoe.core.model.cells import known_token, label_tokens
 from awoe.core.model.codebook import NEW_CLASS, Codebook
 from awoe.core.model.features import Feature
-from awoe.core.model.saved import Arrays
+from awoe.core.model.saved import Arrays, under
 from awoe.core.monitors.incidents import Notice
 from awoe.core.monitors.monitors import Columns, Monitors
 from awoe.core.records.values import (
@@ -62,10 +61,6 @@ class _Names(msgspec.Struct):
     unseen: list[str] = []  # declared classes, whose first label will tell their type
 
 
-class _Labels(msgspec.Struct):
-    labels: list[Label] = []
-
-
 class Contents:
     features: list[Feature]  # by column
     classes: Classes
@@ -90,7 +85,7 @@ class Contents:
         self.engine.learner.row.most_entities = options.limits.entities
         self.monitors = Monitors(saved)
         self.codebook = Codebook(self.monitors.watch)
-        self.table, self.address = self.codebook.table, self.codebook.address
+        self.address = self.codebook.address
         self.codebook.needs_seat = True
         if saved:
             self.codebook.field_census.restore(under(FIELDS, saved))
@@ -111,14 +106,11 @@ class Contents:
     @property
     def waits(self) -> int:
         """How many of its records wait."""
-        return int(self.table[Codebook.fields["waits"].offset])
+        return self.codebook.waits
 
     @waits.setter
     def waits(self, count: int) -> None:
-        self.table[Codebook.fields["waits"].offset] = count
-
-    def note_idle_place(self, place: int) -> None:
-        self.table[Codebook.fields["idle_place"].offset] = place
+        self.codebook.waits = count
 
     @property
     def size(self) -> int:
@@ -142,7 +134,7 @@ class Contents:
             HABITS: self.codebook.habits.export(len(self.features)),
         }
         return (
-            {"names": np.frombuffer(self._encoded_names(), np.uint8)}
+            {"names": np.frombuffer(self.encoded_names(), np.uint8)}
             | self.monitors.export()
             | {prefix + key: one for prefix, arrays in parts.items() for key, one in arrays.items()}
         )
@@ -151,17 +143,6 @@ class Contents:
         """As much spare room as the other has, so that growing to be like it moves no array."""
         self.engine.reserve_like(other.engine)
         self.codebook.reserve_like(other.codebook)
-
-    def stored_prefixes(self) -> dict[State, str]:
-        """What goes before the stored names of each state's fields."""
-        codebook = self.codebook
-        roots = [(ENGINE, root) for root in self.engine.roots] + self.monitors.roots()
-        roots += [
-            (FIELDS, codebook.field_census),
-            (CLASSES, codebook.class_census),
-            (HABITS, codebook.habits),
-        ]
-        return {state: prefix for start, root in roots for prefix, state in root.walk(start)}
 
     def judge(self) -> list[Notice]:
         """When its watch has said that the monitors' rules are due."""
@@ -238,14 +219,14 @@ class Contents:
     def _changes(self) -> int:
         return self.engine.slate.changes + self.codebook.class_census.ticks + self.codebook.field_census.ticks
 
-    def _encoded_names(self) -> bytes:
+    def encoded_names(self) -> bytes:
         unseen = [text for text in self.classes.texts if text in self._unseen]
         return msgspec.json.encode(_Names(self.features, list(self.classes.labels), unseen))
 
     def _take_names(self, encoded: bytes) -> None:
         names = msgspec.json.decode(encoded, type=_Names)
         self.features = names.features
-        self.classes = classes_in(self.name, encoded)
+        self.classes = Classes(self.name, tuple(names.labels), tuple(map(text_of, names.labels)))
         self._unseen = set(names.unseen)
         self._index_names()
 
@@ -332,15 +313,6 @@ class Contents:
         self._name_bytes += cost_of(name)
         self.allow(self.allowance)
         self._note_change()
-
-
-def under(prefix: str, saved: Arrays) -> Arrays:
-    return {key.removeprefix(prefix): one for key, one in saved.items() if key.startswith(prefix)}
-
-
-def classes_in(model: str, encoded_names: bytes) -> Classes:
-    labels = msgspec.json.decode(encoded_names, type=_Labels).labels
-    return Classes(model, tuple(labels), tuple(map(text_of, labels)))
 
 
 def cost_of(*names: str) -> int:

@@ -5,11 +5,13 @@ number. A step spells out the names and values of its time, so that later change
 """
 
 import io
+import math
 import pickle
 import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -19,6 +21,7 @@ from awoe.core.config.limits import quoted
 from awoe.core.config.options import Options
 from awoe.core.config.settings import Settings
 from awoe.core.errors import UserError
+from awoe.core.model.evicted import DamagedModel, EvictedModel, Layout, compress
 from awoe.core.model.saved import EVERY_MODEL, Arrays, SavedModels, from_array, to_array
 
 # An option that is missing from stored ones gets the value that they ran with, which may not be the default.
@@ -82,6 +85,41 @@ def migrate_waiting(arrays: Arrays) -> Arrays:
     added = {"notes": 0, "happened": arrays["timestamp"], "overruled": -1, "is_paused": 0}
     added |= {"is_open": True, "share": 1.0, "rank": np.random.default_rng(0).random(count)}
     return {name: np.full(count, value) for name, value in added.items()} | arrays | {"head": arrays["names"]}
+
+
+def migrate_part(data: bytes, layouts: Mapping[str, Layout]) -> bytes:
+    """Turns an image, as format 2 called an evicted model, into today's form. It leaves other parts."""
+    if not data.startswith(b"AWOI"):
+        return data
+    layout_id, size, _, labels, firing, names, rules, classes, _, encoded = msgspec.msgpack.decode(data[4:])
+    layout, runs = layouts[layout_id], io.BytesIO(encoded)
+    pieces = [_decode_runs(runs, 8 * layout.words)]
+    lengths = iter(np.frombuffer(pieces[0], np.int64)[len(layout.scalars) :].tolist())
+    for array in layout.arrays:
+        pieces.append(_decode_runs(runs, array.item_bytes * math.prod(islice(lengths, array.axes))))
+    memory = b"".join(pieces)
+    header = layout_id, size, labels, firing, names, rules, classes
+    return EvictedModel(*header, len(memory), compress(memory)).to_bytes()
+
+
+def _decode_runs(runs: io.BytesIO, size: int) -> bytes:
+    """Format 2 wrote each run of equal 8-byte words as a tag, the word, and perhaps a length.
+
+    The tag's low four bits are 0 to 8 for that many low bytes of the word, or 9 for its top two. The high
+    four are the length less one, or 15 if the length follows in four bytes. Leftover bytes come last.
+    """
+    pieces, words = [], size // 8
+    while words:
+        if not (tag := runs.read(1)):
+            raise DamagedModel
+        more, form = divmod(tag[0], 16)
+        word = runs.read(2).rjust(8, b"\0") if form == 9 else runs.read(form).ljust(8, b"\0")
+        length = more + 1 if more < 15 else int.from_bytes(runs.read(4), "little")
+        if length > words:
+            raise DamagedModel
+        pieces.append(word * length)
+        words -= length
+    return b"".join(pieces) + runs.read(size % 8)
 
 
 def migrate_model(arrays: Arrays, settings: Settings) -> Arrays:

@@ -1,4 +1,4 @@
-"""A model, and what it admits: which new fields, categories and classes it takes from a record."""
+"""A model decides which new fields, categories and classes it takes from a record."""
 
 from collections.abc import Callable, Collection, Mapping
 from itertools import compress
@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from awoe.core.config.limits import Refusal, is_longer, quoted
 from awoe.core.model.cells import known_token, label_tokens
-from awoe.core.model.contents import Full, Growth, cost_of
+from awoe.core.model.contents import Contents, Full, Growth, cost_of
 from awoe.core.model.features import NO_BUCKET, Feature
 from awoe.core.model.quantities import Verdict, are_quantities, judge
-from awoe.core.model.sleeper import Sleeper
 from awoe.core.records.tokens import TIMESTAMP
 from awoe.core.records.values import (
     UNPARSED,
@@ -30,11 +29,18 @@ class News(NamedTuple):
     amount: int = 1
 
 
-# Gives a model the memory for some growth and returns True, or changes nothing.
+# This gives a model the memory for some growth and returns True, or changes nothing.
 MakeRoom = Callable[["Model", Growth], bool]
 
 
-class Model(Sleeper):
+class Model(Contents):
+    def reload(self, names: bytes, monitor_rules: bytes) -> None:
+        """Rebuilds what Python holds, after the cache has copied another model's numbers over this one's."""
+        self._take_names(names)
+        self.monitors.take_over(monitor_rules)
+        self.engine.unbind()
+        self._note_change()
+
     def grow(
         self,
         record: Mapping[str, Value],
@@ -42,7 +48,7 @@ class Model(Sleeper):
         make_room: MakeRoom,
         codes: Collection[str] = (),
     ) -> list[News]:
-        """Adds a record's new features and categories; or refuses it, unchanged.
+        """Adds a record's new features and categories, or refuses the record and changes nothing.
 
         Room is kept for the label's class, which `add_class` adds once the record has been predicted.
         """
@@ -56,8 +62,8 @@ class Model(Sleeper):
             for name, one in record.items()
             if one is not None and not is_missing(one) and selects(name)
         }
-        names = sorted(values.keys() - self.fields.keys())  # so that the order of fields cannot matter
-        strangers, is_new_class = len(names), self._is_new_class(label)
+        names = sorted(values.keys() - self.fields.keys())  # The order of fields must not matter.
+        unknown_fields, is_new_class = len(names), self._is_new_class(label)
         is_field_burst = is_class_burst = False
         if names or is_new_class:
             is_field_burst = fields.is_burst(len(names), [one[0].column for one in self.fields.values()])
@@ -96,7 +102,7 @@ class Model(Sleeper):
             )
         fields.is_wary |= is_field_burst
         classes.is_wary |= is_class_burst
-        fields.candidates.reserve(strangers - len(names))
+        fields.candidates.reserve(unknown_fields - len(names))
         classes.candidates.reserve(1)
         for name, is_categorical in kinds.items():
             self._add_feature(name, is_categorical, name in codes)
@@ -109,7 +115,7 @@ class Model(Sleeper):
         return news
 
     def add_class(self, label: Label) -> None:
-        """Nothing happens for one that has been seen, or that is held back."""
+        """Adds the label's class, unless the model has seen it or holds it back."""
         text = text_of(label)
         if self._is_new_class(label) and not self._holds_back(label):
             self._append_class(label)
@@ -122,7 +128,7 @@ class Model(Sleeper):
         self._note_change()
 
     def add_other_type(self, feature: Feature, make_room: MakeRoom, kept: Growth = _NO_GROWTH) -> bool:
-        """Gives the feature's field one of the other type too, if it may have one and that fits."""
+        """Gives the field a second feature, of the other type, if that is allowed and fits."""
         was_numeric, name = feature.categories is None, feature.name
         growth = Growth(
             int(not was_numeric), int(was_numeric), 0, kept.classes, kept.name_bytes + cost_of(name)
@@ -148,7 +154,7 @@ class Model(Sleeper):
         return is_free and len(self.fields[name]) == 1 and len(self.features) < self._limits.features
 
     def _new_features(self, names: list[str], values: Mapping[str, Value]) -> dict[str, bool]:
-        """Whether each is categorical."""
+        """Checks the new names against the limits, and returns whether each is categorical."""
         for name in names:
             self._limits.check_name("a field name", name)
         if names and len(self.features) + len(names) > self._limits.features:
@@ -157,7 +163,7 @@ class Model(Sleeper):
         return {name: self._options.fields.is_categorical(name, values[name]) for name in names}
 
     def _admit_value(self, feature: Feature, value: Value, kept: Growth, make_room: MakeRoom) -> list[News]:
-        """To a categorical feature, unless it is a number that belongs to a numeric one."""
+        """Adds a value to a categorical feature, unless it is a number that belongs to a numeric one."""
         assert feature.categories is not None and value is not None
         if feature.has_code_for(text := text_of(value), self._limits):
             return []
@@ -199,5 +205,5 @@ class Model(Sleeper):
         if self.engine.reads_tokens:
             return []
         if had_bucket or TIMESTAMP.match(next(iter(feature.categories), "")):
-            return []  # it has had its warning
+            return []  # The field has had its warning.
         return [f"the field {name} {cause}; such values share one category: consider --ignore-field"]

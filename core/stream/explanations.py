@@ -10,6 +10,7 @@ import numpy as np
 from awoe.core.engine.reasons import REASON, Reasons
 from awoe.core.errors import UserError
 from awoe.core.learners.plus.derived.kinds import Kind, Recipe
+from awoe.core.model.cache import CachedModel
 from awoe.core.model.cells import label_token
 from awoe.core.model.model import Model
 from awoe.core.records.values import Value
@@ -51,14 +52,14 @@ def prepare_to_explain(model: Model) -> None:
 def name_reasons(
     reasons: Reasons,
     sheet: Sheet,
-    models: Mapping[int, Model],
+    models: Mapping[int, CachedModel],
     time_field: str,
     by_row: dict[int, list[Reason]],
 ) -> None:
     """Moves them to `by_row`, while their models are still as they were."""
     found, reasons.count = reasons.found[: reasons.count].tolist(), 0
     for row, address, column, number, effect in found:
-        model = models[address]
+        model = models[address].load()
         if column < 0:
             name, number = _derived(model, -1 - column, number, time_field)
         else:

@@ -1,16 +1,15 @@
-"""The models of one partition, and how they share its memory.
+"""The model pool holds the models of one partition, and shares its memory among them.
 
-Each model has an allowance, near which its trees stop growing. Together they get at most three quarters of
-the partition's limit, and waiting records get the rest. Allowances change only at fixed counts of records or
-when a record needs room, with every earlier record already learnt, so neither batch boundaries nor a restart
-can move them.
+Each model has an allowance, near which it stops growing. Together they get at most three quarters of the
+partition's limit, and pending records get the rest. Allowances change only at fixed counts of records or when
+a record needs room, so neither batch boundaries nor a restart can move them.
 """
 
 from collections.abc import Callable, Iterator, Mapping
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from awoe.core.compiled.jit import entry, inlined
 from awoe.core.compiled.state import State, integer, part
@@ -18,10 +17,10 @@ from awoe.core.config.limits import Refusal
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.core.learners.workspace import Workspaces
+from awoe.core.model.cache import CachedModel, ModelCache
 from awoe.core.model.codebook import Codebook
 from awoe.core.model.contents import Growth
-from awoe.core.model.dormitory import Dormitory
-from awoe.core.model.image import Legend
+from awoe.core.model.evicted import Layout
 from awoe.core.model.model import Model
 from awoe.core.model.saved import EVERY_MODEL, Arrays
 from awoe.core.monitors.monitors import without_monitors
@@ -34,17 +33,18 @@ _KEY_BYTES = 384 << 10
 
 
 class FleetState(Struct):
-    models: list[tuple[str, int, tuple[int, int] | None]]  # name, allowance and last use, the idlest first
+    # Each model has a name, an allowance and a last use. The idlest comes first.
+    models: list[tuple[str, int, tuple[int, int] | None]]
     share: int
     records_to_review: int
     timer: ClockState | None
-    legends: dict[str, Legend] = {}  # of the models that are images
+    layouts: dict[str, Layout] = field(default={}, name="legends")  # They describe the evicted models.
 
 
 class Roster(State):
-    """What the compiled loop keeps up to date for a fleet."""
+    """The compiled loop keeps this idle queue and this countdown up to date for a model pool."""
 
-    idle: Queue = part(Queue)  # the models by their last use, under --key-timeout
+    idle: Queue = part(Queue)  # Under --key-timeout, it orders the models by their last use.
     is_keyed: int = integer(saved=False)
     records_to_review: int = integer(saved=False)
 
@@ -70,7 +70,7 @@ def _tick(idle: Queue, time: int) -> None:
 
 @entry
 def _pop_expired(idle: Queue) -> int:
-    """The address of a model that has timed out, or 0."""
+    """Returns the address of a model that has timed out, or 0."""
     if not idle.has_expired():
         return 0
     address: int = idle.marks[idle.first]["model"]
@@ -89,10 +89,12 @@ class Fleet:
         self.workspaces = Workspaces()
         # What is usual for a whole stream is not so for one key.
         self.seed = without_monitors(seed) if seed and self.is_keyed else seed
-        self.by_key: dict[Key, Model] = {}
-        self.by_address: dict[int, Model] = {}  # of its codebook
-        self.dormitory = Dormitory(options)
-        self._spare: Model | None = None  # built for a key that was refused, and kept for the next
+        self.by_key: dict[Key, CachedModel] = {}
+        self.by_address: dict[int, CachedModel] = {}
+        self.cache = ModelCache(options)
+        self._spare: CachedModel | None = (
+            None  # It was built for a key that was refused, and serves the next.
+        )
         self.roster = Roster()
         self.roster.idle = self._idle = Queue(options.key_timeout)
         self.roster.is_keyed = self.is_keyed
@@ -101,8 +103,8 @@ class Fleet:
             self._budget = min(self._budget, self._limits.model_bytes)
         self.room_for_waiting = self._limits.partition_bytes - self._budget
         self._expected_keys = min(self._limits.models, self._budget // (2 * _KEY_BYTES))
-        self._allowed = 0  # the sum of the allowances
-        self._share = 0  # how far each model may grow until the next review
+        self._allowed = 0  # This is the sum of the allowances.
+        self._share = 0  # Each model may grow by so much until the next review.
         self.roster.records_to_review = _REVIEW_RECORDS
 
     def populate(self, saved: Mapping[str, Arrays]) -> None:
@@ -111,28 +113,28 @@ class Fleet:
         if not self.is_keyed:
             if set(names) - {self._name}:
                 raise UserError("the saved models are one per key: run with --model-per key")
-            model = self._join(self.dormitory.take(self._name, saved.get(self._name, self.seed)))
-            self._allow(model, self._budget, was=0)
+            cached = self._add(self._name, saved.get(self._name, self.seed))
+            self._allow(cached, self._budget, was=0)
             self.seed = None
-            model.monitors.end_incidents()  # they were published elsewhere, and fire here if they go on
-            return self._check_room_to_start(model)
+            cached.load().monitors.end_incidents()  # They were published elsewhere, and may fire anew here.
+            return self._check_room_to_start(cached.load())
         if len(names) > self._limits.models:
             raise self._limits.refusal(f"{self._name} has {len(names):,} saved models", "models")
         self._check_room_to_start(Model(EVERY_MODEL, self._options, self.seed))
         for name in names:
-            self._join(self.dormitory.take(name, saved[name])).monitors.end_incidents()
+            self._add(name, saved[name]).load().monitors.end_incidents()
         self._line_up([(address, *self._idle.fresh_mark()) for address in self.by_address])
         return self.review()
 
     def restore(self, state: FleetState, saved: Callable[[str], Arrays | bytes]) -> None:
-        """`saved` gives a model's arrays or its image."""
-        self.dormitory.adopt(state.legends)
+        """`saved` gives a model's named arrays, or its bytes if it was stored evicted."""
+        self.cache.add_layouts(state.layouts)
         marks = []
         for name, allowance, last_use in state.models:
-            model = self._join(self.dormitory.take(name, saved(name)))
-            model.note_stored()
-            self._allow(model, allowance, was=0)
-            marks += [(model.address, *last_use)] if last_use else []
+            cached = self._add(name, saved(name))
+            cached.note_stored()
+            self._allow(cached, allowance, was=0)
+            marks += [(cached.address, *last_use)] if last_use else []
         self._share, self.roster.records_to_review = state.share, state.records_to_review
         self._idle.set_clock(state.timer)
         self._line_up(marks)
@@ -141,11 +143,11 @@ class Fleet:
         uses = {address: (tick, time) for address, tick, time in self._marks()}
         ordered = ((self.by_address[address], uses.get(address)) for address in uses or self.by_address)
         models = [(model.name, model.allowance, last_use) for model, last_use in ordered]
-        clock, legends = self._idle.clock(), self.dormitory.legends
-        return FleetState(models, self._share, self.roster.records_to_review, clock, legends)
+        clock, layouts = self._idle.clock(), self.cache.layouts
+        return FleetState(models, self._share, self.roster.records_to_review, clock, layouts)
 
     def take_last_uses(self, other: "Fleet") -> None:
-        """And its clock. A key that the other does not have counts as used when its busiest was."""
+        """Takes the other's idle queue and clock. A key that the other lacks counts as the last used."""
         if self._idle.timeout:
             uses = {other.by_address[address].key: mark for address, *mark in other._marks()}
             latest = next(reversed(uses.values()), other._idle.fresh_mark())
@@ -155,7 +157,8 @@ class Fleet:
             self._line_up([(address, tick, time) for address, (tick, time) in marks])
 
     def some_model(self) -> Model:
-        return next(iter(self.by_key.values()), None) or Model(EVERY_MODEL, self._options, self.seed)
+        first = next(iter(self.by_key.values()), None)
+        return first.load() if first else Model(EVERY_MODEL, self._options, self.seed)
 
     def pack(self) -> None:
         self._line_up(self._marks())
@@ -166,54 +169,58 @@ class Fleet:
         return self._name if key is None else f"{self._name}/{quote_from_bytes(key, safe='')}"
 
     def candidate(self, key: Key) -> Model:
-        """A model for a new key. It joins the fleet when `make_room` first succeeds for it."""
+        """Returns a model for a new key. It joins the pool when `make_room` first succeeds for it."""
         name = self.name_for(key)
         if len(self.by_key) >= self._limits.models:
             cause = "a new key would be one model too many; --key-timeout retires idle ones"
             raise NoRoomForKey(self._limits.refusal(cause, "models"))
-        model = self._spare = self._spare or self.dormitory.new(name, self.seed)
-        model.rename(name)
-        model.allow(min(self._limits.model_bytes, model.size + self._share))
-        return model
+        spare = self._spare = self._spare or self.cache.new(name, key, self.seed)
+        spare.rename(name, key)
+        spare.allow(min(self._limits.model_bytes, spare.size + self._share))
+        return spare.load()
 
     def make_room(self, model: Model, growth: Growth) -> bool:
-        is_member = model.address in self.by_address
-        if is_member and not any(growth):
+        """Gives a model the memory for some growth and returns True, or changes nothing."""
+        member = self.by_address.get(model.address)
+        if member and not any(growth):
             return True
-        was = model.allowance if is_member else 0
-        if self._allowed + model.allowance - was > self._budget or not model.fits(growth, model.allowance):
-            if not (self.is_keyed and self._take_from_others(model, growth)):
-                return False
-        else:
-            self._allow(model, model.allowance, was)
-        if not is_member:
-            self._join(model)
+        cached, was = member or self._spare, model.allowance if member else 0
+        assert cached
+        if self._allowed + model.allowance - was <= self._budget and model.fits(growth, model.allowance):
+            self._allow(cached, model.allowance, was)
+        elif not (self.is_keyed and self._take_from_others(cached, growth)):
+            return False
+        if not member:
+            self._join(cached)
             self._spare = None
         return True
 
     def review(self) -> None:
-        """Shares half of the free memory among the models, and keeps half for new keys."""
+        """Shares half of the free memory among the models, and keeps the rest for later."""
         self.roster.records_to_review = max(_REVIEW_RECORDS, 8 * len(self.by_key))
         self._share_out(list(self.by_key.values()), 0)
 
     def tick_idle(self, time: int) -> None:
         _tick(self._idle, time)
 
-    def retire_idle(self) -> Iterator[Model]:
+    def retire_idle(self) -> Iterator[CachedModel]:
         """Removes the models that have outlasted --key-timeout, each once the caller has seen it."""
         while address := _pop_expired(self._idle):
-            yield (model := self.by_address[address])
-            self.remove(model)
+            yield (cached := self.by_address[address])
+            self.remove(cached)
 
-    def remove(self, model: Model) -> None:
-        del self.by_key[model.key], self.by_address[model.address]
-        self._allowed -= model.allowance
-        self.dormitory.discard(model)
+    def remove(self, cached: CachedModel) -> None:
+        del self.by_key[cached.key], self.by_address[cached.address]
+        self._allowed -= cached.allowance
+        self.cache.discard(cached)
 
-    def _join(self, model: Model) -> Model:
-        model.key = self._key_of(model.name)
-        self.by_key[model.key] = self.by_address[model.address] = model
-        return model
+    def _add(self, name: str, saved: Arrays | bytes | None) -> CachedModel:
+        key = None if name == self._name else unquote_to_bytes(name[len(self._name) + 1 :])
+        return self._join(self.cache.add(name, key, saved))
+
+    def _join(self, cached: CachedModel) -> CachedModel:
+        self.by_key[cached.key] = self.by_address[cached.address] = cached
+        return cached
 
     def _marks(self) -> list[tuple[int, int, int]]:
         return list(self._idle.marks[self._idle.places()].tolist())
@@ -225,29 +232,30 @@ class Fleet:
                 self.by_address[address].note_idle_place(place)
 
     def _check_room_to_start(self, model: Model) -> None:
-        """What would refuse every record is refused once, at the start."""
+        """Refuses limits at the start if they would refuse every record."""
         if model.size > min(self._budget, self._limits.model_bytes):
             raise UserError(
                 f"a model starts at {model.size:,} bytes: raise --limit model_bytes or partition_bytes"
             )
 
-    def _take_from_others(self, model: Model, growth: Growth) -> bool:
-        free = self._budget - self.dormitory.size + sum(one.size for one in {model, self._spare} if one)
+    def _take_from_others(self, cached: CachedModel, growth: Growth) -> bool:
+        model = cached.load()
+        free = self._budget - self.cache.size + sum(one.size for one in {cached, self._spare} if one)
         # A category that does not fit costs no record, so it leaves new keys their room.
         if growth.categories:
             free -= self._set_aside()
         most = min(self._limits.model_bytes, free)
         if not model.fits(growth, most):
             return False
-        others = [other for other in self.by_key.values() if other is not model]
+        others = [other for other in self.by_key.values() if other is not cached]
         allowance = min(most, model.size + (free - model.size) // (2 * len(others) + 2) + 1)
         while not model.fits(growth, allowance):
             allowance = min(most, 2 * allowance)
-        model.allow(allowance)
+        cached.allow(allowance)
         self._share_out(others, allowance)
         return True
 
-    def _share_out(self, models: list[Model], taken: int) -> None:
+    def _share_out(self, models: list[CachedModel], taken: int) -> None:
         sizes = [model.size for model in models]
         raised = [max(size, _KEY_BYTES) for size in sizes]
         if len(self.by_key) <= self._expected_keys and taken + sum(raised) <= self._budget:
@@ -261,9 +269,6 @@ class Fleet:
         """Returns the bytes that are kept for keys that have not come yet."""
         return _KEY_BYTES * max(self._expected_keys - len(self.by_key), 0)
 
-    def _allow(self, model: Model, allowance: int, was: int) -> None:
+    def _allow(self, cached: CachedModel, allowance: int, was: int) -> None:
         self._allowed += allowance - was
-        model.allow(allowance)
-
-    def _key_of(self, name: str) -> Key:
-        return None if name == self._name else unquote_to_bytes(name[len(self._name) + 1 :])
+        cached.allow(allowance)

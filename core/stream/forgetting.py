@@ -27,7 +27,7 @@ def forget(stream: Stream, fields: Sequence[str], classes: Sequence[str]) -> For
     forgotten, fleet = Forgotten(), stream.fleet
     if not (fields or classes):
         return forgotten
-    for model in fleet.by_key.values():
+    for model in (cached.load() for cached in fleet.by_key.values()):
         if any(names := _find(model, fields, classes, forgotten)):
             forgotten.waiting_records += stream.forget(model, *names)
     if fleet.seed:

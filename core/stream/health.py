@@ -1,4 +1,4 @@
-"""What the monitors of a partition's models show at one moment."""
+"""Pools what the monitors of a partition's models show at one moment."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from awoe.core.model.model import Model
+from awoe.core.model.cache import CachedModel
 from awoe.core.monitors.incidents import Finding
 from awoe.core.monitors.quality import base_rate_loss
 from awoe.core.monitors.watch import BINS
@@ -25,13 +25,13 @@ class Health(NamedTuple):
     base_rate_log_loss: float = nan
 
 
-def health_of(models: Iterable[Model]) -> Health:
-    """The recent labels and predictions of those that are awake are pooled."""
+def health_of(models: Iterable[CachedModel]) -> Health:
+    """The alarms cover all the models. The shares and scores cover those that are loaded."""
     firing, predicted = list[Finding](), Counter[str]()
     ranks, loss = np.zeros((2, BINS)), 0.0
-    for model in models:
-        firing += model.firing
-        if model.image:
+    for cached in models:
+        firing += cached.firing
+        if not (model := cached.loaded):
             continue
         monitors, texts = model.monitors, model.classes.texts
         predicted.update(dict(zip(texts, monitors.predicted(len(texts)), strict=False)))

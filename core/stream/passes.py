@@ -70,11 +70,10 @@ class Pass:
         self._explaining = explaining or Explaining()
         self._explanations: dict[int, list[Reason]] = {}
         loop.reasons = self._explaining.reasons_for(rows)
-        for model in filter(None, map(self._fleet.by_key.get, self._owners)):
-            if model.image:
-                loop.models[self._owners[model.key]] = model.address
-            else:
-                self._seat(model)
+        for cached in filter(None, map(self._fleet.by_key.get, self._owners)):
+            loop.models[self._owners[cached.key]] = cached.address
+            if cached.loaded:
+                self._seat(cached.loaded)
         self._advance = functools.partial(compiled_loop(), loop)
 
     def run(self) -> "Pass":
@@ -141,7 +140,7 @@ class Pass:
 
     @property
     def _model(self) -> Model:
-        return self._fleet.by_address[self.loop.model]
+        return self._fleet.by_address[self.loop.model].load()
 
     def _seat(self, model: Model) -> None:
         """For a model that is new to the loop, or has changed."""
@@ -203,7 +202,7 @@ class Pass:
     def _admit(self) -> None:
         row, fleet = self.loop.row, self._fleet
         key, (features, label) = self.sheet.model_keys[self.sheet.owners[row]], self.sheet.record_at(row)
-        model = fleet.by_key.get(key) or fleet.candidate(key)
+        model = fleet.by_key[key].load() if key in fleet.by_key else fleet.candidate(key)
         label = None if self.loop.is_paused else label
         self._grow(model, features, label)
         if self.sheet.kinds[row] == LEARN_ONLY and label is not None:
@@ -295,7 +294,7 @@ class Pass:
         """Among many keys, the model of the label in hand stands for all."""
         fleet = self._fleet
         model = fleet.by_address.get(self.loop.labelled_model) if fleet.is_keyed else fleet.by_key[None]
-        return bool(model and are_quantities(model.classes.texts))
+        return bool(model and are_quantities(model.load().classes.texts))
 
     def _thin(self) -> None:
         lost, notices = self._waiting.thin()
@@ -316,8 +315,9 @@ class Pass:
         self.sheet.mapped = 0  # another model may get a retired one's address
         for model in self._fleet.retire_idle():
             self.events.counts["retired_models"] += 1
-            if model.firing:  # or it would be woken for nothing
-                self._announce(model, model.monitors.end_incidents("the model was retired"), None)
+            if model.firing:  # Otherwise it would be loaded for nothing.
+                loaded = model.load()
+                self._announce(loaded, loaded.monitors.end_incidents("the model was retired"), None)
             self.events.labels["forgotten"] += self._waiting.forget_model(model)
             if (owner := self._owners.get(model.key)) is not None:
                 self.loop.models[owner] = 0

@@ -37,19 +37,19 @@ def prune(waiting: Waiting, model: Model, translation: Translation) -> int:
         return held._replace(values=held.values[:, is_kept[: held.values.shape[1]]]), translation
 
     if model.waits:
-        rewrite(waiting, {model.address: model}, without_columns)
+        rewrite(waiting, {model.address: lambda: model}, without_columns)
     return len(lost)
 
 
-def rewrite(waiting: Waiting, by_address: Mapping[int, Model], change: Change) -> int:
-    """Changes the records of these models. Returns how many were lost because no model took them."""
+def rewrite(waiting: Waiting, loaders: Mapping[int, Callable[[], Model]], change: Change) -> int:
+    """Changes the records of the models at these addresses. Returns how many no model took."""
     packed = waiting.packed()
     marks, columns = packed.marks, packed.columns
     columns["start"] = spans(columns)[1]
-    is_changed = np.isin(marks["model"], list(by_address))
+    is_changed = np.isin(marks["model"], list(loaders))
     pieces = [(np.flatnonzero(~is_changed), packed.values[np.repeat(~is_changed, spans(columns)[0])])]
     for rows in _by_model(marks["model"], np.flatnonzero(is_changed)):
-        old, model = columns[rows], by_address[int(marks["model"][rows[0]])]
+        old, model = columns[rows], loaders[int(marks["model"][rows[0]])]()
         values = _cells(packed.values, old["start"], old["width"]).cells
         if not (changed := change(Held(model, old.copy(), values))):
             marks["model"][rows] = columns["width"][rows] = columns["notes"][rows] = 0

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from awoe.core.compiled.state import Longs, State
-from awoe.core.model.model import Model
+from awoe.core.model.cache import CachedModel
 from awoe.core.model.saved import Arrays, from_array, to_array
 from awoe.core.monitors.incidents import Incidents
 from awoe.core.records.batch import objects
@@ -43,7 +43,7 @@ class _Head(Struct):
     unmatched_id: str | None = None
 
 
-def export_all(waiting: Waiting, by_address: Mapping[int, Model]) -> Arrays:
+def export_all(waiting: Waiting, by_address: Mapping[int, CachedModel]) -> Arrays:
     return export_head(waiting) | _export_records(waiting, by_address, waiting.waits.queue.places())
 
 
@@ -56,7 +56,7 @@ def export_head(waiting: Waiting) -> Arrays:
 
 
 def export_segments(
-    waiting: Waiting, by_address: Mapping[int, Model], everything: bool
+    waiting: Waiting, by_address: Mapping[int, CachedModel], everything: bool
 ) -> Iterator[tuple[int, Arrays | None]]:
     """Yields each segment's number, with its arrays unless they are as they were last time."""
     waits, before = waiting.waits, {} if everything else waiting.stored
@@ -69,7 +69,11 @@ def export_segments(
 
 
 def restore(
-    waiting: Waiting, head: Arrays, segments: Iterable[Arrays], by_name: Mapping[str, Model], keeps_time: bool
+    waiting: Waiting,
+    head: Arrays,
+    segments: Iterable[Arrays],
+    by_name: Mapping[str, CachedModel],
+    keeps_time: bool,
 ) -> None:
     """The head may hold records too. Without `keeps_time`, every wait begins anew."""
     waits, queue = waiting.waits, waiting.waits.queue
@@ -95,7 +99,7 @@ def _scalars(waiting: Waiting) -> dict[str, Any]:
     return {f"{start}.{name}": view for start, one in states.items() for name, view in one.views({}).items()}
 
 
-def _export_records(waiting: Waiting, by_address: Mapping[int, Model], places: Longs) -> Arrays:
+def _export_records(waiting: Waiting, by_address: Mapping[int, CachedModel], places: Longs) -> Arrays:
     marks, columns, values, ids, keys = waiting.packed(places)
     addresses = marks["model"].tolist()
     index = {address: at for at, address in enumerate(dict.fromkeys(addresses))}
@@ -110,7 +114,7 @@ def _export_records(waiting: Waiting, by_address: Mapping[int, Model], places: L
     }
 
 
-def _read_records(arrays: Arrays, by_name: Mapping[str, Model]) -> Packed:
+def _read_records(arrays: Arrays, by_name: Mapping[str, CachedModel]) -> Packed:
     saved = from_array(arrays["names"], _Names)
     columns, marks = np.zeros(len(saved.ids), WAIT), np.zeros(len(saved.ids), MARK)
     for name in _COLUMNS:

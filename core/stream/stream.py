@@ -13,7 +13,7 @@ from awoe.core.compiled.jit import is_cached
 from awoe.core.config.options import Options
 from awoe.core.config.settings import LEARNERS
 from awoe.core.errors import UserError
-from awoe.core.model.layout import compiled_packer
+from awoe.core.model.cache import CachedModel
 from awoe.core.model.model import Model
 from awoe.core.model.saved import EVERY_MODEL, SavedModels
 from awoe.core.model.table import Table
@@ -56,10 +56,10 @@ class Stream:
     @property
     def model(self) -> Model:
         """The only one, unless there is one per key."""
-        return self.fleet.by_key[None]
+        return self.fleet.by_key[None].load()
 
     @property
-    def models(self) -> dict[str, Model]:
+    def models(self) -> dict[str, CachedModel]:
         return {model.name: model for model in self.fleet.by_key.values()}
 
     def health(self) -> Health:
@@ -74,8 +74,6 @@ class Stream:
         """Loads the compiled code, or compiles it, which takes seconds once for each machine."""
         compiled_loop()  # first, since the demo compiles the learner while its worker starts
         self.fleet.some_model().engine.prepare(self.fleet.workspaces)
-        if self.fleet.is_keyed:
-            compiled_packer()
         self.process(replace(_NO_ROWS, timestamps=np.zeros(0, np.int64)))
 
     def process(self, batch: Batch, explain: int = 0, explain_class: str | None = None) -> Outcome:
@@ -115,8 +113,8 @@ class Stream:
         return prune(self.waiting, model, model.forget(fields, classes))
 
     def saved(self, single: bool = False) -> SavedModels:
-        models = {EVERY_MODEL: self.model} if single else self.models
-        return SavedModels(self.options, {name: model.export() for name, model in models.items()})
+        models = {EVERY_MODEL: self.fleet.by_key[None]} if single else self.models
+        return SavedModels(self.options, {name: model.load().export() for name, model in models.items()})
 
 
 def is_compiled(learner: str) -> bool:

@@ -25,11 +25,11 @@ def hand_over(stream: Stream, heirs: Fleet) -> int:
         has_monitors_to_move = model.firing or (heir and heir.firing) or not heirs.is_keyed
         if has_monitors_to_move or (model.waits and not heir):
             with suppress(Refusal):
-                if heirs.make_room(heir := heir or heirs.candidate(key), Growth()):
-                    heir.take_monitors(model)
+                if heirs.make_room(loaded := heir.load() if heir else heirs.candidate(key), Growth()):
+                    loaded.take_monitors(model.load())
     for key, heir in heirs.by_key.items():
         if heir.firing and key not in stream.fleet.by_key:  # they were resolved when the key retired
-            heir.monitors.end_incidents()
+            heir.load().monitors.end_incidents()
     lost = _move_to(heirs, stream)
     stream.replace_fleet(heirs)
     return lost
@@ -58,15 +58,17 @@ def _move_to(heirs: Fleet, stream: Stream, keeps_uses: bool = True) -> int:
     with_records = {key for key, model in stream.fleet.by_key.items() if model.waits}
 
     def translate(held: Held) -> tuple[Held, Translation] | None:
-        heir = heirs.by_key.get(held.model.key)
-        return (_translated(held, heir, heirs.make_room), _succeed(held.model, heir)) if heir else None
+        if not (heir := heirs.by_key.get(held.model.key)):
+            return None
+        return _translated(held, heir.load(), heirs.make_room), _succeed(held.model, heir.load())
 
-    lost = rewrite(stream.waiting, stream.fleet.by_address, translate)
-    # Waking thousands of keys takes long, so those without waiting records are woken only for their entities.
+    loaders = {address: model.load for address, model in stream.fleet.by_address.items()}
+    lost = rewrite(stream.waiting, loaders, translate)
+    # Loading thousands of keys takes long, so one without waiting records is loaded only for its entities.
     if stream.options.fields.entity_field or not heirs.is_keyed:
         for key, model in stream.fleet.by_key.items():
             if key not in with_records and (heir := heirs.by_key.get(key)):
-                _succeed(model, heir)
+                _succeed(model.load(), heir.load())
     return lost
 
 

@@ -1,17 +1,17 @@
-"""Recent scores by class name, over all of a partition's models."""
+"""Averages the recent scores of a partition's models, by class name."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from math import isnan, nan
 from typing import NamedTuple
 
-from awoe.core.model.model import Model
+from awoe.core.model.cache import CachedModel
 
 _Weighted = list[tuple[float, int]]
 
 
 class Summary(NamedTuple):
-    """Each is NaN where it is undefined."""
+    """Each score is NaN where it is undefined."""
 
     accuracy: float
     kappa: float
@@ -21,12 +21,12 @@ class Summary(NamedTuple):
     recall: dict[str, float]
 
 
-def summarise(models: Iterable[Model]) -> Summary:
-    """The mean of the recent scores of those that are awake, each weighted by the labels in its window."""
+def summarise(models: Iterable[CachedModel]) -> Summary:
+    """Each loaded model counts by the labels in its window. Evicted models are left out."""
     overall: dict[str, _Weighted] = {name: [] for name in Summary._fields[:4]}
     precision: dict[str, _Weighted] = defaultdict(list)
     recall: dict[str, _Weighted] = defaultdict(list)
-    for model in (one for one in models if not one.image):
+    for model in (one.loaded for one in models if one.loaded):
         scores = model.engine.scores(recent=True)
         for name, values in overall.items():
             values.append((getattr(scores, name), scores.scored))

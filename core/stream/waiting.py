@@ -10,7 +10,7 @@ from awoe.core.compiled.jit import entry
 from awoe.core.compiled.state import Floats, Longs
 from awoe.core.config.limits import MIB, quoted
 from awoe.core.config.options import Options
-from awoe.core.model.model import Model
+from awoe.core.model.cache import CachedModel
 from awoe.core.model.table import Table
 from awoe.core.monitors.incidents import Notice
 from awoe.core.monitors.labels import LabelMonitor, Room
@@ -101,7 +101,7 @@ class Waiting:
     def remove(self, places: Longs) -> None:
         _remove(self.waits, places)
 
-    def forget_model(self, model: Model) -> int:
+    def forget_model(self, model: CachedModel) -> int:
         if count := model.waits:
             self.remove(np.flatnonzero(self._queue.marks["model"] == model.address))
         return count

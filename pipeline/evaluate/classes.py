@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from awoe.core.model.model import Model
+from awoe.core.model.cache import CachedModel
 from awoe.core.records.values import Label
 from awoe.core.stream.outcome import Scored
 
@@ -26,7 +26,7 @@ class RunClasses:
             codes[: len(row)] = row
         return table
 
-    def recode(self, scored: Scored, by_address: Mapping[int, Model]) -> Scored:
+    def recode(self, scored: Scored, by_address: Mapping[int, CachedModel]) -> Scored:
         addresses, first, owners = np.unique(scored.models, return_index=True, return_inverse=True)
         order = np.argsort(first)  # addresses differ from one run to the next
         table = self.table([_texts(by_address[address]) for address in addresses[order].tolist()])
@@ -37,18 +37,18 @@ class RunClasses:
             second_class_probability=np.where(table[owners, 0] == 1, 1 - second, second),
         )
 
-    def include(self, models: Iterable[Model]) -> None:
+    def include(self, models: Iterable[CachedModel]) -> None:
         self.table(list(map(_texts, models)))
 
 
-def labels_by_text(models: Iterable[Model]) -> dict[str, Label]:
+def labels_by_text(models: Iterable[CachedModel]) -> dict[str, Label]:
     """1 is a number again, and true a boolean."""
     return {
         text: label
-        for one in models
-        for text, label in zip(one.classes.texts, one.classes.labels, strict=True)
+        for classes in (one.load().classes for one in models)
+        for text, label in zip(classes.texts, classes.labels, strict=True)
     }
 
 
-def _texts(model: Model) -> Iterable[str]:
+def _texts(model: CachedModel) -> Iterable[str]:
     return model.classes_ever

@@ -95,7 +95,9 @@ def describe(feed: Feed, evaluation: Evaluation, result: Result) -> Iterator[str
         yield f"{result.unpredicted:,} came before any label and count as wrong: see --score-from"
     if feed.label_field:
         yield f"label: {feed.label_field}"
-        features = [feature for model in evaluation.stream.models.values() for feature in model.features]
+        features = [
+            feature for model in evaluation.stream.models.values() for feature in model.load().features
+        ]
         for kind, is_numeric in (("numeric", True), ("categorical", False)):
             if names := {one.name: None for one in features if (one.categories is None) == is_numeric}:
                 yield f"{kind} features: {', '.join(names)}"

@@ -13,7 +13,7 @@ import numpy as np
 
 from awoe.core.config.options import SETTING_NAMES, Given, OptionConflict, Options
 from awoe.core.formats.schemas import GUID_HEADER, Lookup, RegistryUnavailable, SchemaId, Schemas
-from awoe.core.model.image import DamagedImage
+from awoe.core.model.evicted import DamagedModel
 from awoe.core.model.migrations import migrate_options, migrate_waiting
 from awoe.core.model.saved import EVERY_MODEL, Arrays, SavedModels, from_array, starting_options, to_array
 from awoe.core.records.batch import FAULTY, LABEL, RECORD, SHARED_LABEL, SKIPPED, Batch, interleaved, objects
@@ -117,7 +117,7 @@ class Partition:
         try:
             index = from_array(read(_INDEX)["index"], _Index)
             saved = Options.of(migrate_options(index.options))
-            models = StoredModels(parts, index.fleet.legends, saved.settings, name)
+            models = StoredModels(parts, index.fleet.layouts, saved.settings, name)
             options = saved.updated(given, SETTING_NAMES if override else None)
             is_same, name = options == saved or not override, _model_name(topic, partition, saved)
             if name != _model_name(topic, partition, options):
@@ -131,7 +131,7 @@ class Partition:
                 stored_waiting.restore(
                     stream.waiting, migrate_waiting(read(_WAITING)), segments, stream.models, keeps_time
                 )
-        except (KeyError, msgspec.DecodeError, DamagedImage) as error:
+        except (KeyError, msgspec.DecodeError, DamagedModel) as error:
             raise UnreadableState(f"the state of {name} is incomplete: {error}") from error
         stream.is_paused = index.is_paused
         restored = cls.__new__(cls)
@@ -162,8 +162,8 @@ class Partition:
         return sum(model.size for model in self.stream.fleet.by_key.values())
 
     @property
-    def has_sleepers(self) -> bool:
-        return bool(self.stream.fleet.dormitory.legends)
+    def has_evicted_models(self) -> bool:
+        return bool(self.stream.fleet.cache.layouts)
 
     @property
     def pending_records(self) -> int:
@@ -282,7 +282,7 @@ class Partition:
                 changed[MODEL + EVERY_MODEL] = pack(fleet.seed)
         for name, model in models.items():
             if everything or model.is_changed:
-                changed[MODEL + name] = fleet.dormitory.image_of(model) or pack(model.export())
+                changed[MODEL + name] = fleet.cache.compressed(model) or pack(model.load().export())
                 model.note_stored()
         self._is_seed_saved, self._schemas.has_asked, self._has_unsaved_change = True, False, False
         return Export(changed, names)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from awoe.core.config.settings import Settings
-from awoe.core.model.image import MAGIC, Image, Legend
-from awoe.core.model.migrations import migrate_model
+from awoe.core.model.copier import exported
+from awoe.core.model.evicted import MAGIC, EvictedModel, Layout
+from awoe.core.model.migrations import migrate_model, migrate_part
 from awoe.core.model.saved import Arrays
-from awoe.core.model.sleeper import arrays_in
 from awoe.pipeline.state.arrays import unpack
 
 MODEL = "model/"  # the seed of new keys is this alone
@@ -14,16 +14,16 @@ MODEL = "model/"  # the seed of new keys is this alone
 
 class StoredModels(Mapping[str, Arrays]):
     def __init__(
-        self, parts: Mapping[str, bytes], legends: Mapping[str, Legend], settings: Settings, owner: str
+        self, parts: Mapping[str, bytes], layouts: Mapping[str, Layout], settings: Settings, owner: str
     ) -> None:
         self._parts = {
             name.removeprefix(MODEL): data for name, data in parts.items() if name.startswith(MODEL)
         }
-        self._legends, self._settings, self._owner = legends, settings, owner
+        self._layouts, self._settings, self._owner = layouts, settings, owner
 
     def as_stored(self, name: str) -> Arrays | bytes:
-        """Its arrays, or its image."""
-        data = self._parts[name]
+        """Returns the model's named arrays, or its bytes if it was stored evicted."""
+        data = migrate_part(self._parts[name], self._layouts)
         if data.startswith(MAGIC):
             return data
         arrays = unpack(data, f"part {MODEL + name!r} of the state of {self._owner}")
@@ -32,8 +32,8 @@ class StoredModels(Mapping[str, Arrays]):
     def __getitem__(self, name: str) -> Arrays:
         if not isinstance(stored := self.as_stored(name), bytes):
             return stored
-        image = Image.of(stored)
-        return arrays_in(image, self._legends[image.legend], self._settings)
+        evicted = EvictedModel.from_bytes(stored)
+        return exported(evicted, self._layouts[evicted.layout], self._settings)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._parts)

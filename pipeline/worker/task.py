@@ -160,7 +160,7 @@ class Task:
 
     def _is_snapshot_due(self) -> bool:
         worth = WORK_PER_SNAPSHOT_COST * self._snapshot_cost
-        if self.partition.has_sleepers:
+        if self.partition.has_evicted_models:
             worth = min(worth, max(CROWDED_REPLAY_SECONDS, 2 * self._snapshot_cost))
         age = time.monotonic() - self._snapshot_at
         is_replay_long = self._work_seconds + self._label_seconds > REPLAY_SECONDS

@@ -106,7 +106,8 @@ class Oracle:
         return self._pass_time(1, None if has_label or early is None else (self._waiting.by_id[id_], early))
 
     def _is_only_label(self, record):
-        model = self._fleet.by_key.get(self._message.key if self._fleet.is_keyed else None)
+        cached = self._fleet.by_key.get(self._message.key if self._fleet.is_keyed else None)
+        model = cached and cached.load()
         given = (name for name, value in record.features.items() if not is_missing(value))
         names = set(filter(self.options.fields.selects, given))
         is_strange = model and model.fields and names and names.isdisjoint(model.fields)
@@ -136,7 +137,7 @@ class Oracle:
     def _take_record(self, record, id_):
         key, label = self._message.key if self._fleet.is_keyed else None, record.label
         model, label = (
-            self._fleet.by_key.get(key) or self._fleet.candidate(key),
+            self._fleet.by_key[key].load() if key in self._fleet.by_key else self._fleet.candidate(key),
             None if label == "" else label,
         )
         self._grow(model, record.features, label)
@@ -164,7 +165,7 @@ class Oracle:
         try:
             self._tell(model.grow(features, label, self._fleet.make_room))
         except Full as full:
-            is_member = model in self._fleet.by_key.values()
+            is_member = model.address in self._fleet.by_address
             if not (is_member and self._retire_names(model, upkeep.stale(model, full.limit))):
                 raise
             self._tell(model.grow(features, label, self._fleet.make_room))
@@ -327,7 +328,7 @@ class Oracle:
             if not self._idle_timer.has_expired(stamp):
                 break
             del self._last_use[model]
-            self._fleet.remove(model)
+            self._fleet.remove(self._fleet.by_address[model.address])
             self.counts["retired_models"] += 1
             self.labels["forgotten"] += self._waiting.forget_model(model)
 

@@ -48,8 +48,8 @@ def models_of(partition):
     return {
         name: {
             "labels_seen": model.labels_seen,
-            "features": [[one.name, one.categories] for one in model.features],
-            "classes": list(model.classes.labels),
+            "features": [[one.name, one.categories] for one in model.load().features],
+            "classes": list(model.load().classes.labels),
         }
         for name, model in partition.stream.models.items()
     }

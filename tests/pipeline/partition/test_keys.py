@@ -106,5 +106,5 @@ def test_a_thousand_of_the_papers_models_have_room_to_grow():
     for batch in open_source("hyperplane", 5_000_000).batches:
         rng.shuffle(keys)
         assert not stream.process(replace(batch, keys=keys * (len(batch) // 1_000))).refusals
-    assert {model.engine.labels_seen for model in stream.models.values()} == {5_000}
+    assert {model.labels_seen for model in stream.models.values()} == {5_000}
     assert all(model.size < 0.8 * model.allowance for model in stream.models.values())

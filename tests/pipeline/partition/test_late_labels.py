@@ -118,7 +118,7 @@ def test_a_label_topic_has_its_own_names_and_keys():
     driver.send([Message(record("p1"), b"shop"), Message(record("p2"), b"shop")])
     driver.send([chargeback({"payment": {"id": "p1"}, "amount": 3}), chargeback({"amount": 3})])
     driver.send([chargeback({"payment": {"id": "p2"}, "label": "ok"})])
-    assert driver.partition.stream.models["t/0/shop"].classes.labels == ("fraud", "ok")
+    assert driver.partition.stream.models["t/0/shop"].load().classes.labels == ("fraud", "ok")
     assert "--label-id-field" in driver.causes[0]
     assert driver.letters[0][2][1:3] == [("awoe.topic", b"labels"), ("awoe.partition", b"3")]
 

@@ -77,7 +77,8 @@ def test_the_models_of_two_partitions_share_no_memory(learner):
 
 def test_the_keys_of_a_partition_share_a_workspace_that_is_in_none_of_them():
     messages = [Message(one, b"%d" % (i % 2)) for i, one in enumerate(simple_records(10))]
-    one, other = Driver(learner="awoe-plus", model_per="key").send(messages).partition.stream.models.values()
+    models = Driver(learner="awoe-plus", model_per="key").send(messages).partition.stream.models
+    one, other = (cached.load() for cached in models.values())
     shared = reached_by_kernels(one) & reached_by_kernels(other)
     assert shared and shared.isdisjoint(one.engine.states)
 

@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 
-from awoe.core.model import dormitory
+from awoe.core.model import cache
 from awoe.pipeline.cli.main import main
 from awoe.pipeline.kafka.transactions import Transactions
 from awoe.pipeline.partition.partition import Partition
@@ -99,7 +99,7 @@ def shrink():
     labels.LOOKAHEAD = pending.LOOKAHEAD = BATCH // 10  # a merge must be able to see that far
     snapshot.CHUNK_BYTES, snapshot.TRANSACTION_BYTES = 2_000, 8_000
     task.SMALL_SNAPSHOT_BYTES, loop.SNAPSHOT_BYTES_PER_TURN = 10_000, 100_000
-    dormitory.MOST_AWAKE = 2
+    cache.MOST_LOADED = 2
     Task._is_snapshot_due = lambda one: (
         one.progress.messages - one._snapshot_progress.messages >= SNAPSHOT_EVERY
     )

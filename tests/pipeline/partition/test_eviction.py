@@ -1,16 +1,12 @@
-"""Whether a model sleeps between its records changes nothing."""
+"""Evicting a model between its records changes no output."""
 
 import random
 
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from awoe.core.compiled.jit import entry
 from awoe.core.config.settings import LEARNERS
-from awoe.core.model import dormitory, layout, runs
-from awoe.core.model.image import MAGIC
+from awoe.core.model import cache, copier
+from awoe.core.model.evicted import MAGIC, DamagedModel, EvictedModel
 from awoe.core.stream.explanations import Explaining
 from awoe.core.stream.forgetting import forget
 from awoe.pipeline.partition.partition import Partition
@@ -27,17 +23,17 @@ OUTPUTS = ("values", "keys", "alarms", "causes", "counts", "delays", "warnings")
 
 @pytest.fixture
 def crowd(monkeypatch):
-    """From the call on, a fleet keeps only so many models awake."""
-    monkeypatch.setattr(dormitory, "LARGEST_SLEEPER", 1 << 30)
-    return lambda awake=1: monkeypatch.setattr(dormitory, "MOST_AWAKE", awake)
+    """From the call on, a cache keeps only so many models loaded."""
+    monkeypatch.setattr(cache, "LARGEST_EVICTED", 1 << 30)
+    return lambda loaded=1: monkeypatch.setattr(cache, "MOST_LOADED", loaded)
 
 
 def in_turn(documents, keys=3):
     return [Message(one, b"%d" % (i % keys)) for i, one in enumerate(documents)]
 
 
-def sleepers(driver):
-    return [name for name, model in driver.partition.stream.models.items() if model.image]
+def evicted(driver):
+    return [name for name, model in driver.partition.stream.models.items() if not model.loaded]
 
 
 def contents(driver):
@@ -51,27 +47,27 @@ def assert_same(found, expected, outputs=OUTPUTS[:-1]):
 
 
 @pytest.mark.parametrize("options", KEYED, ids=range(len(KEYED)))
-@pytest.mark.parametrize(("awake", "mess"), [(1, 0.1), (2, 0.5)])
-def test_sleep_restarts_and_upgrades_change_no_output(crowd, monkeypatch, options, awake, mess):
-    rng = random.Random(awake)
+@pytest.mark.parametrize(("loaded", "mess"), [(1, 0.1), (2, 0.5)])
+def test_eviction_restarts_and_upgrades_change_no_output(crowd, monkeypatch, options, loaded, mess):
+    rng = random.Random(loaded)
     messages = messy_messages(rng, 600, mess)
     expected = Driver(**options).send(messages)
-    crowd(awake)
-    found, images = Driver(**options), 0
+    crowd(loaded)
+    found, compressed = Driver(**options), 0
     for number, start in enumerate(range(0, len(messages), 100)):
         found.send(messages[start : start + 100], rng.choice([7, 100]))
-        images += sum(part.startswith(MAGIC) for part in found.snapshot().values())
+        compressed += sum(part.startswith(MAGIC) for part in found.snapshot().values())
         if number % 2:
-            monkeypatch.setattr(layout, "code_digest", lambda number=number: f"version {number}")
+            monkeypatch.setattr(copier, "code_digest", lambda number=number: f"version {number}")
         found.restart()
-    assert images
+    assert compressed
     assert_same(found, expected)
 
 
 @pytest.mark.parametrize(
     "learner", [pytest.param(one, marks=[] if "awoe" in one else pytest.mark.slow) for one in LEARNERS]
 )
-def test_grown_models_wake_whole(crowd, monkeypatch, learner):
+def test_grown_models_load_whole(crowd, monkeypatch, learner):
     """The keys differ in their fields and classes, trees are replaced, and every prediction is explained."""
     options = {"model_per": "key", "learner": learner, "buffer_size": 40, "grace_period": 10, "members": 3}
     documents = simple_records(2_400, flip_at=1_500)
@@ -87,13 +83,13 @@ def test_grown_models_wake_whole(crowd, monkeypatch, learner):
     expected = run()
     crowd()
     found = run()
-    assert sleepers(found)
+    assert evicted(found)
     assert_same(found, expected, OUTPUTS)
     assert contents(found) == contents(expected)
-    monkeypatch.setattr(layout, "code_digest", lambda: "the next version")
+    monkeypatch.setattr(copier, "code_digest", lambda: "the next version")
     upgraded = Partition.restore("t", 0, found.partition.export(everything=True).changed, {})
     found.partition = upgraded
-    assert len(sleepers(found)) == 2 and contents(found) == contents(expected)
+    assert len(evicted(found)) == 2 and contents(found) == contents(expected)
 
 
 def test_scarce_memory_is_shared_out_alike(crowd):
@@ -105,25 +101,25 @@ def test_scarce_memory_is_shared_out_alike(crowd):
     assert expected.letters and expected.values
 
 
-def test_a_sleeper_is_small_and_is_not_woken_to_be_saved_or_measured(crowd):
+def test_an_evicted_model_is_small_and_is_not_loaded_to_be_saved_or_measured(crowd):
     crowd()
     driver = Driver(model_per="key", learner="awoe").send(in_turn(simple_records(300)))
     assert max(len(part) for name, part in driver.snapshot().items() if name.startswith("model/")) < 8_000
     partition = driver.restart().partition
     partition.scores(), partition.health(), partition.export(everything=True)
     assert [model.labels_seen for model in partition.stream.models.values()] == [100] * 3
-    assert partition.model_bytes > 150_000 and len(sleepers(driver)) == 3
+    assert partition.model_bytes > 150_000 and len(evicted(driver)) == 3
     export = driver.send(in_turn(simple_records(2))).partition.export()
     assert set(export.names) - set(export.changed) == {"model/t/0/2"}
 
 
-def test_a_large_model_stays_awake(crowd, monkeypatch):
+def test_a_large_model_stays_loaded(crowd, monkeypatch):
     crowd()
-    monkeypatch.setattr(dormitory, "LARGEST_SLEEPER", 1_000)
-    assert not sleepers(Driver(model_per="key").send(in_turn(simple_records(30))))
+    monkeypatch.setattr(cache, "LARGEST_EVICTED", 1_000)
+    assert not evicted(Driver(model_per="key").send(in_turn(simple_records(30))))
 
 
-def test_a_sleepers_alarm_shows_and_is_resolved_when_it_retires(crowd):
+def test_an_evicted_models_alarm_shows_and_is_resolved_when_it_retires(crowd):
     documents = simple_records(10_000)
     for one in documents[8_500:]:
         one["features"]["a"] = None
@@ -131,12 +127,12 @@ def test_a_sleepers_alarm_shows_and_is_resolved_when_it_retires(crowd):
     driver = Driver(model_per="key", key_timeout="20").send(Message(one, b"broken") for one in documents)
     driver.send([Message({"a": 1}, b"other")]).restart()
     assert "a" in [found.subject for found in driver.partition.health().firing]
-    assert "t/0/broken" in sleepers(driver)
+    assert "t/0/broken" in evicted(driver)
     driver.send([Message({"a": 1}, b"other")] * 30)
     assert b"the model was retired" in driver.alarms[-1][1] and not driver.partition.health().firing
 
 
-def test_sleepers_take_new_options_and_forget_fields(crowd):
+def test_evicted_models_take_new_options_and_forget_fields(crowd):
     messages = in_turn(simple_records(600))
 
     def run():
@@ -149,7 +145,7 @@ def test_sleepers_take_new_options_and_forget_fields(crowd):
     assert_same(run(), expected)
 
 
-def test_sleepers_are_restored_to_an_earlier_time(crowd):
+def test_evicted_models_are_restored_to_an_earlier_time(crowd):
     documents = simple_records(900, flip_at=300)
 
     def run():
@@ -165,30 +161,20 @@ def test_sleepers_are_restored_to_an_earlier_time(crowd):
     assert contents(found) == contents(expected)
 
 
-def test_an_image_without_its_legend_is_refused(crowd):
+def test_an_evicted_model_without_its_layout_is_refused(crowd):
     parts = Driver(model_per="key").send(in_turn(simple_records(9))).snapshot()
     crowd()
-    images = Driver(model_per="key").send(in_turn(simple_records(9))).snapshot()
-    with pytest.raises(UnreadableState, match="legend"):
-        Partition.restore("t", 0, images | {"partition": parts["partition"]}, {})
+    compressed = Driver(model_per="key").send(in_turn(simple_records(9))).snapshot()
+    with pytest.raises(UnreadableState, match="layout"):
+        Partition.restore("t", 0, compressed | {"partition": parts["partition"]}, {})
 
 
-@entry
-def encoded(data, target):
-    start = np.int64(target.ctypes.data)
-    return runs.encode(np.int64(data.ctypes.data), len(data), start) - start
-
-
-WORDS = st.sampled_from([0, -1, 1 << 48, 0x3FF0 << 48, -1 << 63]) | st.integers(-(1 << 63), (1 << 63) - 1)
-
-
-@given(st.lists(st.tuples(WORDS, st.integers(1, 40)), max_size=8), st.binary(max_size=7))
-def test_runs_give_back_any_bytes_and_notice_a_cut(words, rest):
-    repeated = [word for word, count in words for _ in range(count)]
-    data = np.frombuffer(bytearray(np.array(repeated, np.int64).tobytes() + rest), np.uint8)
-    target, back = np.zeros(2 * len(data) + runs.OVERRUN, np.uint8), np.empty_like(data)
-    size = encoded(data, target)
-    assert size <= len(data) + len(data) // 8
-    whole = np.frombuffer(target[: size + runs.OVERRUN].tobytes(), np.uint8)
-    assert runs.decode_into(whole, 0, back) == size and back.tobytes() == data.tobytes()
-    assert not size or runs.decode_into(whole[:-1], 0, back) == runs.DAMAGED
+def test_an_evicted_model_that_is_cut_short_is_refused(crowd):
+    crowd()
+    driver = Driver(model_per="key").send(in_turn(simple_records(9)))
+    cached = driver.partition.stream.models[evicted(driver)[0]]
+    damaged = EvictedModel.from_bytes(cached.evicted)
+    damaged.compressed_memory = damaged.compressed_memory[:-9]
+    cached.evicted = damaged.to_bytes()
+    with pytest.raises(DamagedModel):
+        cached.load()
