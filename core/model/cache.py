@@ -11,7 +11,7 @@ from weakref import WeakSet
 from awoe.core.config.options import Options
 from awoe.core.model.codebook import Codebook
 from awoe.core.model.contents import Classes
-from awoe.core.model.copier import Copier, exported
+from awoe.core.model.copier import Copier, Memory, exported
 from awoe.core.model.evicted import DamagedModel, EvictedModel, Layout, code_digest
 from awoe.core.model.model import Model
 from awoe.core.model.saved import EVERY_MODEL, Arrays
@@ -144,7 +144,7 @@ class ModelCache:
         if not self._blank or self._blank[0] is not seed:
             blank = Model(EVERY_MODEL, self._options, seed)
             blank.reserve_like(min(self.loaded(), key=lambda model: model.size, default=blank))
-            self._blank = seed, self._copier(blank).copy_out(blank).to_bytes()
+            self._blank = seed, self._compress(blank)
         return self.add(name, key, self._blank[1])
 
     def add(self, name: str, key: Key, saved: Arrays | bytes | None) -> CachedModel:
@@ -172,17 +172,18 @@ class ModelCache:
     def compressed(self, cached: CachedModel) -> bytes:
         """Returns a model in its evicted form, or nothing if it is large or no model was ever evicted."""
         if cached.loaded and self.layouts and cached.size <= LARGEST_EVICTED:
-            return self._copier(cached.loaded).copy_out(cached.loaded).to_bytes()
+            return self._compress(cached.loaded)
         return cached.evicted
 
     def load(self, cached: CachedModel) -> Model:
         evicted = EvictedModel.from_bytes(cached.evicted)
-        layout, model = self.layouts[evicted.layout], self._make_way()
+        layout, memory = self.layouts[evicted.layout], self._make_way()
         copier = self._copiers[experts := tuple(layout.experts)]
         if evicted.layout == copier.layout_id:
-            if not model or model.engine.learner.lineup != experts:
-                model = Model(cached.name, self._options, experts=experts)
-            copier.copy_in(evicted, model)
+            if not memory or memory.model.engine.learner.lineup != experts:
+                memory = copier.memory_of(Model(cached.name, self._options, experts=experts))
+            copier.copy_in(evicted, memory)
+            model = memory.model
         else:
             model = Model(cached.name, self._options, exported(evicted, layout, self._options.settings))
             cached.classes_ever = model.classes_ever
@@ -191,8 +192,8 @@ class ModelCache:
         self._loaded[cached] = None
         return model
 
-    def _make_way(self) -> Model | None:
-        """Evicts models until one more fits, and returns the objects that the last one left.
+    def _make_way(self) -> Memory | None:
+        """Evicts models until one more fits, and returns the memory that the last one left.
 
         The newest model usually goes, so that the others stay loaded when keys come in turn. Now and then the
         oldest goes, so that a busy key finds a lasting place.
@@ -205,10 +206,15 @@ class ModelCache:
             if cached.size > LARGEST_EVICTED:
                 self._large[cached] = None
             else:
-                evicted = self._copier(vacated := cached.load()).copy_out(vacated)
+                copier = self._copier(model := cached.load())
+                evicted = copier.copy_out(vacated := copier.memory_of(model))
                 cached.detach(evicted, evicted.to_bytes())
                 self._evicted_bytes += evicted.size
         return vacated
+
+    def _compress(self, model: Model) -> bytes:
+        copier = self._copier(model)
+        return copier.copy_out(copier.memory_of(model)).to_bytes()
 
     def _copier(self, model: Model) -> Copier:
         if not (copier := self._copiers.get(experts := model.engine.learner.lineup)):

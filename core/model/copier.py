@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,18 @@ _NOT_COPIED: set[Any] = {
 }
 
 
+class Memory(NamedTuple):
+    """This lists where a model keeps its numbers. It holds until the model next runs or grows."""
+
+    model: Model
+    states: list[State]
+    tables: list[Any]
+    arrays: list[Any]
+
+    def words(self) -> Any:
+        return np.frombuffer(bytearray().join(self.tables), np.int64)
+
+
 class Copier:
     """It serves all models that have the example's learner and experts, since their states line up."""
 
@@ -68,9 +80,13 @@ class Copier:
         self._places = np.array(scalar_places + shape_places)
         self._array_of_axis = np.repeat(np.arange(len(arrays)), [one.axes for one in arrays])
 
-    def copy_out(self, model: Model) -> EvictedModel:
+    def memory_of(self, model: Model) -> Memory:
         states = self._states(model)
-        memory = b"".join([_words(states)[self._places], *self._arrays_of(states)])
+        arrays = list(map(getattr, self._owners_in(states), self._array_names))
+        return Memory(model, states, [state.table for state in states], arrays)
+
+    def copy_out(self, memory: Memory) -> EvictedModel:
+        model, data = memory.model, b"".join([memory.words()[self._places], *memory.arrays])
         return EvictedModel(
             self.layout_id,
             model.size,
@@ -79,34 +95,30 @@ class Copier:
             model.encoded_names(),
             model.monitors.encoded_rules(),
             list(model.classes_ever),
-            len(memory),
-            compress(memory),
+            len(data),
+            compress(data),
         )
 
-    def copy_in(self, evicted: EvictedModel, model: Model) -> None:
-        """Overwrites what the model has learnt. The evicted model must have this layout."""
-        states, memory = self._states(model), evicted.memory()
-        saved = np.frombuffer(memory.read(8 * len(self._places)), np.int64)
-        words, shapes = _words(states), saved[len(self.layout.scalars) :]
-        differs = shapes != words[self._places[len(self.layout.scalars) :]]
-        if misfits := set(self._array_of_axis[differs].tolist()):
-            for array in misfits:
-                (at, field), shape = self._arrays[array], shapes[self._array_of_axis == array].tolist()
-                setattr(states[at], field.name, field.allocate(tuple(shape)))
-            words = _words(states)
+    def copy_in(self, evicted: EvictedModel, memory: Memory) -> None:
+        """Overwrites what a model has learnt. The evicted model must have this layout."""
+        data, words, scalars = evicted.memory(), memory.words(), len(self.layout.scalars)
+        saved = np.frombuffer(data.read(8 * len(self._places)), np.int64)
+        differs = saved[scalars:] != words[self._places[scalars:]]
+        for array in set(self._array_of_axis[differs].tolist()):
+            (at, field), shape = self._arrays[array], saved[scalars:][self._array_of_axis == array].tolist()
+            memory.arrays[array] = field.allocate(tuple(shape))
+            setattr(memory.states[at], field.name, memory.arrays[array])
+        words = memory.words()  # The new arrays have other addresses.
         words[self._places] = saved
         read_words = io.BytesIO(words.data).readinto
-        for table in _tables(states):
+        for table in memory.tables:
             read_words(table)
-        if saved.nbytes + sum(map(memory.readinto, self._arrays_of(states))) != evicted.memory_bytes:
+        if saved.nbytes + sum(map(data.readinto, memory.arrays)) != evicted.memory_bytes:
             raise DamagedModel
-        model.reload(evicted.names, evicted.monitor_rules)
+        memory.model.reload(evicted.names, evicted.monitor_rules)
 
     def _states(self, model: Model) -> list[State]:
         return [*model.engine.states, *self._codebook_states(model)]
-
-    def _arrays_of(self, states: list[State]) -> list[Any]:
-        return list(map(getattr, self._owners_in(states), self._array_names))
 
 
 def exported(evicted: EvictedModel, layout: Layout, settings: Settings) -> Arrays:
@@ -121,14 +133,6 @@ def exported(evicted: EvictedModel, layout: Layout, settings: Settings) -> Array
     arrays = migrate_model(arrays, settings)
     engine = Engine.restore(settings, evicted.size, under(ENGINE, arrays), has_spare=True)
     return arrays | {ENGINE + name: one for name, one in engine.export().items()}
-
-
-def _tables(states: list[State]) -> list[Any]:
-    return [state.table for state in states]
-
-
-def _words(states: list[State]) -> Any:
-    return np.frombuffer(bytearray().join(_tables(states)), np.int64)
 
 
 def _paths(path: str, state: State) -> Iterator[str]:

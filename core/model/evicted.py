@@ -47,7 +47,7 @@ class EvictedModel(Struct, array_like=True, gc=False):
 
     def memory(self) -> io.BytesIO:
         try:
-            return io.BytesIO(_codec().decompress(self.compressed_memory, self.memory_bytes, asbytes=True))
+            return io.BytesIO(_codec().decompress(self.compressed_memory, self.memory_bytes))
         except OSError:
             raise DamagedModel from None
 
@@ -97,14 +97,15 @@ class Layout(Struct):
 
 
 def compress(memory: bytes) -> bytes:
-    return bytes(_codec().compress(memory, asbytes=True))
+    return bytes(_codec().compress(memory))
 
 
 @functools.cache
 def _codec() -> Any:
     import pyarrow  # It is slow to import, and most workers never evict a model.
 
-    return pyarrow.Codec("zstd", compression_level=-1)
+    # Every load and eviction runs the codec. zstd saves a fifth of the bytes, and takes twice as long.
+    return pyarrow.Codec("lz4_raw")
 
 
 @functools.cache

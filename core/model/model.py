@@ -36,7 +36,8 @@ MakeRoom = Callable[["Model", Growth], bool]
 class Model(Contents):
     def reload(self, names: bytes, monitor_rules: bytes) -> None:
         """Rebuilds what Python holds, after the cache has copied another model's numbers over this one's."""
-        self._take_names(names)
+        if names != self.encoded_names():  # The keys of one topic often have the same fields and classes.
+            self._take_names(names)
         self.monitors.take_over(monitor_rules)
         self.engine.unbind()
         self._note_change()
