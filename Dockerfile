@@ -1,7 +1,6 @@
 FROM python:3.11.14-slim-bookworm AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./
-COPY aliases aliases
 COPY awoe awoe
 COPY core core
 COPY producers producers

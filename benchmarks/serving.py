@@ -19,8 +19,8 @@ from urllib.request import urlopen
 import numpy as np
 from msgspec.json import decode
 
+from awoe.pipeline.http.server import listen, serve_until_signalled
 from awoe.pipeline.kafka.topics import Topic, ensure_topics
-from awoe.pipeline.serve.server import listen, serve_until_signalled
 from benchmarks.kafka import PAPER, PATIENCE_SECONDS, command_of, own_cluster, running, scrape
 from benchmarks.report import count, percent, table
 from tests.support.processes import AWOE, free_port, unique_name, wait_until
@@ -119,4 +119,4 @@ def lag(scale: float) -> None:
 
 
 if __name__ == "__main__":
-    serve_until_signalled(constant, listen("127.0.0.1", int(sys.argv[1]), may_be_public=False))
+    serve_until_signalled(constant, listen("127.0.0.1", int(sys.argv[1]), False, "a constant", "port"))

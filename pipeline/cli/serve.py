@@ -10,6 +10,8 @@ from cyclopts import Parameter, validators
 from awoe.core.errors import UserError
 from awoe.pipeline.cli.kafka_options import KafkaOptions
 
+LEAST_TOKEN_LETTERS = 16
+
 
 def serve(
     file: Path | None = None,
@@ -38,19 +40,20 @@ def serve(
     port
         The port to listen on.
     token_file
-        Holds the token that requests must send as `Authorization: Bearer TOKEN`.
+        A file with the token that requests must send as `Authorization: Bearer TOKEN`.
     no_token
         Answer whoever reaches the address.
     """
-    from awoe.pipeline.serve.server import listen, read_token, serve_until_signalled
+    from awoe.pipeline.http.server import listen, serve_until_signalled
 
     if file and (group or state_topic):
         raise UserError("give a model file or --group, not both")
     if token_file and no_token:
         raise UserError("give --token-file or --no-token, not both")
-    token = read_token(token_file) if token_file else None
-    with listen(host, port, bool(token) or no_token) as listener, ExitStack() as following:
-        from awoe.pipeline.serve.app import App
+    token = _read_token(token_file) if token_file else None
+    listener = listen(host, port, bool(token) or no_token, "predictions", "--host or --port")
+    with listener, ExitStack() as following:
+        from awoe.pipeline.http.predict import serve_app
         from awoe.pipeline.serve.follower import Follower
         from awoe.pipeline.serve.models import Models
 
@@ -59,6 +62,16 @@ def serve(
             group = group or "awoe"
             follower = Follower(kafka.connect(), group, state_topic or f"{group}.state", models)
             (thread := Thread(target=follower.run, daemon=True)).start()
-            following.callback(thread.join, 2)  # one that compiles or waits for the broker is left behind
+            following.callback(thread.join, 2)  # A thread that is still compiling or waiting is left behind.
             following.callback(follower.stopping.set)
-        serve_until_signalled(App(models, token), listener)
+        serve_until_signalled(serve_app(models, token), listener)
+
+
+def _read_token(path: Path) -> bytes:
+    try:
+        words = path.read_bytes().split()
+    except OSError as error:
+        raise UserError(f"cannot read the token file {path}: {error.strerror}") from None
+    if len(words) != 1 or len(words[0]) < LEAST_TOKEN_LETTERS:
+        raise UserError(f"the token file {path} must hold one word of at least {LEAST_TOKEN_LETTERS} letters")
+    return words[0]

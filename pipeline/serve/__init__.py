@@ -1,1 +1,1 @@
-"""`awoe serve`: predictions over HTTP, from a model file or from a copy of a running group."""
+"""The models that `awoe serve` answers from: a model file's, or copies of a running group's."""

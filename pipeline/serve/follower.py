@@ -1,4 +1,4 @@
-"""Keeping a copy of a group's models, from its state and its input. It joins no group and writes nothing.
+"""Keeps a copy of a group's models, from its state and its input. It joins no group and writes nothing.
 
 Each new snapshot replaces the copy, whoever wrote it, so crashes, rebalances and resets need no rule of their
 own. Between snapshots the copy replays what each commit adds, and checks it as a recovery does.
@@ -32,19 +32,19 @@ log = logging.getLogger(__name__)
 _ROUND_SECONDS = 0.2
 _RETRY_SECONDS = 1.0
 _PATIENCE_SECONDS = 3.0
-_TOPICS_SECONDS = 10.0  # between looks at how many partitions the topics have
+_TOPICS_SECONDS = 10.0  # The topics' partitions are counted this often.
 _MOST_READ_AHEAD = 100_000
-_SKIPPED_MESSAGES = 20_000  # reading so many is quicker than starting a reader anew
+_SKIPPED_MESSAGES = 20_000  # Reading so many is quicker than starting a reader anew.
 
 
 class Follower:
     def __init__(self, cluster: Cluster, group: str, state_topic: str, models: Models) -> None:
         self._cluster, self._group, self._state_topic, self._models = cluster, group, state_topic, models
         self.stopping = Event()
-        self._complaint = ""
+        self._last_warning = ""
 
     def run(self) -> None:
-        """Until `stopping` is set. After trouble it reads the state anew, and the last models stay."""
+        """Follows until `stopping` is set. After a failure it keeps the models and reads the state anew."""
         while not self.stopping.is_set():
             try:
                 with ExitStack() as readers:
@@ -52,9 +52,9 @@ class Follower:
             except Cancelled:
                 return
             except UserError as error:
-                if str(error) != self._complaint:
+                if str(error) != self._last_warning:
                     log.warning("%s; trying again", error)
-                self._complaint = str(error)
+                self._last_warning = str(error)
             except Exception:
                 log.exception("following the group failed unexpectedly; please report this")
             self.stopping.wait(_RETRY_SECONDS)
@@ -81,12 +81,12 @@ class Follower:
                 copies[place].catch_up(stored)
             if all(copy.is_current for copy in copies.values()):
                 self._models.note_current(began)
-                self._complaint = ""
+                self._last_warning = ""
             self.stopping.wait(began + _ROUND_SECONDS - time.monotonic())
 
 
 class _StateTail:
-    """The state's entries as of each partition's last progress record, which ends its transaction."""
+    """Holds the state's entries as of each partition's last progress record, which ends its transaction."""
 
     def __init__(self, state: StateTopic, cancel: Event) -> None:
         self._state, self._cancel = state, cancel
@@ -98,7 +98,7 @@ class _StateTail:
         self._pending: dict[Place, list[Entry]] = {}
 
     def read_to_end(self) -> dict[Place, Stored]:
-        """What has changed. Asking for the end also shows that Kafka is there."""
+        """Returns what has changed. Asking for the end also shows that Kafka is there."""
         state, changed = self._state, {}
         ends = offsets_at(state.cluster, state.name, self._numbers, LATEST, _PATIENCE_SECONDS)
         for inbox, end in zip(self._inboxes, ends, strict=True):
@@ -117,7 +117,7 @@ class _StateTail:
 
 
 class _Copy(Replay):
-    """One partition's models. It keeps its reader, since each replay goes on where the last ended."""
+    """Copies one partition's models. It keeps its reader, since each replay goes on where the last ended."""
 
     def __init__(self, state: StateTopic, place: Place, models: Models, cancel: Event) -> None:
         super().__init__(state.cluster, state.group, place, cancel)
@@ -140,7 +140,7 @@ class _Copy(Replay):
         self._reader.close()
 
     def _catch_up(self, stored: Stored) -> None:
-        if not ((progress := stored.progress()) and progress.has_snapshot):  # a reset discarded the models
+        if not ((progress := stored.progress()) and progress.has_snapshot):  # A reset discarded the models.
             with self._models.lock:
                 self._models.partitions.pop(self._place, None)
             self._manifest = None
@@ -153,7 +153,7 @@ class _Copy(Replay):
             partition = self._models.partitions[self._place]
         else:
             raise CannotReplay("its last replay failed")
-        self._models.partitions.setdefault(self._place, partition)  # a snapshot is better than no model
+        self._models.partitions.setdefault(self._place, partition)  # A snapshot is better than no model.
         self.run(partition, self._reached, progress, stored.journal())
         self._models.partitions[self._place] = partition
         self._reached = progress
@@ -169,7 +169,7 @@ class _Copy(Replay):
             if inbox:
                 self._reader.stop(inbox)
             inbox = self._inboxes[place] = Inbox(place, start)
-        for _ in self._reader.read_up_to(inbox, start, self._cancel):  # those that a snapshot has covered
+        for _ in self._reader.read_up_to(inbox, start, self._cancel):  # A snapshot has covered these.
             pass
         return chain.from_iterable(self._read_up_to(inbox, end))
 

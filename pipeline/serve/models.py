@@ -10,9 +10,9 @@ from threading import Lock
 from typing import NamedTuple
 
 from confluent_kafka import murmur2
+from starlette.exceptions import HTTPException
 
 from awoe.core.config.limits import Refusal, quoted
-from awoe.core.errors import UserError
 from awoe.core.model.saved import EVERY_MODEL
 from awoe.core.stream.explanations import prepare_to_explain
 from awoe.pipeline.compiling import compile_progress
@@ -24,14 +24,6 @@ from awoe.pipeline.state.model_file import read_model_file
 CAUGHT_UP_SECONDS = 3.0
 
 
-class Rejection(UserError):
-    """Of a whole request."""
-
-    def __init__(self, status: HTTPStatus, cause: str) -> None:
-        super().__init__(cause)
-        self.status = status
-
-
 class Query(NamedTuple):
     topic: str | None = None
     partition: int | None = None
@@ -40,7 +32,7 @@ class Query(NamedTuple):
 
 
 def warm_up(partition: Partition) -> None:
-    """So that no request waits for the compiler."""
+    """Compiles now, so that no request waits for the compiler."""
     with compile_progress():
         partition.warm_up()
         prepare_to_explain(partition.stream.fleet.some_model())
@@ -52,8 +44,8 @@ class Models:
     def __init__(self) -> None:
         self.lock = Lock()
         self.partitions: dict[Place, Partition] = {}
-        self.counts: dict[str, int] = {}  # of each topic's partitions
-        self.current_at: float | None = None  # when a followed group last had nothing newer; None for a file
+        self.counts: dict[str, int] = {}  # Each topic has this many partitions.
+        self.current_at: float | None = None  # The group then had nothing newer. It is None for a file.
         self._has_caught_up = False
         self._last_round_seconds = inf
 
@@ -61,8 +53,10 @@ class Models:
     def of_file(cls, path: Path) -> "Models":
         saved, models = read_model_file(path), cls()
         names = [[*name.split("/"), "0"] for name in saved.models if name != EVERY_MODEL]
-        places = {(topic, int(number)) for topic, number, *_ in names}  # a whole topic's is partition 0's
-        if saved.options.model_per == "key":  # a partition that had no key left no model
+        places = {
+            (topic, int(number)) for topic, number, *_ in names
+        }  # A topic's one model is partition 0's.
+        if saved.options.model_per == "key":  # A partition that had no key left no model.
             places = {(topic, number) for topic, last in places for number in range(last + 1)}
         for place in sorted(places) or [(path.stem, 0)]:
             partition = Partition(*place, {}, saved if places else saved.single())
@@ -91,8 +85,8 @@ class Models:
     @property
     def _has_every_model(self) -> bool:
         held = Counter(topic for topic, _ in list(self.partitions))
-        counts = list(self.counts.items())
-        return bool(held) and all(held[topic] >= count or self._whole(topic) for topic, count in counts)
+        short = [topic for topic, count in list(self.counts.items()) if held[topic] < count]
+        return bool(held) and all(map(self._only_partition, short))
 
     @property
     def record_bytes(self) -> int:
@@ -106,26 +100,26 @@ class Models:
 
     def _partition_for(self, query: Query) -> Partition:
         if not (topics := sorted(self.counts)):
-            raise Rejection(HTTPStatus.SERVICE_UNAVAILABLE, "the group's models have not been read yet")
+            raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "the group's models have not been read yet")
         topic = topics[0] if query.topic is None and len(topics) == 1 else query.topic
         if topic is None or topic not in self.counts:
             status = HTTPStatus.BAD_REQUEST if topic is None else HTTPStatus.NOT_FOUND
-            raise Rejection(status, f"give ?topic= with one of {', '.join(map(quoted, topics))}")
-        if whole := self._whole(topic):
-            return whole
+            raise HTTPException(status, f"give ?topic= with one of {', '.join(map(quoted, topics))}")
+        if only := self._only_partition(topic):
+            return only
         count, number = self.counts[topic], query.partition
         if number is None and query.key is None and count > 1:
             cause = f"each of the {count} partitions has its own model: give ?key= or ?partition="
-            raise Rejection(HTTPStatus.BAD_REQUEST, cause)
+            raise HTTPException(HTTPStatus.BAD_REQUEST, cause)
         number = self._number_for(topic, query.key) if number is None else number
         if number >= count:
-            raise Rejection(HTTPStatus.NOT_FOUND, f"the partitions go from 0 to {count - 1}")
+            raise HTTPException(HTTPStatus.NOT_FOUND, f"the partitions go from 0 to {count - 1}")
         if (topic, number) not in self.partitions:
-            raise Rejection(HTTPStatus.SERVICE_UNAVAILABLE, f"{topic}/{number} has no model yet")
+            raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, f"{topic}/{number} has no model yet")
         return self.partitions[topic, number]
 
-    def _whole(self, topic: str) -> Partition | None:
-        """The topic's one model, under --model-per topic."""
+    def _only_partition(self, topic: str) -> Partition | None:
+        """Returns the partition that stands for the topic, if the topic has one model."""
         first = self.partitions.get((topic, 0))
         return first if first and first.options.model_per == "topic" else None
 

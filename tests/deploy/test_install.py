@@ -129,12 +129,11 @@ def site_packages(venv):
     return next(venv.glob("lib/*/site-packages"))
 
 
-def test_installing_adds_awoe_and_the_modules_that_old_pickles_name(venv):
+def test_installing_adds_awoe_and_nothing_else(venv):
     site = site_packages(venv)
     added = {path.name for path in site.iterdir() if path.suffix not in (".dist-info", ".pth")}
-    assert added == {"awoe", "core"}
-    aliases = {path.stem for path in (site / "core").glob("*.py")}
-    assert aliases == {"classifier", "fields", "limits", "options", "saved", "settings"}
+    assert added == {"awoe"}
+    assert (site / "awoe/pipeline/http/openapi.json").exists()
 
 
 USERS_PROGRAM = """
@@ -155,7 +154,7 @@ print(pickle.loads(pickle.dumps(model)).predict_one({"x": 1}))
 LAYOUTS = {
     "module": ["{}.py"],
     "package": ["{}/__init__.py", "{}/settings.py"],
-    "namespace package": ["{}/settings.py"],  # an alias has this name too
+    "namespace package": ["{}/settings.py"],
 }
 
 

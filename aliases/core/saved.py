@@ -1,3 +1,0 @@
-"""Pickles of format 1 name this module."""
-
-from awoe.core.model.saved import SavedModels as SavedModels

@@ -1,0 +1,1 @@
+"""The one HTTP server, which answers for `awoe serve` and for a worker's health and metrics."""
