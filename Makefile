@@ -6,13 +6,17 @@ PYTEST := $(BIN)/python -m pytest
 # All that the demo imports. The other dependencies take as long again to install, so they follow it.
 DEMO_NEEDS := confluent-kafka cyclopts msgspec numba platformdirs pooch prometheus-client pyarrow rich
 
-.PHONY: demo install test test-slow test-kills lint broker bench
+.PHONY: demo install compile test test-slow test-kills lint broker bench
 
 demo: .venv/installed-demo
 	@PYTHONPATH="$(CURDIR)" PYTHONDONTWRITEBYTECODE= $(BIN)/python -m awoe demo $(ARGS)
 	@$(MAKE) --silent install
 
 install: .venv/installed
+
+# Otherwise each test process, and each command that it starts, could compile the same kernels.
+compile: .venv/installed-dev
+	$(BIN)/python -m awoe.pipeline.precompile
 
 test: .venv/installed-dev
 	$(PYTEST) --numprocesses 2 --dist loadfile $(ARGS)
@@ -55,7 +59,7 @@ $(BIN)/pip:
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	@echo "Installing awoe and its development tools in .venv" >&2
-	@$(BIN)/pip install --quiet --editable '.[dev]' >&2
+	@$(BIN)/pip install --quiet --no-compile --editable '.[dev]' >&2
 	@touch $@ .venv/installed .venv/installed-demo
 
 .venv/installed-bench: .venv/installed-dev

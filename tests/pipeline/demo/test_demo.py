@@ -4,12 +4,16 @@ import pty
 import re
 import signal
 import subprocess
+import tomllib
+from importlib.metadata import packages_distributions
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from awoe.core.compiled.cache import cache_folder
 from awoe.pipeline.kafka.cluster import connect
-from tests.support.processes import AWOE, awoe_environment, free_port, run_awoe
+from tests.support.processes import AWOE, ROOT, awoe_environment, free_port, run_awoe
 from tests.support.topics import read_topic
 
 
@@ -25,12 +29,26 @@ def evaluated(stream, records):
     return [f"{records:,}", *figures, str(len(result["drifts"]))]
 
 
-def test_what_it_shows_is_what_evaluate_finds(data_dir):
-    """Several times what the embedded broker can hold, and a stray variable that the worker must not see."""
-    result = run_awoe("demo", "--records", 30_000, env={"AWOE_LEARNER": "hoeffding-tree"})
+@pytest.fixture
+def first_path(tmp_path):
+    """A PYTHONPATH that hides the dependencies which `make demo` installs only after the demo."""
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    needed = re.search(r"DEMO_NEEDS := (.*)", (ROOT / "Makefile").read_text())[1].split()
+    later = {Requirement(one).name for one in declared} - {*needed, "numpy"}  # Numba brings NumPy.
+    for module, owners in packages_distributions().items():
+        if module.isidentifier() and later >= set(map(canonicalize_name, owners)):
+            (tmp_path / f"{module}.py").write_text(f"raise ImportError('{module} is not in DEMO_NEEDS')")
+    assert (tmp_path / "starlette.py").exists()
+    return f"{ROOT}{os.pathsep}{tmp_path}"
+
+
+def test_what_it_shows_is_what_evaluate_finds(data_dir, first_path):
+    """The embedded broker cannot hold this much Covertype, and the worker must not see the stray variable."""
+    variables = {"AWOE_LEARNER": "hoeffding-tree", "PYTHONPATH": first_path}
+    result = run_awoe("demo", "--records", 15_000, env=variables)
     assert result.returncode == 0, result.stderr
     assert table(result.stdout) == {
-        stream: evaluated(stream, 30_000) for stream in ("sea", "led", "covertype")
+        stream: evaluated(stream, 15_000) for stream in ("sea", "led", "covertype")
     }
     assert "drift in covertype at record" in result.stdout
 
