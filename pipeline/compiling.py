@@ -1,4 +1,4 @@
-"""Progress while kernels are compiled."""
+"""Shows progress while kernels are compiled."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from awoe.pipeline.terminal import err
 
 @contextmanager
 def compile_progress() -> Iterator[None]:
-    """On a terminal, and only from the first kernel that is not in the cache."""
+    """It shows only on a terminal, and only from the first kernel that is not in the cache."""
     words = TextColumn("compiling for this machine, once: kernel {task.completed:.0f}")
     progress = Progress(
         SpinnerColumn(), words, TimeElapsedColumn(), console=err, transient=True, refresh_per_second=4

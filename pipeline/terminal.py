@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from rich.console import Console
 
 # With markup and emoji codes off, a field named "[red]" or ":cat:" prints as it is. Style with Text.
-out = Console(markup=False, emoji=False, highlight=False)  # results
-err = Console(markup=False, emoji=False, highlight=False, stderr=True)  # progress
+out = Console(markup=False, emoji=False, highlight=False)  # Results go here.
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)  # Progress goes here.
 
 
 def printable(value: object) -> str:
-    """The value's text on one line, with line breaks and terminal control codes spelt as escapes."""
+    """Returns the value's text on one line, with line breaks and terminal control codes as escapes."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(value))
 
 
 def plain_table(rows: Sequence[Mapping[str, str]]) -> str:
-    """Columns that no terminal width cuts short, because names are copied from them."""
+    """The terminal's width never cuts these columns short, because names are copied from them."""
     cells = [[name.upper() for name in rows[0]], *(list(row.values()) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)

@@ -1,4 +1,4 @@
-"""`awoe demo`."""
+"""`awoe demo` shows the whole pipeline on one machine."""
 
 from contextlib import ExitStack
 

@@ -61,7 +61,7 @@ def run_command(
 
 
 def run(arguments: list[str]) -> int:
-    """The exit status of a command line. A command may return its own."""
+    """Returns the exit status of a command line. A command may return its own."""
     configure_logs("text")
     try:
         status = app.meta(arguments)
@@ -95,5 +95,5 @@ def main() -> None:
     # A container's first process ignores SIGTERM unless it has a handler. This one unwinds as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in a locale that lacks its letters
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack the letters of users' text.
     sys.exit(run(sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""What the demo shows, worked out from the messages of the output topics alone."""
+"""Works out the demo's table from the messages of the output topics alone."""
 
 import time
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from awoe.core.records.values import Label
 
 BARS = "▁▂▃▄▅▆▇█"
 TREND_BARS = 20
-ALARMS_SHOWN = 3  # of each stream
+ALARMS_PER_STREAM = 3
 LEGEND = "No-change repeats the previous label. A red bar holds a drift alarm."
 
 
@@ -37,7 +37,7 @@ class Alarm(msgspec.Struct):
 
 @dataclass
 class Tally:
-    """One stream's outputs so far."""
+    """Counts one stream's outputs so far."""
 
     name: str
     expected: int
@@ -58,7 +58,7 @@ class Tally:
         self.records += 1
 
     def trend(self) -> Text:
-        """Accuracy along the stream, from its lowest to its highest; red where an alarm fired."""
+        """Draws the accuracy along the stream, scaled to its range. A bar is red where an alarm fired."""
         bars = enumerate(zip(self.correct_by_bar, self.records_by_bar, strict=True))
         accuracies = {bar: correct / records for bar, (correct, records) in bars if records}
         lowest, highest = min(accuracies.values()), max(accuracies.values())
@@ -94,7 +94,7 @@ class Board:
         if not values:
             return
         now = time.monotonic()
-        self._began = self._began or now  # the worker's start is no part of its rate
+        self._began = self._began or now  # The worker's start is no part of its rate.
         for value in values:
             output = self._decode_prediction(value)
             tally = self.tallies[output.source.topic]
@@ -129,5 +129,5 @@ class Board:
                 f"error rose from {alarm.error_before:.1%} to {alarm.error_after:.1%}",
             )
             for tally in self.tallies.values()
-            for alarm in list(tally.alarms.values())[-ALARMS_SHOWN:]
+            for alarm in list(tally.alarms.values())[-ALARMS_PER_STREAM:]
         ]

@@ -76,7 +76,7 @@ def _open_feeds(records: int) -> Iterator[Feed]:
 
 
 def _compile() -> None:
-    """The learner alone: meanwhile the worker starts, and compiles the loop."""
+    """Compiles only the learner. Meanwhile the worker starts, and compiles the loop."""
     engine = Engine(Settings(), Limits().model_bytes)
     if not engine.is_compiled():
         log.info("compiling the learner for this machine; only the first run waits for this")
@@ -110,7 +110,7 @@ class OutputReader:
         self._ended: set[int | None] = set()
 
     def read(self) -> bool:
-        """Whether any prediction came."""
+        """Returns whether any prediction came."""
         predictions = []
         for message in self._consumer.consume(MOST_RECORDS_AHEAD, timeout=0.02):
             is_drift, error = message.topic() == self._drift_topic, message.error()
@@ -166,17 +166,17 @@ def _stream(cluster: Cluster, senders: list[Sender], outputs: OutputReader) -> I
 
 @contextmanager
 def _worker(options: list[str]) -> Iterator[Callable[[], None]]:
-    """`awoe worker` in its own process. Yields a function that raises its last words if it has stopped."""
+    """Starts `awoe worker`, and yields a function that raises its last log line if it has stopped."""
     # -P: a `pipeline` folder in the user's working folder must not stand in for ours.
     command = [sys.executable, "-P", "-m", "awoe", "worker", "--metrics-port=0", *options]
-    command.append(f"--exit-when-idle={PATIENCE_SECONDS}")  # should the demo be killed outright
+    command.append(f"--exit-when-idle={PATIENCE_SECONDS}")  # The demo may be killed outright.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("AWOE_")}
 
     def check() -> None:
         if worker.poll() is not None:
             logs.seek(0)
-            last_words = logs.read().strip().rpartition("\n")[2]
-            raise UserError(f"the worker stopped with status {worker.returncode}: {last_words}")
+            last_line = logs.read().strip().rpartition("\n")[2]
+            raise UserError(f"the worker stopped with status {worker.returncode}: {last_line}")
 
     with (
         tempfile.TemporaryFile("w+") as logs,

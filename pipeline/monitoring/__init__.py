@@ -1,1 +1,1 @@
-"""Metrics, health routes and logs."""
+"""The worker's metrics, and the logs of every command."""

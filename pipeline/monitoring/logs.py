@@ -1,4 +1,4 @@
-"""Logs on standard error, one line each, as text or as JSON."""
+"""Writes logs to standard error, one line each, as text or as JSON."""
 
 import json
 import logging
@@ -43,7 +43,7 @@ def traceback_of(record: logging.LogRecord) -> str:
 
 
 def configure_logs(log_format: LogFormat) -> None:
-    """Ours from `info` up; libraries' from `warning` up."""
+    """Shows our logs from `info` up, and those of libraries from `warning` up."""
     logging.basicConfig(level=logging.WARNING, handlers=[LineHandler(log_format)], force=True)
     logging.captureWarnings(True)
     logging.getLogger("awoe").setLevel(logging.INFO)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from awoe.core.stream.health import Health
     from awoe.pipeline.partition.partition import Outputs, Partition
 
-STALLED_SECONDS = 120  # the loop gives up on any one call long before this
+STALLED_SECONDS = 120  # The loop gives up on any one call long before this.
 COUNTERS = {
     "records": "Records predicted or learnt from; late labels and dead letters are not records.",
     "scored": "Predictions that were compared with a label.",
@@ -34,7 +34,7 @@ COUNTERS = {
     "snapshot_seconds": "Time spent on building snapshots.",
     "tombstones": "Messages with a null value and changes that teach nothing, which are passed over.",
     "unparsed_values": "Texts in numeric features that were taken as missing.",
-    "wild_values": "Numbers far beyond all others of their field, which were taken as missing.",
+    "wild_values": "Outliers, far beyond all other numbers of their field, which were taken as missing.",
     "held_back_values": "Values of new fields that were taken as missing, since the fields had yet to recur.",
     "healed_fields": "Fields that gained a second type, because their first values misled.",
     "retired_fields": "Fields dropped from a model, having long been unseen.",
@@ -87,11 +87,11 @@ HISTOGRAMS = {
         (0.1, 1, 5, 15, 60, 300, 900, 3_600, 21_600, 86_400, 604_800, 2_592_000, 7_776_000),
     ),
 }
-Sample = tuple[str, str, dict[str, str], float]  # family, suffix, further labels, value
+Sample = tuple[str, str, dict[str, str], float]  # It has a family, a suffix, further labels and a value.
 
 
 class Histogram:
-    """The client library's own observes one value a call, which would cost more than a prediction does."""
+    """The client library's histogram takes one value a call, which would cost more than a prediction."""
 
     def __init__(self, bounds: Sequence[float]) -> None:
         self._bounds = np.array([*bounds, np.inf])
@@ -113,7 +113,7 @@ class Histogram:
 class PartitionMetrics:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
-        self._snapshot_seconds = self.busy_seconds = 0.0
+        self.busy_seconds = 0.0
         self._labels = Counter(dict.fromkeys(LABEL_OUTCOMES, 0))
         self._alarms = Counter(dict.fromkeys(("error", *KINDS), 0))
         self._histograms = {name: Histogram(bounds) for name, (_, bounds) in HISTOGRAMS.items()}
@@ -126,7 +126,7 @@ class PartitionMetrics:
 
     def stop(self) -> None:
         """The gauges go with the partition. The counters stay, so that no increase is missed."""
-        self.lags: dict[int, int] = {}  # by input partition, of which a topic's model has several
+        self.lags: dict[int, int] = {}  # Each input partition has one, and a topic's model reads several.
         self._snapshot_at: float | None = None
         self._shown: list[Sample] = []
         self._reading: list[Sample] = []
@@ -148,8 +148,7 @@ class PartitionMetrics:
         self._histograms["label_delay_seconds"].observe(np.divide(outcome.label_delays_ms, 1000))
 
     def count_snapshot(self, seconds: float) -> None:
-        self._counts["snapshots"] += 1
-        self._snapshot_seconds += seconds
+        self._counts.update(snapshots=1, snapshot_seconds=seconds)  # type: ignore[call-overload]
         self._snapshot_at = time.monotonic()
 
     def show_reading(self) -> None:
@@ -168,10 +167,7 @@ class PartitionMetrics:
         self._reading, self._read_at = [sample for sample in shown if not isnan(sample[3])], point
 
     def samples(self, loop_age: float) -> Iterator[Sample]:
-        counts = {name: self._counts[name] for name in COUNTERS} | {
-            "snapshot_seconds": self._snapshot_seconds
-        }
-        yield from ((name, "_total", {}, count) for name, count in counts.items())
+        yield from ((name, "_total", {}, self._counts[name]) for name in COUNTERS)
         yield from (("labels", "_total", {"outcome": name}, n) for name, n in list(self._labels.items()))
         yield from (("alarms", "_total", {"kind": kind}, n) for kind, n in list(self._alarms.items()))
         for name, histogram in self._histograms.items():
@@ -222,7 +218,7 @@ class Metrics(Collector):
     def collect(self) -> list[Metric]:
         described = {
             "counter": COUNTERS
-            | {"labels": "Labels that came, and waits that ended without one, by outcome."}
+            | {"labels": "Labels that came, and records that stopped waiting without one, by outcome."}
             | {"alarms": "Alarms that fired, by kind."},
             "gauge": GAUGES,
             "histogram": {name: meaning for name, (meaning, _) in HISTOGRAMS.items()},

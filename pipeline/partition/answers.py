@@ -1,4 +1,4 @@
-"""Predictions that leave no trace: what a partition would publish for these messages now."""
+"""Tells what a partition would publish for some messages now, and changes nothing."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace

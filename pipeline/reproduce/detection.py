@@ -1,4 +1,4 @@
-"""A detector's alarms against a generator's known changes. The paper does not define its rates; these do."""
+"""Compares a detector's alarms with a generator's known changes. The paper does not define its rates."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 from awoe.producers.generators.led import WIDTH
 
-GRACE = 0.05  # how long after its middle a change may still be found, as a fraction of the stream
-# By how much each change starts before its middle.
+GRACE = 0.05  # A change may still be found this long after its middle, as a share of the stream.
+# Each change starts this long before its middle.
 LEADS = {"sea": (0, 0, 0), "led": (WIDTH, 0, WIDTH), "hyperplane": ()}
 
 
 class Detection(NamedTuple):
     alarms_per_million: float
-    false_positive_rate: float  # the share of alarms that are not the first in a change's window
-    false_negative_rate: float  # the share of changes with no alarm in their window
-    mean_delay: float  # from the start of the window to its first alarm, in records
+    false_positive_rate: float  # This share of alarms are not the first in a change's window.
+    false_negative_rate: float  # This share of changes have no alarm in their window.
+    mean_delay: float  # It counts the records from a window's start to its first alarm.
 
 
 def detection(stream: str, records: int, drifts: Sequence[int], runs: Iterable[Sequence[int]]) -> Detection:

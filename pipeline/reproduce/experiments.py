@@ -1,4 +1,4 @@
-"""Which runs make up the study, and running them on every core."""
+"""Lists the runs of the study, and runs them on every core."""
 
 import logging
 import multiprocessing
@@ -25,8 +25,8 @@ from awoe.producers.open import open_feed
 from awoe.producers.sources import open_source
 
 SEEDS = (1, 2, 3)
-OTHER_LEARNERS = ("awoe-plus", "hoeffding-tree")  # beside those of the paper's tables
-STEADY_SHARE = 0.05  # the steady part of a swept error sequence, as a fraction of a generator's length
+OTHER_LEARNERS = ("awoe-plus", "hoeffding-tree")  # The paper's tables do not have these.
+STEADY_SHARE = 0.05  # Simulated errors stay steady for this share of a generator's length.
 MOST_PROCESSES = 8
 
 log = logging.getLogger(__name__)
@@ -42,9 +42,9 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class Study:
-    records: int  # of each generator, and the most of each data set
+    records: int  # Each generator makes this many, and each data set gives at most this many.
     streams: list[str]
-    learners: list[str]  # the paper's, then the others
+    learners: list[str]  # The paper's come first.
     results: dict[Run, Result]
     sweep: list[sweep.Point]
 
@@ -104,12 +104,12 @@ def _in_parallel(doing: str, jobs: Sequence[Callable[[], T]]) -> list[T]:
     with ProcessPoolExecutor(processes, context, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
         try:
             futures = [pool.submit(job) for job in jobs]
-            pool.submit(int)  # the pool may not watch its newest process until something more is submitted
+            pool.submit(int)  # The pool may not watch its newest process until something more is submitted.
             with progress_bar() as bar:
                 for future in bar.track(as_completed(futures), len(jobs), description=doing):
                     future.result()
         except BaseException:
-            for process in multiprocessing.active_children():  # or leaving the pool would wait for every job
+            for process in multiprocessing.active_children():  # The pool would wait for every job.
                 process.kill()
             raise
     return [future.result() for future in futures]

@@ -1,4 +1,4 @@
-"""The paper's claims, each checked against the study's results, so that the text cannot outlive them."""
+"""Checks each of the paper's claims against the study's results, so that the text follows them."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from awoe.pipeline.reproduce.experiments import Run, Study
 from awoe.pipeline.reproduce.tables import average_ranks, by_learner
 
 TOLERANCE_POINTS = 1.0
-LEVEL_POINTS = 0.1  # a smaller lead is within what another seed changes
+LEVEL_POINTS = 0.1  # A smaller lead is within what another seed changes.
 
 
 def findings(study: Study) -> list[str]:

@@ -12,7 +12,7 @@ STREAMS = {
 LEARNERS = ("awe", "aue2", "dwm", "lev", "oaue", "awoe")
 DETECTORS = ("ddm", "eddm", "adwin", "entropy")
 
-Figures = dict[str, dict[str, float]]  # by stream, then by learner or detector
+Figures = dict[str, dict[str, float]]  # The keys are a stream, and then a learner or detector.
 
 
 def _table(columns: tuple[str, ...], **rows: tuple[float, ...]) -> Figures:

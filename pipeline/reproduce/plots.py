@@ -1,4 +1,4 @@
-"""A picture of the detectors' trade between delay and false alarms."""
+"""Draws the detectors' trade between delay and false alarms."""
 
 from collections.abc import Sequence
 from itertools import product

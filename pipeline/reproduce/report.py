@@ -1,4 +1,4 @@
-"""The study as files: a page in HTML and in Markdown, with its pictures and CSV beside it."""
+"""Writes the study as a page in HTML and in Markdown, with its pictures and CSV beside it."""
 
 import csv
 import math
@@ -29,8 +29,8 @@ td:first-child { text-align: left }"""
 class Section(NamedTuple):
     title: str
     note: str
-    name: str = ""  # of its CSV file, and of its picture if it has no grid
-    grid: Sequence[Sequence[str]] = ()  # the first row is the header
+    name: str = ""  # It names the CSV file, and the picture if there is no grid.
+    grid: Sequence[Sequence[str]] = ()  # The first row is the header.
     points: Sequence[str] = ()
 
 

@@ -1,4 +1,4 @@
-"""How `entropy` and ADWIN trade delay for false alarms, on simulated errors that rise once."""
+"""Measures how `entropy` and ADWIN trade delay for false alarms, on simulated errors that rise once."""
 
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
@@ -13,10 +13,10 @@ DETECTORS = ("entropy", "adwin")
 CHANGES = ("sudden", "gradual")
 CONFIDENCES = (0.999, 0.9, 0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.002, 1e-3, 1e-4, 1e-5, 1e-6, 1e-8, 1e-12)
 SEEDS = 100
-ERROR_BEFORE, ERROR_AFTER = 0.1, 0.18  # about what a change of SEA's does to a learner
-RAMP_RECORDS = 10_000  # of a gradual change
-RECORDS_AFTER = 20_000  # from the start of the change; also the delay of one that is missed
-LEAST_FALSE_ALARMS = 20  # fewer are too few to compare
+ERROR_BEFORE, ERROR_AFTER = 0.1, 0.18  # A drift of SEA does about this to a learner.
+RAMP_RECORDS = 10_000  # A gradual change takes this long.
+RECORDS_AFTER = 20_000  # These follow the change's start, and are the delay of one that is missed.
+LEAST_FALSE_ALARMS = 20  # Fewer are too few to compare.
 
 
 class Point(NamedTuple):
@@ -25,8 +25,8 @@ class Point(NamedTuple):
     change: str
     detector: str
     confidence: float
-    false_alarms: int  # before the change
-    repeats: int  # once the error has finished rising, every alarm but the first
+    false_alarms: int  # These come before the change.
+    repeats: int  # Once the error has finished rising, every alarm but the first is one.
     mean_delay: float
     missed: int
 
@@ -54,7 +54,7 @@ def sweep(change: str, detector: str, steady_records: int) -> list[Point]:
 
 
 def count_alarms(runs: Sequence[NDArray[np.int64]], ramp: int) -> tuple[int, int, float, int]:
-    """A point's figures, from each seed's alarms as records since the start of the change."""
+    """Returns a point's figures. Each seed's alarms are given in records since the change began."""
     delays = [int(lags[lags >= 0].min(initial=RECORDS_AFTER)) for lags in runs]
     false_alarms = sum(len(lags[lags < 0]) for lags in runs)
     repeats = sum(len(lags[lags >= ramp - 1][1:]) for lags in runs)
@@ -62,7 +62,7 @@ def count_alarms(runs: Sequence[NDArray[np.int64]], ramp: int) -> tuple[int, int
 
 
 def frontier(points: Sequence[Point], change: str, detector: str, measure: Measure) -> list[Point]:
-    """By delay, the detector's points that none of its others beats. One miss can put a point off it."""
+    """Returns the detector's points that none of its others beats, by delay."""
     curve = (point for point in points if (point.change, point.detector) == (change, detector))
     best: list[Point] = []
     for point in sorted(curve, key=lambda point: (point.mean_delay, measure(point))):
@@ -72,7 +72,7 @@ def frontier(points: Sequence[Point], change: str, detector: str, measure: Measu
 
 
 def at_equal_delay(points: Sequence[Point], measure: Measure) -> Iterator[tuple[Point, float]]:
-    """The points on ADWIN's frontier that have enough alarms, each with those of `entropy` at its delay.
+    """Yields each point on ADWIN's frontier that has enough alarms, with those of `entropy` at its delay.
 
     These are interpolated in a straight line, which overstates a convex curve. They are NaN where no
     confidence makes `entropy` so quick.

@@ -1,4 +1,4 @@
-"""The study's results as the paper's tables, with the paper's own figures beside ours."""
+"""Arranges the study's results as the paper's tables, with the paper's own figures beside ours."""
 
 from collections.abc import Callable, Mapping
 from statistics import fmean
@@ -16,11 +16,11 @@ AVERAGE_RANK = "Average rank"
 
 
 class Table(NamedTuple):
-    name: str  # of its CSV file
+    name: str  # It names the CSV file.
     title: str
     note: str
-    ours: Figures  # by row, then by column
-    printed: Figures  # the paper's, where it has any
+    ours: Figures  # The keys are a row, and then a column.
+    printed: Figures  # These are the paper's, where it has any.
     decimals: int = 2
 
 
@@ -127,7 +127,7 @@ def by_learner(study: Study, measure: Callable[[Result], float]) -> Figures:
 
 
 def average_ranks(figures: Figures, is_more_better: bool = False) -> dict[str, float]:
-    """Among the paper's learners. Those that tie share their ranks evenly."""
+    """Ranks the paper's learners. Those that tie share their ranks evenly."""
 
     def rank(learner: str, row: Mapping[str, float]) -> float:
         others = [row[other] for other in paper.LEARNERS if other != learner]
