@@ -1,1 +1,1 @@
-"""Where records come from: generators, data sets and files. Private to `awoe`."""
+"""This package gives the records of generators, data sets and files. It is private to `awoe`."""

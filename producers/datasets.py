@@ -1,4 +1,4 @@
-"""The paper's three real data sets: where each is found, and what its columns are."""
+"""This module knows where the paper's three real data sets are found, and what their columns are."""
 
 import gzip
 import os
@@ -18,15 +18,15 @@ BATCH_BYTES = 1 << 19
 
 @dataclass(frozen=True)
 class Dataset:
-    file_name: str  # as it is downloaded
-    urls: tuple[str, ...]  # of the same bytes, tried in turn
+    file_name: str  # The download has this name.
+    urls: tuple[str, ...]  # All give the same bytes, and are tried in turn.
     sha256: str
     records: int
     columns: tuple[str, ...]
     categories: tuple[str, ...] = ()
 
     def find(self) -> Path:
-        """The user's copy in AWOE_DATA_DIR, packed or not, or else a download."""
+        """Returns the user's copy in AWOE_DATA_DIR, packed or not, or else a download."""
         unpacked = self.file_name.removesuffix(".gz")
         if folder := os.environ.get("AWOE_DATA_DIR"):
             for path in (Path(folder, unpacked), Path(folder, f"{unpacked}.gz")):
@@ -84,16 +84,8 @@ def _is_file(path: Path) -> bool:
 
 
 COVERTYPE_COLUMNS = (
-    "elevation",
-    "aspect",
-    "slope",
-    "distance_to_water",
-    "height_above_water",
-    "distance_to_road",
-    "hillshade_9am",
-    "hillshade_noon",
-    "hillshade_3pm",
-    "distance_to_fire",
+    *("elevation", "aspect", "slope", "distance_to_water", "height_above_water", "distance_to_road"),
+    *("hillshade_9am", "hillshade_noon", "hillshade_3pm", "distance_to_fire"),
     *(f"wilderness_{area}" for area in range(1, 5)),
     *(f"soil_{kind:02}" for kind in range(1, 41)),
     "cover_type",

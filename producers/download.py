@@ -1,4 +1,4 @@
-"""Fetch a file once into the user's cache, with a checksum and a progress bar."""
+"""This module fetches a file once into the user's cache, with a checksum and a progress bar."""
 
 import logging
 from pathlib import Path
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 class _Bar:
-    """A rich progress bar behind the four members that pooch expects of one."""
+    """This class gives a rich progress bar the four members that pooch expects of one."""
 
     def __init__(self, progress: Progress, name: str) -> None:
         self.total = 0

@@ -1,4 +1,4 @@
-"""Send messages to a topic at a chosen rate, and account for every one."""
+"""This module sends messages to a topic at a chosen rate, and accounts for every one."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -10,8 +10,8 @@ from confluent_kafka import Message as Sent
 from awoe.producers.messages import Message
 
 DEFAULTS = {"linger.ms": 10, "message.timeout.ms": 60_000, "queue.buffering.max.kbytes": 65_536}
-PARTING_SECONDS = 5  # how long messages on their way are waited for after a stop
-MOST_CATCH_UP_SECONDS = 1  # a longer stall is not made up for with a burst
+PARTING_SECONDS = 5  # After a stop, messages on their way are waited for so long.
+MOST_CATCH_UP_SECONDS = 1  # A longer stall is not made up for with a burst.
 
 
 class Emitter:
@@ -44,7 +44,7 @@ class Emitter:
             self._drain()
 
     def stop(self) -> None:
-        """Safe to call from a signal handler or another thread."""
+        """A signal handler or another thread may call this."""
         self._is_stopped = True
 
     def _wait_until(self, due: float) -> float:
@@ -69,7 +69,7 @@ class Emitter:
     def _drain(self) -> None:
         while self._producer.flush(0.1):
             if self._is_stopped and self._producer.flush(PARTING_SECONDS):
-                self._producer.purge()  # each purged message is then reported
+                self._producer.purge()  # Each purged message is then reported.
 
     def _report(self, error: KafkaError | None, message: Sent) -> None:
         if error:

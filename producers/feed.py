@@ -1,4 +1,4 @@
-"""A source that has been opened, and how its fields are read."""
+"""A feed is a source that has been opened, and a reading says how its fields are read."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
@@ -10,24 +10,24 @@ from awoe.core.errors import UserError
 from awoe.core.records.batch import Batch
 
 LABEL_TIME_FIELD = "label_time"
-LINES_PER_FILE = 1 << 40  # among several files, an offset tells the file too
+LINES_PER_FILE = 1 << 40  # Among several files, an offset tells the file too.
 
 
 class NoRecords(UserError):
-    """A fault in a file that is read alone, but not in one of several."""
+    """This is a fault in a file that is read alone, but not in one of several."""
 
 
 @dataclass(frozen=True)
 class Reading:
     options: Options = field(default_factory=Options)
-    given: Given = field(default_factory=dict)  # those of the options that the user typed
+    given: Given = field(default_factory=dict)  # The user typed these options.
     key_field: str | None = None
     decimal_mark: str | None = None
     label_time_field: str | None = None  # It is None unless the options' field dates this source's labels.
     baseline_field: str | None = None
 
     def side_fields(self) -> dict[str, str]:
-        """The fields that are neither features, labels nor ids, by their options."""
+        """Returns the fields that are neither features, labels nor ids, by their options."""
         named = {"time_field": self.options.fields.time_field}
         named |= {"label_time_field": self.label_time_field, "baseline_field": self.baseline_field}
         return {option: name for option, name in named.items() if name is not None}
@@ -50,12 +50,12 @@ class Reading:
 @dataclass(frozen=True)
 class Feed:
     name: str
-    batches: Iterator[Batch]  # each has `offsets`, and under --key-field `keys`
-    records: int | None = None  # None if the stream is endless, or its length is not known yet
-    unit: str = "record"  # what the offsets count
-    fields: Fields | None = None  # A file's have the names of its own label, id and times.
-    columns: tuple[str, ...] = ()  # a table's
-    paths: tuple[Path, ...] = ()  # if there are several
+    batches: Iterator[Batch]  # Each has `offsets`, and under --key-field `keys`.
+    records: int | None = None  # It is None if the stream is endless, or its length is not known yet.
+    unit: str = "record"  # The offsets count these.
+    fields: Fields | None = None  # A file gives the names of its own label, id and times.
+    columns: tuple[str, ...] = ()  # Only a table has columns.
+    paths: tuple[Path, ...] = ()  # This is empty for a single file.
     has_label_times: bool = False
 
     @property

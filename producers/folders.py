@@ -1,4 +1,4 @@
-"""A folder or a glob of files, read as one."""
+"""This module reads a folder or a glob of files as one source."""
 
 import glob
 import logging
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def files_of(source: str) -> list[Path]:
-    """In order of name, with part-2 before part-10."""
+    """Returns the files in order of name, with part-2 before part-10."""
     if os.path.isfile(source):  # noqa: PTH113 (Path's raises for a closed folder or a long name)
         return [Path(source)]
     if os.path.isdir(source):  # noqa: PTH112
@@ -33,7 +33,7 @@ def files_of(source: str) -> list[Path]:
 
 
 def name_of(source: str) -> str:
-    """A file's without its extensions, or that of the folder which a glob looks in."""
+    """Returns a file's name without its extensions, or that of the folder which a glob looks in."""
     if os.path.isfile(source):  # noqa: PTH113
         return unpacked_name(Path(source)).stem
     return next(path for path in (Path(source), *Path(source).parents) if os.path.isdir(path)).resolve().name  # noqa: PTH112
@@ -47,7 +47,7 @@ def open_files(source: str, paths: Sequence[Path], reading: Reading) -> Feed:
         raise UserError(f"no file of {source!r} holds a record")
     paths = paths[start:]
     batch = next(first.batches)
-    if first.columns:  # codes that are all digits in a later file are still categories
+    if first.columns:  # Codes that are all digits in a later file are still categories.
         fields = reading.options.fields
         texts = tuple(name for name, values in batch.categories.items() if float not in map(type, values))
         fields = replace(fields, category_field=fields.category_field + texts)

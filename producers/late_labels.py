@@ -1,4 +1,4 @@
-"""Streams whose labels come late or never, made from streams that have them all."""
+"""This module makes streams whose labels come late or never, from streams that have them all."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,15 +12,15 @@ from awoe.core.records.times import NO_TIME, iso_texts
 from awoe.core.records.values import Id
 from awoe.producers.feed import Feed
 
-MOST_DELAY = 10_000_000  # the labels that are held back must fit in memory
+MOST_DELAY = 10_000_000  # The labels that are held back must fit in memory.
 _NEVER = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
 class Labelling:
-    delay: int = 0  # how many records pass between a record and its label
-    fraction: float = 1.0  # the share of labels that ever come
-    delay_ms: int = 0  # or how much time, for a label that has no time of its own
+    delay: int = 0  # So many records pass between a record and its label.
+    fraction: float = 1.0  # This share of the labels ever comes.
+    delay_ms: int = 0  # A label that has no time of its own comes so much later than its record.
     has_default: bool = False  # Every record then waits, and a label without a time never comes.
 
     def __post_init__(self) -> None:
@@ -58,7 +58,7 @@ class Labelling:
 
 
 def _withhold(batches: Iterable[Batch], fraction: float, seed: int) -> Iterator[Batch]:
-    rng = np.random.default_rng([seed, 1])  # apart from the numbers that a generator draws from this seed
+    rng = np.random.default_rng([seed, 1])  # A generator draws other numbers from this seed.
     for batch in batches:
         is_kept = rng.random(len(batch)) < fraction
         thinned = replace(batch, labels=np.where(is_kept, objects(batch.labels), None).tolist())  # type: ignore[call-overload]
@@ -87,7 +87,7 @@ def _delay(batches: Iterable[Batch], records: int) -> Iterator[Batch]:
         has_label = _has_label(batch, labels.tolist())
         rows = np.flatnonzero(has_label)
         times = np.maximum.accumulate(np.append(now, NO_TIME if batch.times is None else batch.times))
-        if records:  # doubled, so that other rows fall between the records
+        if records:  # The count is doubled, so that other rows fall between the records.
             clock, due = 2 * numbers + ~is_record, 2 * (numbers + records)
         else:
             assert batch.label_times is not None
@@ -106,7 +106,7 @@ def _delay(batches: Iterable[Batch], records: int) -> Iterator[Batch]:
 
 
 class _Held:
-    """Labels in the order in which they are due, and else in that of their records."""
+    """This class holds labels in the order in which they are due, and else in that of their records."""
 
     def __init__(self) -> None:
         self._runs: list[tuple[Batch, Rows]] = []

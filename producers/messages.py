@@ -1,4 +1,4 @@
-"""Records as the messages that a worker reads."""
+"""This module encodes records as the messages that a worker reads."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import repeat
@@ -15,9 +15,8 @@ from awoe.producers.feed import Reading
 from awoe.producers.files import naming_errors
 from awoe.producers.files.json_lines import keys_of, read_documents
 
-Message = tuple[
-    str | bytes | None, bytes, bool
-]  # key, value, and whether it is a record and not just a late label
+# A message has a key and a value, and says whether it is a record and not just a late label.
+Message = tuple[str | bytes | None, bytes, bool]
 
 
 class _Value(msgspec.Struct, omit_defaults=True, gc=False):
@@ -37,12 +36,9 @@ def encoded_messages(batches: Iterable[Batch], key: str, fields: Fields) -> Iter
         for its_key, id_, features, label, learns, time in zip(
             *columns, batch.all_kinds() == LEARN_ONLY, times, strict=False
         ):
-            chosen = (
-                {name: _typed(name, one, fields) for name, one in features.items()}
-                if has_types and features
-                else features
-            )
-            yield its_key, encode(value_of(id_, chosen, label, bool(learns), time)), features is not None
+            if has_types and features:
+                features = {name: _typed(name, value, fields) for name, value in features.items()}
+            yield its_key, encode(value_of(id_, features, label, bool(learns), time)), features is not None
 
 
 def _value_type(time_field: str | None) -> Callable[..., object]:
@@ -55,7 +51,7 @@ def _value_type(time_field: str | None) -> Callable[..., object]:
 
 
 def verbatim_messages(path: Path, key: str, reading: Reading) -> Iterator[Message]:
-    """The lines of a JSON Lines file, as they are."""
+    """Yields the lines of a JSON Lines file as they are."""
 
     def read() -> Iterator[Message]:
         for lines in read_documents(path, reading.options):
@@ -71,4 +67,4 @@ def _typed(name: str, value: Value, fields: Fields) -> Value:
         return None
     if fields.is_categorical(name, value):
         return text_of(value)
-    return number_of(value)  # what is no number is not finite, and is sent as null
+    return number_of(value)  # What is no number is not finite, and is sent as null.

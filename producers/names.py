@@ -18,7 +18,7 @@ def check_named_columns(reading: Reading, columns: Collection[str]) -> None:
 def absent_fields(
     reading: Reading, fields: Collection[str], features: Collection[str]
 ) -> Iterator[tuple[str, str]]:
-    """Each option that names none of them, and what it may have meant."""
+    """Yields each option that names none of these fields, with what it may have meant."""
     named = [(option, reading.given.get(option)) for option in _ONE_FIELD]
     named += [("key_field", reading.key_field), *reading.side_fields().items()]
     named += [(option, name) for option in _MANY_FIELDS for name in reading.given.get(option, ())]

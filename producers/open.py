@@ -53,11 +53,7 @@ def _open_files(source: str, paths: list[Path], reading: Reading, records: int |
 
 
 def _open_named(source: str, reading: Reading, records: int | None, seed: int, forever: bool) -> Feed:
-    own = (
-        {"time_field": cards.TIME_FIELD, "label_time_field": cards.LABEL_TIME_FIELD}
-        if source == CARDS
-        else {}
-    )
+    own = cards.FIELD_OPTIONS if source == CARDS else {}
     named = {"label_field", "id_field"} & reading.given.keys() | reading.side_fields().keys() - own.keys()
     for option in sorted(named):
         raise UserError(f"--{option.replace('_', '-')} is for files, not for {source}")

@@ -1,4 +1,4 @@
-"""Reading a feed to its end before it is used: to count its records, and to put them in order of time."""
+"""This module reads a feed to its end before it is used, to count its records or to sort them by time."""
 
 import logging
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from awoe.core.records.times import carried_forward
 from awoe.producers.feed import Feed
 from awoe.producers.spool import Spool
 
-SORTED_CELLS = 1 << 21  # so many are in memory at once
+SORTED_CELLS = 1 << 21  # So many cells are in memory at once.
 
 log = logging.getLogger(__name__)
 
@@ -52,16 +52,16 @@ def in_time_order(feed: Feed, time_field: str) -> Feed:
 
 
 def _sorted(batches: Iterator[Batch], ranks: Rows, size: int) -> Iterator[Batch]:
-    """Deals the rows into piles of consecutive ranks, and then sorts one pile at a time."""
+    """Splits the rows into buckets of consecutive ranks, and then sorts one bucket at a time."""
     spool: Spool[tuple[Batch, Rows]] = Spool()
-    piles: list[list[int]] = [[] for _ in range(0, len(ranks), size)]
+    buckets: list[list[int]] = [[] for _ in range(0, len(ranks), size)]
     for batch in batches:
         own, ranks = ranks[: len(batch)], ranks[len(batch) :]
         order = np.argsort(own)
         batch, own = batch.take(order), own[order]
         numbers, starts = np.unique(own // size, return_index=True)
         for number, rows in zip(numbers, map(slice, starts, [*starts[1:], None]), strict=True):
-            piles[number].append(spool.put((batch.take(rows), own[rows])))
-    for pile in piles:
-        parts, their_ranks = zip(*map(spool.get, pile), strict=True)
+            buckets[number].append(spool.put((batch.take(rows), own[rows])))
+    for bucket in buckets:
+        parts, their_ranks = zip(*map(spool.get, bucket), strict=True)
         yield joined(parts).take(np.argsort(np.concatenate(their_ranks)))

@@ -1,4 +1,4 @@
-"""The built-in streams: a name becomes batches of records. `open.py` adds users' files."""
+"""This module turns the name of a built-in stream into batches of records. `open.py` adds users' files."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,33 +15,35 @@ MOST_RECORDS = 10**15
 
 
 @dataclass(frozen=True)
-class Source:
+class BuiltInSource:
     name: str
     batches: Iterator[Batch]
-    records: int | None  # None if the stream is endless, or its length is not known yet
-    drifts: tuple[int, ...] = ()  # where a generator's concept changes, in its first cycle
+    records: int | None  # It is None if the stream is endless, or its length is not known yet.
+    drifts: tuple[int, ...] = ()  # A generator's concept changes here, in its first cycle.
 
 
-def open_source(source: str, records: int | None = None, seed: int = 1, forever: bool = False) -> Source:
+def open_source(
+    source: str, records: int | None = None, seed: int = 1, forever: bool = False
+) -> BuiltInSource:
     """`records` is the length of a generator's cycle of concepts, and the most to read of a data set."""
     check_amounts(records, seed)
     if generator := GENERATORS.get(source):
         records = records or DEFAULT_RECORDS
         batches = generator.batches(records, seed)
         if forever:
-            return Source(source, batches, None, generator.drifts(records))
-        return Source(source, first_rows(batches, records), records, generator.drifts(records))
+            return BuiltInSource(source, batches, None, generator.drifts(records))
+        return BuiltInSource(source, first_rows(batches, records), records, generator.drifts(records))
     if source == CARDS:
         if forever:
-            return Source(source, cards.batches(seed, MOST_RECORDS), None)
+            return BuiltInSource(source, cards.batches(seed, MOST_RECORDS), None)
         if records:
-            return Source(source, first_rows(cards.batches(seed, MOST_RECORDS), records), records)
-        return Source(source, cards.batches(seed), None)
+            return BuiltInSource(source, first_rows(cards.batches(seed, MOST_RECORDS), records), records)
+        return BuiltInSource(source, cards.batches(seed), None)
     if dataset := DATASETS.get(source):
         path, most = dataset.find(), records or MOST_RECORDS
         passes = count() if forever else range(1)
         batches = (batch for _ in passes for batch in first_rows(dataset.batches(path), most))
-        return Source(source, batches, None if forever else min(most, dataset.records))
+        return BuiltInSource(source, batches, None if forever else min(most, dataset.records))
     raise UserError(f"unknown source {source!r}: choose from {', '.join(NAMES)}")
 
 

@@ -1,4 +1,4 @@
-"""Things put aside in a temporary file, so that a long stream need not fit in memory."""
+"""A spool keeps objects in a temporary file, so that a long stream need not fit in memory."""
 
 import os
 import pickle
@@ -19,7 +19,7 @@ class Spool(Generic[T]):
         weakref.finalize(self, self._file.close)
 
     def put(self, thing: T) -> int:
-        """Returns its place."""
+        """Returns the place that `get` takes."""
         place, rest = self._file.seek(0, os.SEEK_END), memoryview(pickle.dumps(thing, protocol=5))
         try:
             while rest:

@@ -1,4 +1,4 @@
-"""The options that say which of a record's fields are its label, its id, its times and its features.
+"""These options say which of a record's fields are its label, its id, its times and its features.
 
 An option names the field that is spelt as it is. In a record that has no such field, it also names its
 *variants*: the fields that differ from it only in letter case.
@@ -57,7 +57,7 @@ class Fields:
 
     @property
     def nest(self) -> str:
-        """The field in which features may be nested. It is empty if records are flat."""
+        """Returns the field in which features may be nested. It is empty if records are flat."""
         return "features" if self.features_field is None else self.features_field
 
     @property

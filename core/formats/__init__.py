@@ -1,1 +1,1 @@
-"""From JSON and Avro to batches of records."""
+"""This package turns JSON, Avro, Protobuf and tables in memory into batches of records."""

@@ -1,4 +1,4 @@
-"""Avro datums as documents with JSON's types."""
+"""This module reads Avro datums as documents with JSON's types."""
 
 import base64
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from awoe.core.config.limits import Refusal
 
 
 def avro_reader(texts: list[str]) -> Callable[[bytes], Any] | str:
-    """Or why there can be none. `texts` are the schemas that it refers to, and then its own."""
+    """Returns a reader, or why there can be none. `texts` are the referenced schemas, and then its own."""
     import fastavro
 
     named: dict[str, Any] = {}
@@ -37,7 +37,7 @@ def avro_reader(texts: list[str]) -> Callable[[bytes], Any] | str:
 class _Simplifier:
     """Makes a schema stand alone and yield JSON's types: dates and times stay numbers.
 
-    Refuses the shapes with which a few bytes could exhaust the reader's stack or memory.
+    It refuses the shapes with which a few bytes could exhaust the reader's stack or memory.
     """
 
     def __init__(self, named: dict[str, Any]) -> None:

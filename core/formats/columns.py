@@ -1,9 +1,10 @@
-"""Taking nested documents apart a field at a time, for all the documents at once."""
+"""This module takes nested documents apart a field at a time, for all the documents at once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property, reduce
 from itertools import chain, compress, repeat
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from awoe.core.records.batch import Rows, objects
 
 Mask = NDArray[np.bool_]
-ABSENT = float("nan")  # a missing value like any other, whose identity tells it from a null
+ABSENT = float("nan")  # This is a missing value like any other, and its identity tells it from a null.
 
 
 def is_container(kind: type) -> bool:
@@ -26,7 +27,7 @@ def mask_of(truths: Iterable[bool]) -> Mask:
 
 
 def are(values: Collection[Any], one: object) -> Mask:
-    """Whether each `is` that one. An array of objects holds their addresses, which NumPy compares at once."""
+    """Says which values are that very object. NumPy compares their addresses all at once."""
     return np.asarray(np.frombuffer(objects(values).tobytes(), np.uintp) == id(one))
 
 
@@ -35,7 +36,7 @@ def is_given(values: Collection[Any]) -> Mask:
 
 
 class Column:
-    """The values that some rows have at one place. An object is a dict or a struct."""
+    """A column holds the values that some rows have at one place. An object is a dict or a struct."""
 
     def __init__(self, rows: Rows, values: Sequence[Any], kinds: set[type] | None = None) -> None:
         self.rows, self.values = rows, values
@@ -53,7 +54,7 @@ class Column:
         return ~are(self.values, ABSENT)
 
     def divide(self) -> tuple["Column", list["Column"]]:
-        """The plain values, and the containers by their type."""
+        """Returns the plain values, and a column for each type of container."""
         kinds = list(filter(is_container, self.kinds))
         if not kinds or len(self.kinds) == 1:
             return (NOTHING, [self]) if kinds else (self, [])
@@ -64,12 +65,12 @@ class Column:
 
     @cached_property
     def keys(self) -> Collection[str]:
-        """The keys that any of these containers has. All are of one type, and lists have none."""
+        """Returns the keys that any of these containers has. All are of one type, and lists have none."""
         (kind,) = self.kinds
-        return () if kind is list else set().union(*self.values) if kind is dict else _fields_of(kind)
+        return () if kind is list else set().union(*self.values) if kind is dict else _keys_of(kind)
 
     def child(self, key: str) -> "Column":
-        """Of containers of one type."""
+        """Returns the values under this key. The containers must be of one type."""
         if key not in self._children:
             self._children[key] = self._pick(key)
         return self._children[key]
@@ -82,14 +83,19 @@ class Column:
             if not (key.isdecimal() and str(index := int(key)) == key):
                 return NOTHING
             return Column(self.rows, [one[index] if index < len(one) else ABSENT for one in self.values])
-        field = _fields_of(kind).get(key)
-        return Column(self.rows, _picker(kind, field)(self.values)) if field else NOTHING
+        keys = _keys_of(kind)
+        return Column(self.rows, self._cells[keys.index(key) :: len(keys)]) if key in keys else NOTHING
+
+    @cached_property
+    def _cells(self) -> list[Any]:
+        """Returns all the structs' values in one list, which is quicker to slice than they are to ask."""
+        return reduce(iadd, map(astuple, self.values), [])
 
     def children(self) -> Iterator[tuple[str, "Column"]]:
-        """Of containers of one type, in order of key, so a row's first fault is the same in any batch."""
+        """Yields the fields in order of key, so that a row's first fault is the same in any batch."""
         (kind,) = self.kinds
         if issubclass(kind, Struct):
-            return ((key, self.child(key)) for key in sorted(_fields_of(kind)))
+            return ((key, self.child(key)) for key in sorted(self.keys))
         if len(self.rows) == 1:
             (only,) = self.values
             items = sorted(only.items()) if kind is dict else enumerate(only)
@@ -107,7 +113,6 @@ class Column:
         return ((str(key), Column(np.array([*one]), [*one.values()])) for key, one in sorted(sparse.items()))
 
     def sizes(self) -> NDArray[np.int64]:
-        """Of containers of one type."""
         if issubclass(next(iter(self.kinds)), Struct):
             return np.asarray(np.sum([one.is_present() for _, one in self.children()], axis=0), np.int64)
         return np.fromiter(map(len, self.values), np.int64, len(self.rows))
@@ -120,7 +125,7 @@ NOTHING = Column(np.zeros(0, np.int64), [], set())
 
 
 def find(containers: list[Column], name: str) -> Iterator[Column]:
-    """What may stand under this dotted name. Where a row has several, the first that is not null counts."""
+    """Yields what may stand under this dotted name. If a row has several, the first non-null one counts."""
     for column in containers:
         yield column.child(name)
         for dot in (at for at, letter in enumerate(name) if letter == "."):
@@ -128,7 +133,7 @@ def find(containers: list[Column], name: str) -> Iterator[Column]:
 
 
 def find_variants(containers: list[Column], name: str, prefix: str = "") -> Iterator[tuple[str, Column]]:
-    """Like `find`, in any letter case. Each column comes with its dotted name as the documents spell it."""
+    """Works like `find` in any letter case, and gives each column's name as the documents spell it."""
     folded = name.casefold()
     for column in containers:
         keys = [name.partition(".")[0]] if list in column.kinds else column.keys
@@ -141,7 +146,7 @@ def find_variants(containers: list[Column], name: str, prefix: str = "") -> Iter
 
 
 def is_deeper(values: Iterable[Any], levels: int) -> bool:
-    """Whether any of the values has more levels of containers than this."""
+    """Says whether any of the values has more levels of containers than this."""
     for _ in range(levels + 1):
         values = list(values)
         if not (kinds := set(filter(is_container, set(map(type, values))))):
@@ -160,12 +165,5 @@ def items_of(container: Any) -> Iterable[tuple[Any, Any]]:
     return container.items() if type(container) is dict else enumerate(container)
 
 
-def _fields_of(kind: Any) -> dict[str, str]:
-    return dict(zip(kind.__struct_encode_fields__, kind.__struct_fields__, strict=True))
-
-
-@lru_cache(maxsize=4_096)
-def _picker(kind: type, field: str) -> Callable[[Sequence[Any]], list[Any]]:
-    """Python specialises this code to the one `kind`, which takes half the time of `attrgetter`."""
-    assert field.isidentifier()  # a name of our own, and never a user's key
-    return eval(f"lambda structs: [one.{field} for one in structs]")  # type: ignore[no-any-return]
+def _keys_of(struct: Any) -> tuple[str, ...]:
+    return tuple(struct.__struct_encode_fields__)

@@ -1,4 +1,4 @@
-"""Kafka Connect's JSON: a `payload`, and a `schema` without which its decimals cannot be read."""
+"""Kafka Connect's JSON has a `payload`, and a `schema` without which its decimals cannot be read."""
 
 from base64 import b64decode
 from collections.abc import Callable
@@ -27,10 +27,10 @@ def is_by_connect(wrapped: dict[str, Any]) -> bool:
 
 
 class Payloads:
-    """The schema that it remembers decides its speed, and nothing else."""
+    """This class converts the decimals in payloads. It remembers the last schema only for speed."""
 
     def __init__(self, levels: int) -> None:
-        """What lies deeper than so many levels is left as it is, for the limit on nesting to refuse."""
+        """What lies deeper than `levels` is left as it is, so that the limit on nesting refuses it."""
         self._levels = levels
         self._schema: Any = None
         self._convert: _Convert | None = None
@@ -42,13 +42,13 @@ class Payloads:
 
 
 def read_variable_decimal(name: str, value: Any) -> Any:
-    """Debezium's has its scale with it, and so needs no schema."""
+    """Debezium's decimal of variable scale has its scale with it, and so needs no schema."""
     is_one = type(value) is dict and value.keys() == {"scale", "value"} and type(value["scale"]) is int
     return _decimal(name, value["scale"], value["value"]) if is_one and type(value["value"]) is str else value
 
 
 def _converter(schema: Any, levels: int, name: str = "payload") -> _Convert | None:
-    """None where there are no decimals."""
+    """Returns None if the schema has no decimals."""
     if type(schema) is not dict or levels < 0:
         return None
     if schema.get("name") == _DECIMAL:
@@ -66,7 +66,7 @@ def _converter(schema: Any, levels: int, name: str = "payload") -> _Convert | No
 
 
 def _decimal(name: str, scale: Any, value: Any) -> Any:
-    """Under `decimal.format=NUMERIC` it is a number already."""
+    """Under `decimal.format=NUMERIC` the value is a number already."""
     if type(value) is not str:
         return value
     try:
@@ -86,7 +86,7 @@ def _array(convert: _Convert, value: Any) -> Any:
 
 
 def _map(convert: _Convert, value: Any) -> Any:
-    """One whose keys are no texts comes as a list of pairs."""
+    """A map whose keys are not strings comes as a list of pairs."""
     if type(value) is dict:
         return {key: convert(one) for key, one in value.items()}
     return _array(lambda pair: pair[:1] + _array(convert, pair[1:]) if type(pair) is list else pair, value)

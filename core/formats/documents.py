@@ -1,4 +1,4 @@
-"""From decoded JSON or Avro documents to batches: each row's kind, label, id and features."""
+"""This module turns decoded documents into batches, and finds each row's kind, label, id and features."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,16 +15,7 @@ from awoe.core.formats.columns import ABSENT, Column, Mask, are, find, find_vari
 from awoe.core.formats.flatten import Flattener
 from awoe.core.formats.hints import warn_of_base64, warn_of_unmatched
 from awoe.core.formats.warnings import Warnings
-from awoe.core.records.batch import (
-    FAULTY,
-    LABEL,
-    LEARN_ONLY,
-    SHARED_LABEL,
-    Batch,
-    Rows,
-    are_all_none,
-    objects,
-)
+from awoe.core.records.batch import FAULTY, LABEL, LEARN_ONLY, SHARED_LABEL, Batch, are_all_none, objects
 from awoe.core.records.times import read_times
 from awoe.core.records.values import UNREADABLE_LABEL, label_of
 
@@ -33,7 +24,7 @@ _BAD_ID = "the id is neither a string nor an integer"
 _IDS: frozenset[type] = frozenset({str, int, NoneType})
 _LABELS = _IDS | {bool}
 _FEW_CELLS = 1 << 18
-_MOST_GAPS = 16  # for each value, in a batch of more cells than that
+_MOST_GAPS = 16  # A batch of more cells than that may have so many for each value.
 
 
 def read_records(
@@ -42,12 +33,12 @@ def read_records(
     faults: Mapping[int, str] = {},
     warnings: Warnings | None = None,
 ) -> Iterator[Batch]:
-    """One batch, or several if documents share so few fields that one would be mostly gaps.
+    """Yields one batch, or several if the documents share so few fields that one would be mostly gaps.
 
     `faults` are the rows that could not be decoded, whatever stands in their places.
     """
-    reading, warnings = _Reading(documents, options, faults), warnings or Warnings()
-    batch, features = reading.records(), reading.features
+    builder, warnings = _BatchBuilder(documents, options, faults), warnings or Warnings()
+    batch, features = builder.records(), builder.features
     cells = len(features.leaves) * len(documents)
     if cells > _FEW_CELLS and cells > _MOST_GAPS * features.counts().sum() and len(documents) > 1:
         half = len(documents) // 2
@@ -58,30 +49,18 @@ def read_records(
         names, numbers, categories = features.columns()
         warn_of_base64(categories, warnings)
         records = int(np.count_nonzero(batch.all_kinds() <= LEARN_ONLY))
-        warn_of_unmatched(options.fields, records, reading.has_any, warnings)
+        warn_of_unmatched(options.fields, records, builder.has_any, warnings)
         yield replace(batch, numeric_names=names, numbers=numbers, categories=categories)
 
 
 def read_labels(documents: Sequence[Any], options: Options, faults: Mapping[int, str] = {}) -> Batch:
-    """The messages of a label topic."""
-    return _Reading(documents, options, faults).labels()
+    """Reads the messages of a label topic."""
+    return _BatchBuilder(documents, options, faults).labels()
 
 
 def values_at(documents: Sequence[Any], name: str) -> list[Any]:
     """Returns each document's value under this dotted name or a variant of it, or None."""
     return Documents(documents, Fields()).values(name)
-
-
-def field_values(documents: Sequence[Any], name: str, fields: Fields) -> list[Any]:
-    """Does the same for a field that may stand beside the nested features or among them."""
-    return Documents(documents, fields).values(name, is_anywhere=True)
-
-
-def message_times(documents: Sequence[Any], options: Options) -> Rows:
-    """Returns the times that `read_records` gives. The options have a time field."""
-    times = _Reading(documents, options, {}).records().times
-    assert times is not None
-    return times
 
 
 class Documents:
@@ -126,8 +105,8 @@ class Documents:
         return exact + [column.where(lacks[column.rows]) for _, column, _ in variants]
 
 
-class _Reading:
-    """A row is *unreadable* if not even its id and label count; with a mere fault it may still be a label."""
+class _BatchBuilder:
+    """A row is *unreadable* if not even its id and label count. With a mere fault it may still be a label."""
 
     def __init__(self, documents: Sequence[Any], options: Options, faults: Mapping[int, str]) -> None:
         self._documents, self._options, self._count = documents, options, len(documents)
@@ -204,8 +183,11 @@ class _Reading:
             features.add(containers, 2 + fields.nest.count("."), inside)
         is_record, leaves = found.rows_with(found.nested), features.leaf_count
         features.skipped, reserved["learn_only"] = fields.nest, True
+        nested_keys = {key for one in found.nested if takes_both for key in one.keys or ["0"]}
         for column in self._objects:
-            for key in (key for key in column.keys if takes_both and key in features.leaves):
+            for key in (
+                key for key in column.keys if key in nested_keys or (nested_keys and key.isdecimal())
+            ):
                 is_inside = found.rows_with(one.child(key) for one in found.nested)
                 reserved[key] = reserved.get(key, False) | is_inside
             if not takes_both and is_record.any():
@@ -259,7 +241,7 @@ class _Reading:
         kinds[list(faults)] = FAULTY
         return Batch((), np.empty((self._count, 0)), labels, {}, ids, kinds, times=times, faults=faults)
 
-    def _times(self, labels: list[Any], kinds: Any, unreadable: dict[int, str]) -> Rows:
+    def _times(self, labels: list[Any], kinds: Any, unreadable: dict[int, str]) -> Any:
         """A label's message has its label's time, if it gives one. Adds the rows' faults to `unreadable`."""
         fields = self._options.fields
         values = self._find(str(fields.time_field), is_anywhere=True)

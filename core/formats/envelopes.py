@@ -1,4 +1,4 @@
-"""`--envelope`: the record inside a message of Kafka Connect or Debezium."""
+"""This module finds the record inside a message of Kafka Connect or Debezium."""
 
 from collections.abc import Collection, Iterator, Sequence
 from types import NoneType
@@ -10,17 +10,18 @@ from awoe.core.formats.columns import ABSENT
 from awoe.core.formats.connect import Payloads, is_by_connect, is_wrapped, read_variable_decimal
 from awoe.core.formats.documents import Documents
 
-_NEW_ROW = ("c", "r")  # created, or read by a snapshot
+_NEW_ROW = ("c", "r")  # The row was created, or read by a snapshot.
 _UPDATE = "u"
-_NO_ROW = ("d", "t", "m")  # a deletion, a truncation, or a message in the database's log
-_NO_LABEL = (None, "")
+_NO_ROW = ("d", "t", "m")  # These are a deletion, a truncation and a message in the database's log.
 _KEYS_OF_A_CHANGE = frozenset({"op", "before", "after", "source", "transaction", "ts_ms", "ts_us", "ts_ns"})
 
 
 def may_be_envelope(keys: Collection[str]) -> bool:
-    return ("op" in keys and ("after" in keys or "source" in keys)) or (
-        "schema" in keys and "payload" in keys
-    )
+    return _may_be_change(keys) or ("schema" in keys and "payload" in keys)
+
+
+def _may_be_change(keys: Collection[str]) -> bool:
+    return "op" in keys and ("after" in keys or "source" in keys)
 
 
 class Unwrapper:
@@ -37,7 +38,7 @@ class Unwrapper:
         """
         if self._fields.envelope == "none" or {dict, NoneType}.isdisjoint(map(type, documents)):
             return []
-        updates: dict[int, Any] = {}  # each one's `before`
+        updates: dict[int, Any] = {}  # This holds each update's `before`.
         for row, document in enumerate(documents):
             if type(document) is not dict or not ("op" in document or "payload" in document):
                 continue
@@ -67,23 +68,13 @@ class Unwrapper:
 
     def _labels(self, befores: Sequence[Any], afters: Sequence[Any]) -> Iterator[dict[str, Any] | None]:
         """Without its features, an update can be a waiting record's label and nothing else."""
-        fields = self._fields
-        id_field, label_field = fields.id_field, fields.label_field
-        rows = Documents(afters, fields)
-        ids, old, new = (
-            rows.values(id_field),
-            Documents(befores, fields).values(label_field),
-            rows.values(label_field),
-        )
-        # A row's own time is mostly that of its making, so it dates a label only under --label-time-field.
-        times = {
-            name: rows.values(name, is_anywhere=True)
-            for name in fields.time_fields
-            if fields.label_time_field
-        }
-        for at, label in enumerate(new):
-            message = {id_field: ids[at], label_field: label} | {name: one[at] for name, one in times.items()}
-            yield None if label in _NO_LABEL or label == old[at] else message
+        fields, rows = self._fields, Documents(afters, self._fields)
+        columns = {name: rows.values(name) for name in (fields.id_field, fields.label_field)}
+        if fields.label_time_field:  # Otherwise the row's only time is most likely that of its making.
+            columns |= {name: rows.values(name, is_anywhere=True) for name in fields.time_fields}
+        for at, old in enumerate(Documents(befores, fields).values(fields.label_field)):
+            message = {name: values[at] for name, values in columns.items()}
+            yield None if message[fields.label_field] in (None, "", old) else message
 
 
 def features_inside(record: dict[Any, Any], options: Options) -> dict[Any, Any]:
@@ -98,10 +89,8 @@ def features_inside(record: dict[Any, Any], options: Options) -> dict[Any, Any]:
 
 def _is_change(document: dict[str, Any], envelope: str) -> bool:
     """Under `auto`, a user's own record with some of the same keys must not pass for a change."""
-    if envelope == "connect" or not may_be_envelope(document) or "op" not in document:
-        return False
-    if envelope == "debezium":
-        return "after" in document or "source" in document
+    if envelope != "auto" or not _may_be_change(document):
+        return envelope == "debezium" and _may_be_change(document)
     op, source = document["op"], document.get("source", {})
     if op not in (*_NEW_ROW, _UPDATE, *_NO_ROW) or type(source) is not dict:
         return False

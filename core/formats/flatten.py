@@ -1,4 +1,4 @@
-"""The features of nested documents, as columns by dotted name."""
+"""This module gathers the features of nested documents as columns, by dotted name."""
 
 import struct
 from collections import defaultdict
@@ -16,12 +16,12 @@ from awoe.core.records.batch import Rows, packed
 from awoe.core.records.values import EXACT_INTEGERS, Value
 
 _NUMBERS = frozenset({float, int, NoneType})
-# The names that are no features, each in the rows of its mask or, with True, in all.
+# These names are no features, each in the rows of its mask or, with True, in all.
 Reserved = Mapping[str, Mask | bool]
 
 
 class Flattener:
-    """For one batch. A row's first fault counts, and ends the work on that row."""
+    """A flattener serves one batch. A row's first fault counts, and ends the work on that row."""
 
     def __init__(
         self, options: Options, rows: int, has: Callable[[str], Mask | bool] = lambda _: False
@@ -33,9 +33,9 @@ class Flattener:
         self.leaves: dict[str, list[Column]] = defaultdict(list)
         self.leaf_count = 0
         self.faults: dict[int, str] = {}
-        self.suspects: set[int] = set()  # rows that may be nested too deeply
+        self.suspects: set[int] = set()  # These rows may be nested too deeply.
         self._is_sound = np.ones(rows, np.bool_)
-        self._filled: dict[str, set[int]] = {}  # the rows that have a name, if it has several leaves
+        self._filled: dict[str, set[int]] = {}  # If a name has several leaves, these rows have it.
         self._uncounted: list[Column] = []
         self._counts, self._most = np.zeros(rows, np.int64), 0
 
@@ -70,7 +70,7 @@ class Flattener:
         if plain.values and self._fields.selects(name):
             self._add_leaf(name, plain)
         for containers in nested:
-            try:  # before each of a great many values is given a copy of a huge name
+            try:  # The name is checked before each of a great many values is given a copy of it.
                 self._limits.check_name("a field name", name)
             except Refusal as refusal:
                 self.refuse(containers.rows[containers.sizes() > 0], refusal)
@@ -90,14 +90,14 @@ class Flattener:
         return not (self._is_sound[column.rows[0]] or self._is_sound[column.rows].any())
 
     def counts(self) -> NDArray[np.int64]:
-        """Of each row's features, nulls included."""
+        """Returns how many features each row has, nulls included."""
         for leaf in self._uncounted:
             self._counts[leaf.rows] += leaf.is_present()
         self._uncounted, self._most = [], int(self._counts.max(initial=0))
         return self._counts
 
     def columns(self) -> tuple[tuple[str, ...], NDArray[np.float64], dict[str, Sequence[Value]]]:
-        """As a batch takes them."""
+        """Returns the features as a batch takes them."""
         numbers: dict[str, NDArray[np.float64]] = {}
         others: dict[str, Sequence[Value]] = {}
         for name, leaves in self.leaves.items():
@@ -113,7 +113,7 @@ class Flattener:
         return tuple(numbers), np.array([*numbers.values()]).reshape(len(numbers), self._rows).T, others
 
     def apart(self, containers: Column) -> list[Column]:
-        """Containers past the limit go only with their like, so that the work on them can stop early."""
+        """Groups containers past the limit by their keys, so that the work on them can stop early."""
         most = self._limits.features
         if containers.kinds.isdisjoint((dict, list)) or max(map(len, containers.values)) <= most:
             return [containers] if containers.values else []
@@ -128,7 +128,7 @@ class Flattener:
         return groups + self.apart(containers.where(~is_wide))
 
     def refuses_outright(self, alike: Column, reserved: Reserved, prefix: str = "") -> bool:
-        """If each container alone is past the limit. A column for each value would cost far more."""
+        """Refuses containers that are each past the limit, since a column for each value costs far more."""
         most = self._limits.features
         if alike.kinds.isdisjoint((dict, list)) or len(alike.values[0]) <= most:
             return False
@@ -174,7 +174,7 @@ class Flattener:
                     else leaf.values
                 )
                 numbers = packed(values, len(values), "d")
-            except struct.error:  # a whole number too large for a float
+            except struct.error:  # A whole number is too large for a float.
                 return None
             if int in leaf.kinds and (np.abs(numbers) >= EXACT_INTEGERS).any():
                 return None

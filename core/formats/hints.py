@@ -1,4 +1,4 @@
-"""Warnings about options and connectors that do not fit the records."""
+"""This module warns of options and connectors that do not fit the records."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +9,7 @@ from awoe.core.config.limits import quoted
 from awoe.core.formats.warnings import Warnings
 
 LEAST_RECORDS = 20  # A field that fewer records lack may only be sparse.
-_SAMPLE = 32  # of a batch's values in each field
+_SAMPLE = 32  # So many of a batch's values are looked at in each field.
 # Only padding tells base64 from a short word. Most columns of amounts soon have a value with some.
 _BASE64 = re.compile(r"(?:[\w+/]{4}){0,2}[\w+/](?:[AQgw]=|[\w+/][AEIMQUYcgkosw048])=", re.ASCII)
 
@@ -60,8 +60,7 @@ def _holds(record: Mapping[Any, Any], option: str) -> bool:
     for key, value in record.items():
         if (name := f"{key}.".casefold()).startswith(option):
             return True
-        if option.startswith(name) and (
-            not isinstance(value, Mapping) or _holds(value, option[len(name) : -1])
-        ):
+        rest = option[len(name) : -1]
+        if option.startswith(name) and (not isinstance(value, Mapping) or _holds(value, rest)):
             return True
     return False

@@ -1,4 +1,4 @@
-"""Decoding many JSON documents. Objects that are alike become structs, which take half as long as dicts."""
+"""This module decodes many JSON documents. Objects that are alike become structs, which are twice as fast."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -12,10 +12,11 @@ from awoe.core.config.limits import Refusal
 from awoe.core.formats.columns import ABSENT
 from awoe.core.formats.envelopes import may_be_envelope
 
-_MOST_FIELDS = 128  # a struct has room for all of them, however few a document fills
+_MOST_FIELDS = 128  # A struct has room for all its fields, however few a document fills.
 _MOST_LEVELS = 8
-_MOST_SHAPES = 8  # in one batch: a struct takes as long to define as a thousand documents to decode
-_Shape = tuple[tuple[str, "_Shape"], ...]  # each key with the shape of its value; empty unless an object
+_MOST_SHAPES = 8  # This is for one batch. Defining a struct takes as long as decoding a thousand documents.
+# A shape gives each key with the shape of its value. It is empty for anything but an object.
+_Shape = tuple[tuple[str, "_Shape"], ...]
 _TEXT_OR_CONSTANT = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
 
 
@@ -27,7 +28,7 @@ def without_nan(value: bytes) -> bytes:
 
 
 def parse_json(value: bytes) -> Any:
-    """May raise RecursionError."""
+    """This may raise RecursionError."""
     try:
         return msgspec.json.decode(without_nan(value))
     except ValueError as error:
@@ -35,7 +36,7 @@ def parse_json(value: bytes) -> Any:
 
 
 class JsonDecoder:
-    """The shape that it remembers decides its speed, and nothing else."""
+    """The decoder remembers the shape of the last documents, only for speed."""
 
     def __init__(self) -> None:
         self._shape: _Shape = ()
@@ -50,7 +51,7 @@ class JsonDecoder:
         while True:
             decode, blank = _decoder(shape)
             with suppress(ValueError, RecursionError):
-                documents.extend(map(decode, rest))  # what it decodes before a failure stays
+                documents.extend(map(decode, rest))  # What it decodes before a failure stays.
                 self._shape = shape
                 return documents
             document = decode_one(len(documents))
@@ -81,8 +82,8 @@ def _count_fields(shape: _Shape) -> int:
 
 @lru_cache(maxsize=32)
 def _decoder(shape: _Shape) -> tuple[Callable[[bytes], Any], Any]:
-    """With an empty document of the type that it gives."""
-    with suppress(ValueError):  # for a key that cannot name a struct's field
+    """Returns a function that decodes this shape, and an empty document of the type that it gives."""
+    with suppress(ValueError):  # Some keys cannot name a struct's field.
         if shape:
             return msgspec.json.Decoder(kind := _struct(shape)).decode, kind()
     return msgspec.json.Decoder().decode, {}

@@ -1,4 +1,4 @@
-"""Python's, NumPy's and pandas' values, as a JSON message would carry them."""
+"""This module converts Python's, NumPy's and pandas' values to what a JSON message would carry."""
 
 from collections.abc import Mapping, Sequence
 from datetime import date, time, timedelta
@@ -17,18 +17,18 @@ from awoe.core.formats.documents import BAD_LABEL
 from awoe.core.records.times import read_times
 from awoe.core.records.values import Id, Label, is_missing
 
-_PANDAS_NULLS = ("NAType", "NaTType")  # by name, since pandas need not be installed
+_PANDAS_NULLS = ("NAType", "NaTType")  # They are known by name, since pandas need not be installed.
 
 
 def listed(values: Any) -> Any:
-    """`tolist`, which would give times in nanoseconds as integers."""
+    """Works like `tolist`, which by itself would give times in nanoseconds as integers."""
     kind = getattr(values.dtype, "kind", "O")
     is_time = kind in "mM" and isinstance(values, np.ndarray | np.generic)
     return (values.astype(f"{kind}8[us]") if is_time else values).tolist()
 
 
 def plain(value: Any, levels: int) -> Any:
-    """The value in JSON's types, with at most so many levels of containers."""
+    """Returns the value in JSON's types, with at most so many levels of containers."""
     value = listed(value) if isinstance(value, np.ndarray | np.generic) else value
     if isinstance(value, Enum):
         return plain(value.value, levels)
@@ -67,7 +67,7 @@ def plain_id(value: Any) -> Id:
 
 
 def plain_times(values: Sequence[Any], fields: Fields) -> tuple[NDArray[np.int64], dict[int, str]]:
-    """Of plain values: the times, and the rows' faults."""
+    """Returns the times of plain values, and the faults by row."""
     times, causes = read_times([None if is_missing(one) else one for one in values], fields.date_order)
     return times, {row: f"the value of {quoted(str(fields.time_field))} {why}" for row, why in causes.items()}
 

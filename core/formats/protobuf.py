@@ -1,4 +1,4 @@
-"""Protobuf messages as documents with JSON's types."""
+"""This module reads Protobuf messages as documents with JSON's types."""
 
 import base64
 from collections.abc import Callable, Iterator
@@ -15,7 +15,8 @@ from google.protobuf.message_factory import GetMessageClass
 from awoe.core.config.limits import Refusal
 from awoe.core.formats.decimals import decimal_of
 
-_MOST_FIELDS = 1 << 20  # in one record: two bytes are a whole message, with a default for each field
+# This limits one record, since two bytes make a whole message with a default for each field.
+_MOST_FIELDS = 1 << 20
 _WRAPPED = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String")
 _Convert = Callable[[Any], Any]
 
@@ -39,7 +40,7 @@ _WELL_KNOWN: dict[str, _Convert] = {
 
 
 def protobuf_reader(descriptors: str) -> Callable[[bytes], Any] | str:
-    """Or why there can be none. A datum begins with its message indexes."""
+    """Returns a reader, or why there can be none. A datum begins with its message indexes."""
     try:
         return _Reader(FileDescriptorSet.FromString(base64.b64decode(descriptors))).read
     except Exception as error:
@@ -71,7 +72,7 @@ class _Reader:
         return GetMessageClass(self._pool.FindMessageTypeByName(".".join(filter(None, names))))
 
     def _document(self, message: Any) -> dict[str, Any]:
-        """A field that cannot be told from unset has its default: a 0 is never sent, and is no gap."""
+        """A field that cannot be told from an unset one has its default, since a 0 is never sent."""
         if (kind := message.DESCRIPTOR) not in self._plans:
             self._plans[kind] = [(one.name, one.has_presence, self._converter(one)) for one in kind.fields]
         self._fields_left -= len(plan := self._plans[kind])
@@ -99,7 +100,7 @@ class _Reader:
 
 
 def _as_object(convert: _Convert | None, entries: Any) -> dict[str, Any]:
-    """Sorted, because a map's order differs from one process to the next."""
+    """The keys are sorted, because a map's order differs from one process to the next."""
     return {str(key): convert(entries[key]) if convert else entries[key] for key in sorted(entries)}
 
 
@@ -108,7 +109,7 @@ def _name_of(names: dict[int, str], number: int) -> str:
 
 
 def _indexes(datum: bytes) -> tuple[tuple[int, ...], int]:
-    """Which of the file's messages the datum is, and where it starts. A count of 0 stands for the first."""
+    """Returns which message of the file the datum is, and where it starts. A count of 0 means the first."""
     if datum[0] == 0:
         return (0,), 1
     numbers = _zigzags(datum)
@@ -121,7 +122,7 @@ def _indexes(datum: bytes) -> tuple[tuple[int, ...], int]:
 
 
 def _zigzags(datum: bytes) -> Iterator[tuple[int, int]]:
-    """The first few numbers, each with where it ends. None is negative."""
+    """Yields the first few numbers, each with where it ends. It stops at a negative one."""
     number = shift = 0
     for end, byte in enumerate(datum[:64], 1):
         number, shift = number | (byte & 0x7F) << shift, shift + 7

@@ -1,4 +1,4 @@
-"""Confluent's wire formats, for Avro, Protobuf and JSON Schema.
+"""This module reads Confluent's wire formats for Avro, Protobuf and JSON Schema.
 
 A value is a zero byte, the schema's id in four bytes and the datum; or the datum alone, with the schema's
 GUID in a header. Protobuf's message indexes follow the id or the GUID.
@@ -19,8 +19,8 @@ AVRO, PROTOBUF, JSON, INVALID = "Avro", "Protobuf", "JSON", "invalid"
 _PREFIX_BYTES = 5
 _GUID_MARK, _GUID_END = b"\1", 17
 
-SchemaId = int | str  # a number, or a GUID
-# From an id to a schema as it is saved, or to None if the registry lacks it. A schema is one of:
+SchemaId = int | str  # An id is a number or a GUID.
+# A lookup gives an id's schema as it is saved, or None if the registry lacks it. A schema is one of:
 #   the texts of the Avro schemas that it refers to, and then its own;
 #   PROTOBUF and the base64 of a FileDescriptorSet, whose last file is its own;
 #   JSON alone, since a datum is read without it;
@@ -34,17 +34,17 @@ class RegistryUnavailable(UserError):
 
 
 class Schemas:
-    """The writers' schemas that a partition has met. They are saved, so that a replay asks for none."""
+    """A partition keeps the writers' schemas that it has met, so that a replay asks for none."""
 
     def __init__(self, lookup: Lookup | None, saved: Mapping[str, list[str]] | None = None) -> None:
         self._lookup = lookup
         self._texts = {int(name) if name.isdecimal() else name: one for name, one in (saved or {}).items()}
-        self._readers: dict[SchemaId, _Reader | str] = {}  # or why there can be none
+        self._readers: dict[SchemaId, _Reader | str] = {}  # A text says why there can be no reader.
         self.has_asked = False
 
     @property
     def needs_headers(self) -> bool:
-        """Otherwise no header can change how a value is read."""
+        """Says whether a header could change how a value is read."""
         return self._lookup is not None or self._knows_guids
 
     @property
@@ -55,7 +55,7 @@ class Schemas:
         return {str(schema_id): texts for schema_id, texts in self._texts.items()}
 
     def adopt(self, other: "Schemas", refused: Sequence[bytes] = ()) -> None:
-        """For messages that were decoded with another's schemas. A replay must be able to do the same.
+        """Takes over the schemas that some messages were decoded with, so that a replay can decode them too.
 
         It might know the schema of a value that was `refused`, so a snapshot must come first.
         """
@@ -66,7 +66,7 @@ class Schemas:
             self.has_asked |= any(knows_guids or value.startswith(PREFIX_MARK) for value in refused)
 
     def is_binary(self, header: str, asked: set[SchemaId]) -> bool:
-        """Whether what `guid_in` found names a schema without which the value cannot be read."""
+        """Says whether what `guid_in` found names a schema without which the value cannot be read."""
         return self._kind(header.partition("/")[0], asked) not in (None, JSON)
 
     def decode_bare(self, header: str, value: bytes) -> Any:
@@ -100,12 +100,12 @@ class Schemas:
             return read(datum)
         except Refusal:
             raise
-        except Exception:  # the libraries raise whatever damaged bytes run into, MemoryError included
+        except Exception:  # The libraries raise whatever damaged bytes run into, MemoryError included.
             raise Refusal(f"the record does not match {_kind_of(texts)} schema {schema_id}") from None
 
 
 def guid_in(header: bytes | None) -> str | None:
-    """With Protobuf's message indexes, in hex after a slash, unless they name the first message."""
+    """Returns the GUID. Protobuf's message indexes follow in hex, unless they name the first message."""
     if not (header and header.startswith(_GUID_MARK) and len(header) >= _GUID_END):
         return None
     guid, indexes = str(uuid.UUID(bytes=header[1:_GUID_END])), header[_GUID_END:]

@@ -1,9 +1,10 @@
-"""Tables in memory: pandas, Polars and Arrow by column name, and arrays by position.
+"""This module reads tables in memory: those of pandas, Polars and Arrow by name, and arrays by position.
 
 A table gives what its rows would give as dicts. No table library is imported for it.
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -25,7 +26,7 @@ _LABELS = _PLAIN - {float}
 
 
 def library_of(table: Any) -> str:
-    """pandas, polars or pyarrow, for their types and any subclass; else ''."""
+    """Returns "pandas", "polars" or "pyarrow" for their types and any subclass, and else an empty text."""
     homes = (kind.__module__.partition(".")[0] for kind in type(table).__mro__)
     return next((home for home in homes if home in ("pandas", "polars", "pyarrow")), "")
 
@@ -55,7 +56,7 @@ class Table:
         self.columns = dict(zip(names, self.columns.values(), strict=True))
 
     def values(self, name: str, levels: int) -> list[Any]:
-        """In JSON's types."""
+        """Returns a column's values in JSON's types."""
         values = _values(self.columns[name])
         try:
             return values if _PLAIN.issuperset(map(type, values)) else [plain(one, levels) for one in values]
@@ -63,7 +64,7 @@ class Table:
             raise Refusal(f"column {quoted(name)}: {refusal}") from None
 
     def batch(self, options: Options, categorical: Collection[str], numeric: Collection[str]) -> Batch:
-        """Without labels. Numbers in `categorical` columns are codes; booleans in `numeric` are numbers."""
+        """The batch has no labels. Numbers in `categorical` are codes, and booleans in `numeric` numbers."""
         fields, limits = options.fields, options.limits
         names = fields.features_among(self.columns)
         if len(names) > limits.features:
@@ -91,18 +92,9 @@ class Table:
         times, faults = plain_times(self._times(options), fields) if fields.time_field else (None, {})
         kinds, faults = np.zeros(self.rows, np.uint8), others.faults | faults
         kinds[list(faults)] = FAULTY
-        matrix = np.column_stack([*numbers.values(), more])
-        labels = [None] * self.rows
-        return Batch(
-            (*numbers, *more_names),
-            matrix,
-            labels,
-            categories,
-            kinds=kinds,
-            times=times,
-            faults=faults,
-            codes=frozenset(codes),
-        )
+        matrix, labels = np.column_stack([*numbers.values(), more]), [None] * self.rows
+        batch = Batch((*numbers, *more_names), matrix, labels, categories, codes=frozenset(codes))
+        return replace(batch, kinds=kinds, times=times, faults=faults)
 
     def _has(self, name: str, options: Options) -> Mask | bool:
         """Says which rows have a field of exactly this name."""
@@ -157,7 +149,7 @@ def _is_dictionary(column: Any) -> bool:
 
 
 def _numbers(column: Any) -> Any:
-    """As floats, if it holds numbers and floats hold them exactly; else None."""
+    """Returns the column as floats if it holds numbers that floats hold exactly, and else None."""
     library = library_of(column)
     if library == "pyarrow":
         if not str(column.type).startswith(("int", "uint", "float", "double")):

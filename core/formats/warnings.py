@@ -1,10 +1,10 @@
-"""What readers have to tell the user about records that they took all the same."""
+"""Readers collect here what they have to tell the user about records that they took all the same."""
 
 _MOST_SUBJECTS = 1_000
 
 
 class Warnings:
-    """Each subject is warned of once. They decide no output, and a restart forgets them."""
+    """Each subject is warned of once. Warnings decide no output, and a restart forgets them."""
 
     def __init__(self) -> None:
         self._subjects: set[object] = set()

@@ -1,4 +1,4 @@
-"""What a value means as a time: milliseconds since 1970, in UTC unless it names a zone."""
+"""This module reads a value as a time: milliseconds since 1970, in UTC unless the value names a zone."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ DateOrder = Literal["dmy", "mdy"]
 
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 _LONGEST = 64
-LARGEST_SECONDS = 10**11  # the year 5138; as milliseconds, 1973
+LARGEST_SECONDS = 10**11  # This is the year 5138 in seconds, and 1973 in milliseconds.
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_BY_NAME = {name[:end]: n for n, name in enumerate(_MONTHS.split(), 1) for end in (3, 4, None)}
 _NUMBER = re.compile(r"-?\d+(?:\.\d*)?(?:[eE]\+?\d+)?", re.ASCII)
@@ -29,7 +29,7 @@ _SPELLED = re.compile(
 
 
 class _Unreadable(Exception):
-    """Says what is wrong, as the end of a sentence about the value."""
+    """Its text says what is wrong, as the end of a sentence about the value."""
 
 
 def read_times(
@@ -52,7 +52,7 @@ def read_times(
 
 
 def date_orders(texts: Iterable[str]) -> set[DateOrder]:
-    """The orders that these dates prove, as 13/04/2021 does."""
+    """Returns the orders that these dates prove, as 13/04/2021 does."""
     orders: set[DateOrder] = set()
     for text in texts:
         if (match := re.match(r"\s*(\d\d?)[-/](\d\d?)[-/]\d", text)) and max(map(int, match.groups())) > 12:
@@ -66,7 +66,7 @@ def is_packed_date(text: str) -> bool:
 
 
 def carried_forward(times: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Each that is missing takes the one before it."""
+    """Returns the times, with each missing one replaced by the one before it."""
     return times[np.maximum.accumulate(np.where(times < 0, 0, np.arange(len(times))))]
 
 
@@ -91,7 +91,7 @@ def _time_of(value: Any, order: DateOrder | None) -> int:
 
 
 def _of_number(number: float) -> int:
-    """Its size tells seconds from milli-, micro- and nanoseconds."""
+    """The number's size tells seconds from milli-, micro- and nanoseconds."""
     if number < LARGEST_SECONDS:
         return round(number * 1000)
     for per_millisecond in (1, 10**3, 10**6):
@@ -115,6 +115,7 @@ def _of_text(text: Any, order: DateOrder | None) -> int:
 
 
 def _spelled(text: str, order: DateOrder | None) -> datetime:
+    """dateutil is several times slower, drops unknown zones, and takes what a date lacks from the clock."""
     if not (match := _SPELLED.fullmatch(text)):
         raise ValueError
     names = ("hour", "minute", "seconds", "zone_hours", "zone_minutes")

@@ -1,4 +1,4 @@
-"""What one value means: as a number, as a text, or as nothing."""
+"""This module says what one value means as a number or as a text, and when it is missing."""
 
 import re
 from math import inf, isfinite
@@ -9,8 +9,8 @@ Id = str | int
 Key = bytes | None
 
 UNREADABLE_LABEL = "?"  # A refused row has this in place of its label, so that refused labels can be counted.
-UNPARSED = -inf  # the number of a text that is none
-EXACT_INTEGERS = 2**53  # as a category, a larger whole number counts to its last digit, which a float loses
+UNPARSED = -inf  # This stands for a text that is not a number.
+EXACT_INTEGERS = 2**53  # As a category, a larger whole number counts to its last digit, which a float loses.
 # Each is missing in a numeric feature, and a category like any other among categories.
 MISSING_MARKS = frozenset(
     {"", " ", "?", "-", "--", ".", r"\N", "#N/A", "<NA>", "NaN", "nan", "NAN", "Null", "None", "Missing"}
@@ -38,19 +38,19 @@ def number_of(value: str | float) -> float:
 
 
 def text_of(value: str | float) -> str:
-    """What identifies a class, a category or an id: 1, 1.0 and "1" are the same."""
+    """Returns what identifies a class, a category or an id. 1, 1.0 and "1" are the same."""
     if isinstance(value, bool):
         return "true" if value else "false"
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def plain_class(text: str) -> str:
-    """What the spellings of one class share: true is 1, and so is "1.0"."""
+    """Returns what the spellings of one class share. For example, true and "1.0" are both 1."""
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else {"true": "1", "false": "0"}.get(text, text)
 
 
 def label_of(text: str) -> Label:
-    """The label that an option's text most likely stands for."""
+    """Returns the label that an option's text most likely stands for."""
     if text in ("true", "false"):
         return text == "true"
     is_whole = text.removeprefix("-").isdecimal() and str(int(text)) == text

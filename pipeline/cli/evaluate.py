@@ -1,4 +1,4 @@
-"""`awoe evaluate`: test-then-train on a source, without Kafka."""
+"""`awoe evaluate` runs test-then-train on a source, without Kafka."""
 
 import logging
 import os
@@ -104,10 +104,8 @@ def evaluate(
 
     keeps_labels = bool(predictions or baseline_field)
     evaluations = [Evaluation(options, initial, warm_up, keeps_labels, explaining) for options in all_options]
-    file, baseline = (
-        predictions and PredictionsFile(predictions, evaluations),
-        Baseline() if baseline_field else None,
-    )
+    file = predictions and PredictionsFile(predictions, evaluations)
+    baseline = Baseline() if baseline_field else None
     results = compare(evaluations, feed, labelling, stream.seed, [one.add for one in (file, baseline) if one])
     if file:
         file.write()
@@ -131,13 +129,11 @@ def evaluate(
 def _check_outputs(
     sources: list[Path], plot: Path | None, save: Path | None, predictions: Path | None, learners: int
 ) -> None:
-    """Before the run, so that none is wasted."""
+    """This comes before the run, so that no run is wasted."""
     if save and learners > 1:
         raise UserError("--save writes one model: give one --learner")
-    for option, path, suffixes in (
-        ("--plot", plot, PLOT_SUFFIXES),
-        ("--predictions", predictions, PREDICTIONS_SUFFIXES),
-    ):
+    files = {"--plot": (plot, PLOT_SUFFIXES), "--predictions": (predictions, PREDICTIONS_SUFFIXES)}
+    for option, (path, suffixes) in files.items():
         if path and path.suffix.lower() not in suffixes:
             raise UserError(f"{option} takes a file that ends in {', '.join(suffixes)}, not {path}")
         if path and path == save:
@@ -148,6 +144,6 @@ def _check_outputs(
                 raise UserError(f"cannot write {path}: it must be a file in a writable folder that exists")
         except OSError as error:
             raise UserError(f"cannot write {path}: {error.strerror}") from None
-        with suppress(OSError):  # either may not exist
+        with suppress(OSError):  # Either file may not exist.
             if any(map(path.samefile, sources)):
                 raise UserError(f"writing {path} would overwrite the source")

@@ -1,4 +1,4 @@
-"""The options of whatever learns and whatever reads records.
+"""These options are shared by the commands that learn or read records.
 
 Each group's `given()` holds only what the user gave, so that the rest can come from a saved model.
 """
@@ -22,16 +22,7 @@ if TYPE_CHECKING:
 # A name may hold spaces or look like JSON, so each use of the option gives exactly one.
 _REPEATABLE = Parameter(negative=(), json_list=False, env_var_split=lambda _, text: text.split(","))
 Texts = Annotated[list[str] | None, _REPEATABLE]
-_UNITS = {
-    "": 1,
-    "b": 1,
-    "kb": 10**3,
-    "mb": 10**6,
-    "gb": 10**9,
-    "kib": 1 << 10,
-    "mib": 1 << 20,
-    "gib": 1 << 30,
-}
+_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
 @Parameter(name="*", group="Fields")
@@ -94,7 +85,7 @@ class LearningOptions:
     """CLASS=P: predict CLASS when its probability is at least P, and else the likeliest other class."""
 
     def given(self) -> dict[str, Any]:
-        """For a command that runs one learner."""
+        """Returns the given options for a command that runs one learner."""
         first, *others = self.given_per_learner()
         if others:
             raise UserError("give one --learner: to compare two on a topic, run each in its own --group")
@@ -103,9 +94,8 @@ class LearningOptions:
     def given_per_learner(self) -> list[dict[str, Any]]:
         names = ("detector", "declared_classes", "label_timeout", "default_label", "threshold")
         shared = _without_none({name: getattr(self, name) for name in names})
-        shared |= _assignments("--set", self.set, PARAMETERS) | _assignments(
-            "--limit", self.limit, LIMIT_NAMES
-        )
+        shared |= _assignments("--set", self.set, PARAMETERS)
+        shared |= _assignments("--limit", self.limit, LIMIT_NAMES)
         return [shared | {"learner": learner} for learner in self.learner or ()] or [shared]
 
 

@@ -1,4 +1,4 @@
-"""`awoe produce`: a source's records go to a topic."""
+"""`awoe produce` sends a source's records to a topic."""
 
 import logging
 import re
@@ -72,7 +72,7 @@ def produce(
         source, Options.of(stream.implied(source) | fields.given()), fields.given(), key_field
     )
     messages = _messages(source, name if key is None else key, reading, stream, forever)
-    first = list(islice(messages, 1))  # a mistake in the source shows before the topic is created
+    first = list(islice(messages, 1))  # A mistake in the source then shows before the topic is created.
     cluster = kafka.connect()
     ensure_topics(cluster, [target])
     emitter = Emitter(cluster.producer, target.name)
@@ -109,7 +109,7 @@ def _send(emitter: "Emitter", messages: Iterator[Message], rate: float | None) -
     start = time.monotonic()
     try:
         emitter.send(messages, rate)
-    finally:  # also after a broken line, so that the user knows how much of the file is in the topic
+    finally:  # After a broken line too, the user must know how much of the file is in the topic.
         for number, handler in zip(stops, earlier, strict=True):
             signal.signal(number, handler)
         seconds = time.monotonic() - start

@@ -1,4 +1,4 @@
-"""The options that `produce` and `evaluate` share, so that both make the same stream."""
+"""`produce` and `evaluate` share these options, so that both make the same stream."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from awoe.core.config.options import Given, Options
 from awoe.core.config.timeout import Timeout
 from awoe.core.errors import UserError
 from awoe.producers.feed import Reading
-from awoe.producers.generators.cards import LABEL_TIME_FIELD, TIME_FIELD
+from awoe.producers.generators.cards import FIELD_OPTIONS
 from awoe.producers.late_labels import Labelling
 from awoe.producers.sources import CARDS
 
@@ -34,12 +34,8 @@ class SourceOptions:
     """For a table whose numbers leave it open, as 1,234 does."""
 
     def implied(self, source: str) -> dict[str, Any]:
-        """The options that go without saying."""
-        return (
-            {"time_field": TIME_FIELD, "label_time_field": LABEL_TIME_FIELD}
-            if source.lower() == CARDS
-            else {}
-        )
+        """Returns the options that a built-in source sets by itself."""
+        return FIELD_OPTIONS if source.lower() == CARDS else {}
 
     def reading(
         self, source: str, options: Options, given: Given, key_field: str | None, baseline: str | None = None

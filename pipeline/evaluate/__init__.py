@@ -1,1 +1,1 @@
-"""`awoe evaluate`: learners on a source, without Kafka."""
+"""This package scores learners on a source, without Kafka."""

@@ -1,4 +1,4 @@
-"""A run's alarms, as the drift topic would have them and as people read them."""
+"""This module keeps a run's alarms, both as the drift topic's messages and as lines for people."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,19 +11,19 @@ from awoe.pipeline.terminal import printable
 MOST_INCIDENTS_LISTED = 20
 
 
-class Incident(NamedTuple):
+class AlarmSpan(NamedTuple):
     model: str
     finding: Finding
-    records: list[int]  # the model's, when it fired and, if it did, when it resolved
-    labels: list[int]  # the run's, likewise
+    records: list[int]  # The model had seen so many when the alarm fired and, if it did, when it resolved.
+    labels: list[int]  # The run had scored so many at the same moments.
 
 
 class AlarmLog:
     def __init__(self, detector: str, is_keyed: bool) -> None:
         self._detector, self._is_keyed = detector, is_keyed
         self.messages: list[dict[str, object]] = []
-        self.incidents: list[Incident] = []
-        self._open: dict[tuple[object, ...], Incident] = {}
+        self.incidents: list[AlarmSpan] = []
+        self._open: dict[tuple[object, ...], AlarmSpan] = {}
 
     def add(self, outcome: Outcome, times: Rows | None, labels_before: int) -> None:
         for alarm in outcome.alarms:
@@ -35,7 +35,7 @@ class AlarmLog:
             found = alarm.finding
             key = alarm.model, found.kind, found.subject, found.problem
             if alarm.state == FIRING:
-                self._open[key] = Incident(alarm.model, found, [], [])
+                self._open[key] = AlarmSpan(alarm.model, found, [], [])
                 self.incidents.append(self._open[key])
             self._open[key].records.append(alarm.records_seen)
             self._open[key].labels.append(labels_before + alarm.scored)

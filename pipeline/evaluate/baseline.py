@@ -1,4 +1,4 @@
-"""Another model's scores, judged on the records that the first learner was judged on."""
+"""This module scores another model's output on the records that the first learner was scored on."""
 
 import logging
 from typing import NamedTuple
@@ -10,18 +10,18 @@ from awoe.core.errors import UserError
 from awoe.core.records.batch import LABEL, Batch
 from awoe.core.scores.ranks import areas
 from awoe.pipeline.evaluate.evaluation import Evaluation, Result
-from awoe.pipeline.evaluate.ranking import Ranking, RankingScores, Threshold
+from awoe.pipeline.evaluate.ranking import Ranking, RankingScores, ThresholdScores
 
 log = logging.getLogger(__name__)
 
 
 class BaselineResult(NamedTuple):
-    """What only a probability has is NaN or empty for a score on another scale."""
+    """For a score that is no probability, the figures that need one are NaN or empty."""
 
     scored: int
     ranking: RankingScores
     calibration_error: float
-    thresholds: list[Threshold]
+    thresholds: list[ThresholdScores]
     learner: str = "baseline"
 
 
@@ -39,7 +39,7 @@ class Baseline:
         positive, labels = result.ranking.positive, evaluation.labels_met(only_ranked=True)
         scores, labels = np.concatenate(self._scores)[labels >= 0], labels[labels >= 0]
         if lacking := int(np.count_nonzero(~(is_given := np.isfinite(scores)))):
-            log.warning(f"{lacking:,} scored records have no baseline, so it is judged on the others alone")
+            log.warning(f"{lacking:,} scored records have no baseline, so it is scored on the others alone")
         scores, labels = scores[is_given], labels[is_given]
         if len(set(np.unique(labels))) < 2:
             raise UserError("the --baseline-field has no scores for one of the two classes")

@@ -1,4 +1,4 @@
-"""One numbering of a run's classes. Each of its models numbers them in the order in which it met them."""
+"""A run needs one numbering of its classes, since each model numbers them as it meets them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -19,7 +19,7 @@ class RunClasses:
         return tuple(self._codes)
 
     def table(self, numberings: Sequence[Iterable[str]]) -> NDArray[np.int32]:
-        """A row of the run's codes for each numbering. It ends in -1, so that -1 stays what it is."""
+        """Returns a row of the run's codes for each numbering. It ends in -1, so that -1 stays what it is."""
         rows = [[self._codes.setdefault(text, len(self._codes)) for text in texts] for texts in numberings]
         table = np.full((len(rows), max(map(len, rows), default=0) + 1), -1, np.int32)
         for codes, row in zip(table, rows, strict=True):
@@ -28,7 +28,7 @@ class RunClasses:
 
     def recode(self, scored: Scored, by_address: Mapping[int, CachedModel]) -> Scored:
         addresses, first, owners = np.unique(scored.models, return_index=True, return_inverse=True)
-        order = np.argsort(first)  # addresses differ from one run to the next
+        order = np.argsort(first)  # Addresses differ from one run to the next.
         table = self.table([_texts(by_address[address]) for address in addresses[order].tolist()])
         owners, second = np.argsort(order)[owners], scored.second_class_probability
         return scored._replace(
@@ -42,7 +42,7 @@ class RunClasses:
 
 
 def labels_by_text(models: Iterable[CachedModel]) -> dict[str, Label]:
-    """1 is a number again, and true a boolean."""
+    """Returns each class's label in its own type, so that 1 is a number again and true a boolean."""
     return {
         text: label
         for classes in (one.load().classes for one in models)

@@ -1,4 +1,4 @@
-"""Warnings about a file's first records: columns that are ids or give the label away, and split classes."""
+"""This module warns of columns that are ids or give the label away, and of classes spelt two ways."""
 
 import re
 import unicodedata
@@ -15,11 +15,11 @@ from awoe.core.records.values import is_missing
 from awoe.producers.feed import LABEL_TIME_FIELD, Feed
 from awoe.producers.files.cells import NO_NUMBER, is_number
 
-CHECKED_RECORDS = 10_000  # a sorted file's first batch may hold twenty times as many
-LEAST_EVIDENCE = 20  # records, or changes of label, below which a pattern may be chance
+CHECKED_RECORDS = 10_000  # A sorted file's first batch may hold twenty times as many.
+LEAST_EVIDENCE = 20  # With fewer records or changes of label, a pattern may be chance.
 DISTINCT_SHARE = 0.95
-LEAK_SHARE = 0.02  # of the changes of label that an unrelated column would show
-DATE_SERIALS = (25_569, 73_051)  # a spreadsheet's numbers for 1970 and 2100
+LEAK_SHARE = 0.02  # This is a share of the changes of label that an unrelated column would show.
+DATE_SERIALS = (25_569, 73_051)  # These are a spreadsheet's numbers for 1970 and 2100.
 _DATE_NAME = re.compile(r"(?i)date|day|time|datum|_at$")
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|key|index))$|[a-z]I[dD]$")
@@ -33,11 +33,8 @@ def column_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
     labels = _codes([str(label) for _, label in records if label is not None])
     for name in filter(fields.selects, dict.fromkeys(name for row in rows for name in row)):
         values = [value for row in rows if not is_missing(value := row.get(name))]
-        if (
-            not fields.is_categorical(name, 0.0)
-            and fields.is_categorical(name, "")
-            and _are_quantities(values)
-        ):
+        is_guessed = fields.is_categorical(name, "") and not fields.is_categorical(name, 0.0)
+        if is_guessed and _are_quantities(values):
             yield f"column {quoted(name)} holds numbers as text, of a guessed type: consider --numeric-field"
         elif _is_id_like(name, values):
             yield f"column {quoted(name)} looks like an id or a time: consider --ignore-field"
@@ -65,7 +62,8 @@ def column_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
             )
 
 
-def time_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
+def file_warnings(feed: Feed, batch: Batch, fields: Fields, learnt: Iterable[str]) -> Iterator[str]:
+    """Checks a file's first batch. `learnt` are the features of the initial model."""
     first, last = (1000 * serial for serial in DATE_SERIALS)
     times = np.zeros(0) if batch.times is None else batch.times[batch.times >= 0]
     if fields.time_field and len(times) and first <= times.min() and times.max() < last:
@@ -73,18 +71,13 @@ def time_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
             f"column {quoted(fields.time_field)} looks like a spreadsheet's numbers for dates, but is read as"
             " seconds: if it counts days, save it as dates"
         )
-
-
-def label_time_warnings(feed: Feed, fields: Fields) -> Iterator[str]:
     name = spelt_as(LABEL_TIME_FIELD, feed.columns)
     if name in feed.columns and name in fields.ignore_field and not feed.has_label_times:
         options = "--time-field and " * (fields.time_field is None) + f"--label-time-field {name}"
         yield f"column {name!r} is no feature, and is not used to date the labels: consider {options}"
-
-
-def absence_warnings(batch: Batch, learnt: Iterable[str]) -> Iterator[str]:
+    yield from column_warnings(batch, fields)
     present = {*batch.numeric_names, *batch.categories}
-    if absent := [name for name in learnt if name not in present]:
+    if absent := [name for name in learnt if fields.selects(name) and name not in present]:
         yield (
             f"the first records lack {len(absent):,} of the initial model's features, such as "
             f"{quoted(absent[0])}: check the columns' names and --label-field"
@@ -136,7 +129,7 @@ def _is_id_like(name: str, values: Sequence[Any]) -> bool:
 
 
 def _gives_away(values: Sequence[Any], labels: NDArray[np.intp]) -> bool:
-    """Whether the label hardly ever changes between neighbours, once the records are sorted by the column."""
+    """Says whether the label hardly ever changes between records that are sorted by the column."""
     if len(values) < LEAST_EVIDENCE:
         return False
     is_text = any(isinstance(value, str) for value in values)

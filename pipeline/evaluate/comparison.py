@@ -1,4 +1,4 @@
-"""Several learners on one feed, which is read once."""
+"""This module runs several learners on one feed, which is read once."""
 
 import gc
 import logging
@@ -8,20 +8,14 @@ from itertools import chain
 
 from awoe.core.errors import UserError
 from awoe.core.records.batch import Batch
-from awoe.pipeline.evaluate.columns import (
-    absence_warnings,
-    class_warnings,
-    column_warnings,
-    label_time_warnings,
-    time_warnings,
-)
+from awoe.pipeline.evaluate.columns import class_warnings, file_warnings
 from awoe.pipeline.evaluate.evaluation import Evaluation, Result
 from awoe.pipeline.evaluate.progress import progress_bar
 from awoe.pipeline.evaluate.waiting_room import WaitingRoom
 from awoe.producers.feed import Feed
 from awoe.producers.late_labels import Labelling
 
-UNPREDICTED_SHARE = 0.01  # past which the accuracy needs a word
+UNPREDICTED_SHARE = 0.01  # Past this share, the report explains the low accuracy.
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +32,8 @@ def compare(
     stream, rooms = evaluations[0].stream, [WaitingRoom(each.stream) for each in evaluations]
     if feed.label_field:
         fields, learnt = stream.options.fields, stream.fleet.some_model().feature_names
-        _warn(time_warnings(first, fields))
-        _warn(label_time_warnings(feed, fields))
-        _warn(column_warnings(first, fields))
-        _warn(absence_warnings(first, filter(fields.selects, learnt)))
-    gc.freeze()  # or every collection walks the compiler's many objects again
+        _warn(file_warnings(feed, first, fields, learnt))
+    gc.freeze()  # Otherwise every collection walks the compiler's many objects again.
     with progress_bar() as bar:
         task = bar.add_task("Evaluating", total=feed.records)
         for batch in labelling.apply(replace(feed, batches=chain([first], feed.batches)), seed):
@@ -86,7 +77,7 @@ def _check_labels(feed: Feed, result: Result) -> None:
 
 
 def describe(feed: Feed, evaluation: Evaluation, result: Result) -> Iterator[str]:
-    """How the source was understood."""
+    """Yields lines that say how the source was understood."""
     counts = f"{result.records:,} records, {result.scores.scored:,} scored, {len(result.classes)} classes"
     yield f"{feed.name}: {counts}"
     if result.left_out:

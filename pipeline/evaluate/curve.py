@@ -1,4 +1,4 @@
-"""Accuracy over time, in a bounded number of points however long the stream turns out to be."""
+"""A curve holds accuracy over time in a bounded number of points, however long the stream is."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,7 @@ class Curve:
         self._length += len(is_hit)
 
     def points(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """Where each window ends, and its accuracy. The last one takes in what is left over."""
+        """Returns where each window ends, and its accuracy. The last one takes in what is left over."""
         windows = max(1, self._length // self._width)
         ends = np.append(np.arange(1, windows) * self._width, self._length)
         hits = np.append(self._hits[: windows - 1], self._hits[windows - 1 :].sum())

@@ -1,4 +1,4 @@
-"""One learner's prequential run, through the same `Stream` that a worker uses."""
+"""An evaluation is one learner's prequential run, through the same `Stream` that a worker uses."""
 
 import logging
 import time
@@ -21,7 +21,7 @@ from awoe.pipeline.compiling import compile_progress
 from awoe.pipeline.evaluate.alarms import AlarmLog
 from awoe.pipeline.evaluate.classes import RunClasses
 from awoe.pipeline.evaluate.curve import Curve
-from awoe.pipeline.evaluate.ranking import Ranking, RankingScores, Threshold
+from awoe.pipeline.evaluate.ranking import Ranking, RankingScores, ThresholdScores
 from awoe.pipeline.evaluate.warm_up import NO_WARM_UP, WarmUp
 
 log = logging.getLogger(__name__)
@@ -34,21 +34,21 @@ class Result:
     learner: str
     records: int
     scores: Scores
-    classes: tuple[str, ...]  # by code
+    classes: tuple[str, ...]  # They are in order of code.
     class_counts: list[int]
-    ranking: RankingScores | None  # for two classes
-    labels: Counter[str]  # what became of labels and of waits for them, as in `Outcome`
-    drifts: list[int]  # how many of the run's labels had been scored at each alarm
-    detections: list[int]  # the same for each of the detector's, before close ones were merged
-    seconds: float  # of processor time in test-then-train alone
+    ranking: RankingScores | None  # It needs two classes, as do the thresholds and the calibration error.
+    labels: Counter[str]  # This counts what became of labels and of pending records, as in `Outcome`.
+    drifts: list[int]  # So many of the run's labels had been scored at each alarm.
+    detections: list[int]  # These are the same counts for the detector, before close ones were merged.
+    seconds: float  # This is the processor time of test-then-train alone.
     model_bytes: int
     curve: Curve
     no_change_curve: Curve
-    thresholds: list[Threshold]  # for two classes, as is
+    thresholds: list[ThresholdScores]
     calibration_error: float
-    left_out: int  # the records of the warm-up
-    met: int  # the records that met a label, in the warm-up too
-    unpredicted: int  # those of the scored that came before their model's first label
+    left_out: int  # The warm-up had so many records.
+    met: int  # So many records met a label, in the warm-up too.
+    unpredicted: int  # So many scored records came before their model's first label.
     alarms: AlarmLog
 
     @property
@@ -72,19 +72,16 @@ class Evaluation:
         self.explaining = explaining or Explaining()
         with compile_progress():
             self.stream.warm_up()
-            if self.explaining.count:  # so that compiling is not timed
+            if self.explaining.count:  # Compiling must not be timed.
                 prepare_to_explain(self.stream.fleet.some_model())
         self._labels_before = self.stream.fleet.some_model().engine.labels_seen
         self.classes, self._warm_up, self._left_out = RunClasses(), warm_up, warm_up.records
         self._numbered = self._met = self._unpredicted = 0
-        self._kept: list[tuple[Rows, NDArray[np.int32], NDArray[np.bool_]]] | None = (
-            [] if keeps_labels else None
-        )
-        self.last_numbers: Rows = np.zeros(
-            0, np.int64
-        )  # for each row of the last batch; records count from 1
+        self._keeps_labels = keeps_labels
+        self._kept: list[tuple[Rows, NDArray[np.int32], NDArray[np.bool_]]] = []
+        self.last_numbers: Rows = np.zeros(0, np.int64)  # This numbers the last batch's records, from 1.
         self.last_predictions: list[Predictions] = []
-        self._counts = np.zeros((3, 0), np.int64)  # by class: labels, predictions, hits
+        self._counts = np.zeros((3, 0), np.int64)  # The rows count labels, predictions and hits by class.
         self._last_label = -1
         self._repeats = self.records = 0
         self._seconds = 0.0
@@ -115,8 +112,8 @@ class Evaluation:
         return outcome.warnings
 
     def labels_met(self, only_ranked: bool = False) -> NDArray[np.int32]:
-        """Each record's class, or -1. It needs `keeps_labels`."""
-        assert self._kept is not None
+        """Returns each record's class, or -1. It needs `keeps_labels`."""
+        assert self._keeps_labels
         met = np.full(self._numbered, -1, np.int32)
         for numbers, labels, is_ranked in self._kept:
             met[numbers - 1] = np.where(is_ranked | (not only_ranked), labels, -1)
@@ -170,7 +167,7 @@ class Evaluation:
         self._last_label, self._met = int(labels[-1]), self._met + len(labels)
         self._curve.add(is_hit)
         self._no_change_curve.add(is_repeat)
-        if self._kept is not None:
+        if self._keeps_labels:
             self._kept.append((scored.offsets, labels, is_counted & (published >= 0)))
         labels, published, is_hit = labels[is_counted], published[is_counted], is_hit[is_counted]
         self._make_room(len(self.classes.texts))

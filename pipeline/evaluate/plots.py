@@ -1,4 +1,4 @@
-"""A picture of accuracy over time."""
+"""This module draws accuracy over time."""
 
 import warnings
 from collections import defaultdict
@@ -15,7 +15,7 @@ from awoe.pipeline.evaluate.alarms import MOST_INCIDENTS_LISTED
 from awoe.pipeline.evaluate.evaluation import Result
 from awoe.pipeline.terminal import printable
 
-ALARM_ROW = 0.022  # of the plot's height
+ALARM_ROW = 0.022  # This is a share of the plot's height.
 
 
 def plot_accuracy(path: Path, title: str, results: Sequence[Result]) -> None:
@@ -25,19 +25,13 @@ def plot_accuracy(path: Path, title: str, results: Sequence[Result]) -> None:
     for row, result in enumerate(results):
         ends, accuracy = result.curve.points()
         width, layer = (1.8, 3) if row == 0 else (1, 2)
-        axes.plot(
-            ends,
-            accuracy,
-            ".-" if len(ends) < 10 else "-",
-            label=result.learner,
-            linewidth=width,
-            zorder=layer,
-        )
+        style = ".-" if len(ends) < 10 else "-"
+        axes.plot(ends, accuracy, style, label=result.learner, linewidth=width, zorder=layer)
         heights = [ALARM_ROW * (row + 1)] * len(result.drifts)
         axes.plot(result.drifts, heights, "|", color=f"C{row}", transform=axes.get_xaxis_transform())
     baseline = f"no change ({results[0].scores.no_change_accuracy:.1%})"
     ends, accuracy = results[0].no_change_curve.points()
-    least, most = axes.get_ylim()  # a baseline far below would flatten the curves, so it may fall outside
+    least, most = axes.get_ylim()  # A baseline far below would flatten the curves, so it may fall outside.
     axes.plot(ends, accuracy, ":", color="black", linewidth=1, label=baseline)
     axes.plot([], [], "|", color="black", label="error alarms")
     _shade_incidents(axes, results, int(ends[-1]))
@@ -53,7 +47,7 @@ def plot_accuracy(path: Path, title: str, results: Sequence[Result]) -> None:
 
 
 def _shade_incidents(axes: Axes, results: Sequence[Result], end: int) -> None:
-    names = defaultdict[int, list[str]](list)  # by where they start; learners share their input alarms
+    names = defaultdict[int, list[str]](list)  # Learners share their input alarms, which start together.
     for row, result in enumerate(results):
         for _, found, _, labels in result.alarms.incidents[:MOST_INCIDENTS_LISTED]:
             subject = found.subject or found.kind
@@ -73,7 +67,7 @@ def _shade_incidents(axes: Axes, results: Sequence[Result], end: int) -> None:
 def save_figure(figure: Figure, path: Path) -> None:
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # a file's name may be in a script that the font lacks
+            warnings.filterwarnings("ignore", "Glyph")  # The font may lack the letters of a file's name.
             figure.savefig(path, dpi=100)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None

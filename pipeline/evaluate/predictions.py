@@ -1,4 +1,4 @@
-"""`--predictions`: a row for each record and learner. They are put aside until every label has come."""
+"""`--predictions` writes a row for each record and learner, once every label has come."""
 
 import csv
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,12 +19,13 @@ from awoe.pipeline.evaluate.evaluation import Evaluation
 from awoe.producers.spool import Spool
 
 Columns = dict[str, list[Any]]
-_Parts = Iterable[tuple[Columns, NDArray[np.float64]]]  # with the probabilities, by class; NaN for none
+# Columns come with the probabilities by class, which are NaN where there are none.
+_Parts = Iterable[tuple[Columns, NDArray[np.float64]]]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 class _Made(NamedTuple):
-    """One learner's predictions for one batch."""
+    """This holds one learner's predictions for one batch."""
 
     learner: int
     numbers: Rows
@@ -39,7 +40,7 @@ class PredictionsFile:
         self._places: list[int] = []
 
     def add(self, batch: Batch) -> None:
-        """After every evaluation has taken this batch."""
+        """Every evaluation must have taken this batch."""
         evaluations = enumerate(self._evaluations)
         if made := [self._made(at, batch, some) for at, one in evaluations for some in one.last_predictions]:
             self._places.append(self._spool.put(made))
@@ -73,10 +74,8 @@ class PredictionsFile:
         return _Made(learner, numbers, columns, probabilities)
 
     def _parts(self) -> Iterator[tuple[Columns, NDArray[np.float64]]]:
-        met, width = (
-            [(_labels_of(one), one.labels_met()) for one in self._evaluations],
-            len(self._classes.texts),
-        )
+        met = [(_labels_of(one), one.labels_met()) for one in self._evaluations]
+        width = len(self._classes.texts)
         for parts in map(self._spool.get, self._places):
             for part in parts:
                 labels, codes = met[part.learner]
@@ -90,7 +89,7 @@ class PredictionsFile:
 
 
 def _labels_of(evaluation: Evaluation) -> NDArray[np.object_]:
-    """By code, with None at -1."""
+    """Returns the labels by code, with None at -1."""
     labels = labels_by_text(evaluation.stream.models.values())
     return objects([*(labels.get(text, text) for text in evaluation.classes.texts), None])
 

@@ -1,4 +1,4 @@
-"""The progress bar of `evaluate` and `reproduce`."""
+"""`evaluate` and `reproduce` share this progress bar."""
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 

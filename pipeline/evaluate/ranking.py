@@ -1,4 +1,4 @@
-"""How well a two-class stream's probabilities rank and fit, in memory that does not grow with it."""
+"""This module scores how well the probabilities of two classes rank and fit, in fixed memory."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from awoe.core.scores.ranks import rank_scores
 
-LEAST_PROBABILITY = 1e-15  # keeps the log loss of a certain mistake finite
+LEAST_PROBABILITY = 1e-15  # This keeps the log loss of a certain mistake finite.
 BINS_PER_LOGIT = 1_000
 _MIDDLE_BIN = int(-np.log(LEAST_PROBABILITY) * BINS_PER_LOGIT) + 2
 THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
@@ -15,19 +15,19 @@ CALIBRATION_BINS = 10
 
 
 class RankingScores(NamedTuple):
-    positive: int  # the code of the rarer class, which average precision is about
+    positive: int  # This is the code of the rarer class, which average precision is about.
     roc_auc: float
     average_precision: float
     log_loss: float
 
 
-class Threshold(NamedTuple):
-    """Of flagging each record whose probability of the rarer class is at least `threshold`."""
+class ThresholdScores(NamedTuple):
+    """These scores are for flagging each record whose probability of the rarer class reaches `threshold`."""
 
     threshold: float
-    precision: float  # NaN if none is flagged
+    precision: float  # It is NaN if no record is flagged.
     recall: float
-    flagged: float  # their share of all
+    flagged: float  # This share of all records is flagged.
 
 
 class Ranking:
@@ -36,7 +36,8 @@ class Ranking:
     def __init__(self) -> None:
         self._counts = np.zeros((2, 2 * _MIDDLE_BIN + 1), np.int64)
         self._loss = 0.0
-        self._flagged = np.zeros((2, len(THRESHOLDS), 2), np.int64)  # by flagged class, threshold and label
+        # The axes are the flagged class, the threshold and the label.
+        self._flagged = np.zeros((2, len(THRESHOLDS), 2), np.int64)
 
     def add(self, labels: NDArray[np.int32], second_class_probability: NDArray[np.float64]) -> None:
         """A null prediction has no probability, and is left out."""
@@ -52,7 +53,7 @@ class Ranking:
             self._flagged[code] += np.cumsum(counts[::-1], axis=0)[-2::-1]
 
     def scores(self) -> RankingScores | None:
-        """None until both classes have been scored."""
+        """Returns None until both classes have been scored."""
         if not self._counts.sum(axis=1).all():
             return None
         return RankingScores(*rank_scores(self._counts), self.log_loss())
@@ -60,16 +61,18 @@ class Ranking:
     def log_loss(self) -> float:
         return self._loss / int(self._counts.sum())
 
-    def thresholds(self, positive: int) -> list[Threshold]:
+    def thresholds(self, positive: int) -> list[ThresholdScores]:
         totals, table = self._counts.sum(axis=1).tolist(), []
         for threshold, counts in zip(THRESHOLDS, self._flagged[positive].tolist(), strict=True):
             hits, flagged = counts[positive], sum(counts)
             precision = hits / flagged if flagged else np.nan
-            table.append(Threshold(threshold, precision, hits / totals[positive], flagged / sum(totals)))
+            table.append(
+                ThresholdScores(threshold, precision, hits / totals[positive], flagged / sum(totals))
+            )
         return table
 
     def calibration_error(self) -> float:
-        """The mean gap between probability and outcome, over bins of equal count. Ties are shared evenly."""
+        """Returns the mean gap between probability and outcome over bins of equal count, which share ties."""
         used = np.flatnonzero(totals := self._counts.sum(axis=0))
         probabilities = 1 / (1 + np.exp((_MIDDLE_BIN - used) / BINS_PER_LOGIT))
         gaps = np.append(0, np.cumsum(totals[used] * probabilities - self._counts[1, used]))

@@ -1,4 +1,4 @@
-"""What `awoe evaluate` prints: JSON lines for programs, tables for people."""
+"""`awoe evaluate` prints JSON lines for programs, and tables for people."""
 
 import json
 import math
@@ -23,7 +23,7 @@ def json_lines(results: Sequence[Result], baseline: BaselineResult | None = None
         own = {"learner": baseline.learner, "records": results[0].records, "scored": baseline.scored}
         lines.append(dict.fromkeys(lines[0]) | own | _ranking_fields(baseline, results[0].classes))
     for fields in lines:
-        yield json.dumps(msgspec.json.decode(msgspec.json.encode(fields)))  # msgspec writes NaN as null
+        yield json.dumps(msgspec.json.decode(msgspec.json.encode(fields)))  # msgspec writes NaN as null.
 
 
 def _ranking_fields(result: Result | BaselineResult, classes: Sequence[str]) -> dict[str, object]:
@@ -62,11 +62,9 @@ def _fields(result: Result) -> dict[str, object]:
 def tables(results: Sequence[Result], baseline: BaselineResult | None = None) -> Iterator[RenderableType]:
     first = results[0]
     rows = [_overall(result) for result in results]
-    no_change = ["no change", _percent(first.scores.no_change_accuracy)]
-    yield _table(
-        ("learner", "accuracy", "balanced", "kappa", "kappa-t", "alarms", "records/s", "MB"),
-        [*rows, no_change],
-    )
+    no_change = ["no change", _shown(first.scores.no_change_accuracy)]
+    headers = ("learner", "accuracy", "balanced", "kappa", "kappa-t", "alarms", "records/s", "MB")
+    yield _table(headers, [*rows, no_change])
     if first.ranking:
         positive = printable(first.classes[first.ranking.positive])
         yield from _ranking_tables([*results, baseline] if baseline else results, positive)
@@ -85,22 +83,11 @@ def tables(results: Sequence[Result], baseline: BaselineResult | None = None) ->
 
 
 def _ranking_tables(results: Sequence[Result | BaselineResult], positive: str) -> Iterator[Table]:
-    ranked = [
-        [
-            one.learner,
-            *(
-                "-" if math.isnan(score) else f"{score:.4f}"
-                for score in (*one.ranking[1:], one.calibration_error)
-            ),
-        ]
-        for one in results
-        if one.ranking
-    ]
-    yield _table(
-        ("learner", "ROC AUC", f"average precision ({positive})", "log loss", "calibration error"), ranked
-    )
+    scores = [(one.learner, (*one.ranking[1:], one.calibration_error)) for one in results if one.ranking]
+    headers = ("learner", "ROC AUC", f"average precision ({positive})", "log loss", "calibration error")
+    yield _table(headers, [[learner, *(_shown(one, ".4f") for one in row)] for learner, row in scores])
     flagging = [
-        [one.learner, f"{row.threshold:g}", *map(_percent, (row.flagged, row.precision, row.recall))]
+        [one.learner, f"{row.threshold:g}", *map(_shown, (row.flagged, row.precision, row.recall))]
         for one in results
         for row in one.thresholds
         if 0 < row.flagged < 1
@@ -113,8 +100,8 @@ def _overall(result: Result) -> list[str]:
     scores = result.scores
     return [
         result.learner,
-        *map(_percent, (scores.accuracy, scores.balanced_accuracy)),
-        *("-" if math.isnan(kappa) else f"{kappa:.3f}" for kappa in (scores.kappa, scores.kappa_temporal)),
+        *map(_shown, (scores.accuracy, scores.balanced_accuracy)),
+        *(_shown(kappa, ".3f") for kappa in (scores.kappa, scores.kappa_temporal)),
         f"{len(result.drifts):,}",
         f"{result.records_per_second:,.0f}",
         f"{result.model_bytes / 1e6:.2f}",
@@ -122,11 +109,11 @@ def _overall(result: Result) -> list[str]:
 
 
 def _of_class(result: Result, code: int) -> tuple[str, str]:
-    return _percent(result.scores.precision[code]), _percent(result.scores.recall[code])
+    return _shown(result.scores.precision[code]), _shown(result.scores.recall[code])
 
 
-def _percent(fraction: float) -> str:
-    return "-" if math.isnan(fraction) else f"{fraction:.2%}"
+def _shown(score: float, form: str = ".2%") -> str:
+    return "-" if math.isnan(score) else format(score, form)
 
 
 def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:

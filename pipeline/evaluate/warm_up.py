@@ -1,4 +1,4 @@
-"""The first records of a run, which are learnt and left out of the scores."""
+"""The warm-up is the first records of a run, which are learnt and left out of the scores."""
 
 import re
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ from awoe.core.errors import UserError
 from awoe.core.records.batch import LABEL, Batch
 from awoe.core.records.times import read_times
 
-_LEAST_SECONDS = 10**9  # a larger number is a time since 1970, and no count of records
+_LEAST_SECONDS = 10**9  # A larger number is a time since 1970, and no count of records.
 
 
 @dataclass(frozen=True)
 class WarmUp:
     records: int = 0
-    share: float = 0.0  # until the records are counted
-    until: int = 0  # a time
+    share: float = 0.0  # This holds until the records are counted.
+    until: int = 0  # Records before this time are left out.
 
     @classmethod
     def parse(cls, text: str, fields: Fields) -> "WarmUp":

@@ -1,4 +1,4 @@
-"""Users' files, streamed in bounded memory. The extension tells the format."""
+"""This package streams users' files in bounded memory. The extension tells the format."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,11 +38,11 @@ def open_file(path: Path, reading: Reading) -> Feed:
 
 
 def _open_table(path: Path, name: Path, reading: Reading) -> Feed:
-    """Arrow is slow to import, so only a table does."""
+    """Arrow is slow to import, so it is imported only for a table."""
     from awoe.producers.files.arff import read_arff
     from awoe.producers.files.delimited import read_delimited
     from awoe.producers.files.numbers import NumberReader
-    from awoe.producers.files.table import Table
+    from awoe.producers.files.table import ChunkConverter
 
     mark, expects_points, unit = ".", True, "line"
     if path.suffix.lower() in PARQUET:
@@ -64,7 +64,8 @@ def _open_table(path: Path, name: Path, reading: Reading) -> Feed:
         )
     if (first := next(chunks, None)) is None:
         raise NoRecords("it holds no records")
-    table = Table(first, reading, NumberReader(reading.decimal_mark or mark, expects_points, unit), unit)
+    numbers = NumberReader(reading.decimal_mark or mark, expects_points, unit)
+    table = ChunkConverter(first, reading, numbers, unit)
     batches = chain([table.batch(first)], map(table.batch, chunks))
     return Feed(
         name.stem, naming_errors(path, batches), None, unit, table.model_fields(), tuple(first.columns)

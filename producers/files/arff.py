@@ -1,4 +1,4 @@
-"""Weka's ARFF, dense or sparse."""
+"""This module reads Weka's ARFF, dense or sparse."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ Lines = Iterator[tuple[int, str]]
 class Attribute(NamedTuple):
     name: str
     is_numeric: bool
-    values: tuple[str, ...] = ()  # those that a nominal attribute declares
+    values: tuple[str, ...] = ()  # A nominal attribute declares these.
 
 
 def read_arff(lines: Iterator[str]) -> Iterator[Chunk]:

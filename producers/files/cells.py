@@ -1,4 +1,4 @@
-"""What the text of one cell means."""
+"""This module says what the text of one cell means."""
 
 import math
 import re
@@ -9,13 +9,13 @@ from itertools import islice
 
 Category = str | bool
 
-MARKS = ".,"  # the two decimal marks
+MARKS = ".,"  # These are the two decimal marks.
 MARK_IN_DOUBT = "may be a decimal or be in the thousands: give --decimal-mark point or --decimal-mark comma"
 BLANKS = frozenset({"", "?"})
 NO_LABEL = BLANKS | {"N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", r"\N"}
-NO_NUMBER = NO_LABEL | {"NA", "None", "-"}  # each of these is a fair name for a category or a class
-TYPING_CELLS = 1_000  # enough to tell a column's type, or the decimal mark
-MOST_DIGITS = 18  # of a whole number; a longer one stays text
+NO_NUMBER = NO_LABEL | {"NA", "None", "-"}  # Each of these is a fair name for a category or a class.
+TYPING_CELLS = 1_000  # So many cells tell a column's type, or the decimal mark.
+MOST_DIGITS = 18  # A whole number with more digits stays text.
 WHOLE_NUMBER = rf"(0|-?[1-9][0-9]{{0,{MOST_DIGITS - 1}}})(?:[.,](?:0|00|0000+))?"
 # As a category, a code or an id, any cell but these is just its text.
 NOT_ITS_TEXT = rf"[^ -~]|^ | $|^(?i:|\?|true|false|{WHOLE_NUMBER})$"
@@ -37,7 +37,7 @@ _TYPOGRAPHY = str.maketrans(
     "\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH PLUS SIGN}\N{FULLWIDTH FULL STOP}\N{FULLWIDTH COMMA}",
     "--   -+.,",
 )
-_ADORNED_NUMBER = re.compile(r"\W{0,3}\d[\d., ]*(?:\W{1,3}|\s\S{1,12})")  # ($5), 5%, 5-, 5 kg
+_ADORNED_NUMBER = re.compile(r"\W{0,3}\d[\d., ]*(?:\W{1,3}|\s\S{1,12})")  # It matches ($5), 5%, 5- and 5 kg.
 _PRICE = re.compile(r"[-+]?[$€£¥₹] ?\d[\d., ]*")
 
 
@@ -46,7 +46,7 @@ def clean(cell: str) -> str:
 
 
 def as_number(cell: str, mark: str) -> float | None:
-    """NaN for a missing value, and None for text that is no number when `mark` is the decimal mark."""
+    """Returns NaN for a missing value, and None for text that is no number with this decimal mark."""
     text = cell.strip().translate(_TYPOGRAPHY)
     if text in NO_NUMBER:
         return math.nan
@@ -59,7 +59,7 @@ def is_number(cell: str) -> bool:
 
 
 def shown_mark(texts: Iterable[str]) -> str | None:
-    """The decimal mark of most of the first cells that can be read in only one way."""
+    """Returns the decimal mark of most of the first cells that can be read in only one way."""
     readings = ([mark for mark in MARKS if as_number(cell, mark) is not None] for cell in texts)
     votes = Counter(islice((marks[0] for marks in readings if len(marks) == 1), TYPING_CELLS))
     return max(MARKS, key=votes.__getitem__) if votes else None

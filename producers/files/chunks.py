@@ -1,4 +1,4 @@
-"""What every reader of a table gives: its columns, some thousands of rows at a time."""
+"""Every reader of a table gives chunks, which hold its columns for some thousands of rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -11,16 +11,16 @@ from pyarrow import compute
 
 from awoe.core.records.batch import Rows, objects
 
-Row = tuple[int, list[str]]  # the line on which it starts, and its cells
+Row = tuple[int, list[str]]  # A row has the line on which it starts, and its cells.
 
 
 class Chunk(NamedTuple):
-    columns: dict[str, pa.Array]  # in the file's order; text, unless the file has types of its own
+    columns: dict[str, pa.Array]  # They are in the file's order, and hold text unless the file has types.
     lines: Rows
-    is_numeric: Mapping[str, bool]  # for the columns whose type the file declares
+    is_numeric: Mapping[str, bool]  # This has the columns whose type the file declares.
 
     def texts(self, name: str) -> list[str]:
-        """As a CSV export would have them."""
+        """Returns a column's cells as a CSV export would have them."""
         return list(self.column(name).cast(pa.string()).fill_null("").to_numpy(zero_copy_only=False))
 
     def column(self, name: str) -> pa.Array:
@@ -29,7 +29,7 @@ class Chunk(NamedTuple):
 
 
 def without(texts: pa.Array, blanks: Iterable[str]) -> pa.Array:
-    """Stripped of spaces, with nulls for the blanks."""
+    """Returns the texts stripped of spaces, with nulls for the blanks."""
     texts = compute.utf8_trim_whitespace(texts)
     return compute.if_else(compute.is_in(texts, pa.array(blanks, pa.string())), None, texts)
 
@@ -45,7 +45,7 @@ def meanings_of(column: pa.Array, meaning: Callable[[str], object], odd: str = "
 
 
 def chunk_rows(columns: int) -> int:
-    """Few enough cells to hold in memory, and enough rows to tell a column's type."""
+    """A chunk has few enough cells to hold in memory, and enough rows to tell a column's type."""
     return max(100, min(10_000, 200_000 // columns))
 
 

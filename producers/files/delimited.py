@@ -1,4 +1,4 @@
-"""CSV and TSV as people save them, with any of four separators or with spaces."""
+"""This module reads CSV and TSV as people save them, with any of four separators or with spaces."""
 
 import csv
 import re
@@ -17,14 +17,14 @@ from awoe.producers.files.cells import is_number
 from awoe.producers.files.chunks import Chunk, Row
 from awoe.producers.files.grid import SAMPLE_ROWS, find_grid
 
-SEPARATORS = "\t;|,"  # of equally good ones the first wins, since a comma may be a decimal mark
-SPACES = " "  # any run of spaces and tabs
+SEPARATORS = "\t;|,"  # Of equally good ones the first wins, since a comma may be a decimal mark.
+SPACES = " "  # This stands for any run of spaces and tabs.
 TITLE_ROWS = 5
-_BOM = "\ufeff"  # each of several joined files brings its own
+_BOM = "\ufeff"  # Each of several joined files brings its own.
 
 
 def read_delimited(lines: Iterator[str]) -> tuple[str, Iterator[Chunk]]:
-    """The separator, and the table."""
+    """Returns the separator and the table."""
     first_lines = list(islice(lines, SAMPLE_ROWS))
     separator = _separator(first_lines)
     return separator, _chunks(chain(first_lines, lines), separator)
@@ -45,7 +45,7 @@ def _chunks(lines: Iterator[str], separator: str) -> Iterator[Chunk]:
 
 
 def _plain_columns(lines: list[str], separator: str) -> list[pa.Array]:
-    """None at all, unless each line is a row as wide as the others, with quotes only around whole cells."""
+    """Returns no columns unless each line is a row as wide as the others, with quotes only around cells."""
     data = (text := "".join(lines)).encode()
     cell = f'(?:"(?:[^"\n]|"")*"|[^"\n{separator}]*)'
     rows = f"^(?:{cell}(?:[{separator}\n]{cell})*)$"
@@ -87,10 +87,10 @@ def _numbers(lines: Sequence[str], separator: str) -> int:
 class _Splitter:
     def __init__(self, lines: Iterable[str], separator: str) -> None:
         self._lines, self._separator = lines, separator
-        self.line = 1  # the next to be split
+        self.line = 1  # This line is split next.
 
     def rows(self, ahead: Sequence[str] = ()) -> Iterator[Row]:
-        """Those that are not empty; given lines that were read `ahead`, only those that start among them.
+        """Yields the rows that are not empty. Given lines read `ahead`, it yields those that start there.
 
         Strict quoting keeps a stray quote from swallowing the rows after it.
         """
@@ -116,7 +116,7 @@ class _Splitter:
 
 
 def _regularity(lines: Sequence[str], separator: str) -> int:
-    """How many rows the separator splits into the commonest number of cells, if that is more than one.
+    """Counts the rows that the separator splits into the commonest number of cells, if that is above one.
 
     A row near the top that it does not split ends the titles, whose punctuation says nothing.
     """

@@ -1,4 +1,4 @@
-"""Excel's .xlsx. Cells pass through text like any table's, so that a sheet gives the result of its export."""
+"""This module reads .xlsx. Cells pass through text, so that a sheet gives the result of its export."""
 
 import logging
 import warnings
@@ -17,13 +17,13 @@ from awoe.producers.files.cells import MARK_IN_DOUBT, NO_NUMBER, is_number, show
 from awoe.producers.files.chunks import Chunk
 from awoe.producers.files.grid import SAMPLE_ROWS, find_grid
 
-_Values = tuple[int, list[Any]]  # a row's number, and its cells as the sheet types them
+_Values = tuple[int, list[Any]]  # This is a row's number, and its cells as the sheet types them.
 
 log = logging.getLogger(__name__)
 
 
 def read_excel(path: Path, mark: str | None) -> tuple[str, Iterator[Chunk]]:
-    """The decimal mark, and the table. Real numbers are spelt with the mark of those that are text."""
+    """Returns the decimal mark and the table. Real numbers are spelt as those stored as text are."""
     rows = _rows(path)
     sample = list(islice(rows, SAMPLE_ROWS))
     mark = mark or _decimal_mark(sample)
@@ -38,8 +38,8 @@ def read_excel(path: Path, mark: str | None) -> tuple[str, Iterator[Chunk]]:
 
 
 def _decimal_mark(sample: Sequence[_Values]) -> str:
-    """Only columns of numbers show it: among words, 1,2 is a list."""
-    rows: dict[str, int] = {}  # of the numbers that are text
+    """Only columns of numbers show the mark, since among words 1,2 is a list."""
+    rows: dict[str, int] = {}  # This has the row of each number that is stored as text.
     for column in zip_longest(*(values for _, values in sample)):
         texts = [text for one in column if (text := _as_text(one).strip()) not in NO_NUMBER]
         if 2 * sum(map(is_number, texts)) >= len(texts):
@@ -70,7 +70,7 @@ def _rows(path: Path) -> Iterator[_Values]:
 
 
 def _open(path: Path, has_formulas: bool) -> Any:
-    with warnings.catch_warnings(action="ignore"):  # of styles and other things that are not read
+    with warnings.catch_warnings(action="ignore"):  # They are about styles and other unread things.
         return load_workbook(path, read_only=True, data_only=not has_formulas, keep_links=False)
 
 
@@ -81,7 +81,7 @@ def _holds_a_table(sheet: Any) -> bool:
 
 
 def _cells(sheet: Any) -> Iterator[_Values]:
-    sheet.reset_dimensions()  # some programs declare the wrong ones, and rows past them would be lost
+    sheet.reset_dimensions()  # Some programs declare the wrong ones, and rows past them would be lost.
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
         cells = list(values)
         while cells and not _as_text(cells[-1]).strip():
@@ -118,7 +118,7 @@ def _as_user_error() -> Iterator[None]:
         yield
     except (UserError, PermissionError):
         raise
-    except Exception as error:  # openpyxl raises whatever damaged bytes run into
+    except Exception as error:  # openpyxl raises whatever damaged bytes run into.
         raise UserError(
             f"cannot read it as .xlsx; it may be damaged, or locked with a password ({quoted(str(error))})"
         ) from None

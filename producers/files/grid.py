@@ -1,4 +1,4 @@
-"""The table among rows of cells as people save them: with titles, empty columns, two headers or none."""
+"""This module finds the table among rows as people save them, with titles, empty columns or odd headers."""
 
 import logging
 import re
@@ -18,22 +18,22 @@ from awoe.producers.files.chunks import Chunk, Row, in_chunks
 
 SAMPLE_ROWS = 200
 _TOTALS = ("total", "totals", "grand total")
-_UNIT = re.compile(r"[(\[].*[)\]]|[^\w]*")  # (kg), [m/s], $, %, or nothing
+_UNIT = re.compile(r"[(\[].*[)\]]|[^\w]*")  # It matches (kg), [m/s], $, % and an empty cell.
 
 log = logging.getLogger(__name__)
 
 
 class Grid(NamedTuple):
     names: list[str]
-    used: list[int]  # the place of each among a row's cells
-    header: list[str]  # as it is spelt, gaps and all
+    used: list[int]  # This has each column's place among a row's cells.
+    header: list[str]  # This is the header as it is spelt, gaps and all.
     unit: str
 
     def chunks(self, rows: Iterable[Row]) -> Iterator[Chunk]:
         return in_chunks(self.names, _used_cells(rows, self.used, self.header, self.unit), {})
 
     def plain_chunk(self, columns: Sequence[pa.Array], first_line: int) -> Chunk | None:
-        """Of rows that are a line each. None if one may be empty, a header, a total or out of bounds."""
+        """Takes rows of one line each. Returns None if one may be empty, a header, a total or too wide."""
         unused = (column for at, column in enumerate(columns) if at not in self.used)
         if len(columns) <= self.used[-1] or (
             len(columns) > len(self.used) and not all(map(_is_empty, unused))
@@ -63,7 +63,7 @@ def _is_empty(column: pa.Array) -> bool:
 
 
 def find_grid(rows: Iterator[Row], unit: str = "line") -> tuple[Grid, Iterator[Row]]:
-    """`rows` are those that are not empty. Returns those of them that are records too."""
+    """Takes the rows that are not empty. Returns the grid, and the rows that are records."""
     if not (sample := list(islice(rows, SAMPLE_ROWS))):
         raise NoRecords("it holds no records")
     used = _used_columns(sample)
@@ -113,7 +113,8 @@ def _is_header(sample: Sequence[Row], used: Sequence[int], unit: str) -> bool:
         is_number(first[column]) or any(cells[column].strip() == first[column].strip() for cells in below)
         for column in used
     ]
-    is_numbered = [as_whole_number(first[column]) for column in used] == list(range(len(used)))  # by pandas
+    # pandas does this.
+    is_numbered = [as_whole_number(first[column]) for column in used] == list(range(len(used)))
     names_numbers = any(
         first[column].strip() not in NO_NUMBER and any(is_number(cells[column]) for cells in below)
         for column, is_like in zip(used, is_like_data, strict=True)
@@ -145,11 +146,11 @@ def _take_header(sample: list[Row], used: Sequence[int], unit: str) -> Row:
 
 
 def _is_second_header(sample: Sequence[Row], used: Sequence[int]) -> bool:
-    """It has text over the columns of numbers, no number itself, and no value that comes again."""
+    """A second header has text over the columns of numbers, no number, and no value that comes again."""
     rows = [[cells[column].strip() for column in used] for _, cells in sample if len(cells) > used[-1]]
     if len(rows) < 2 or len(sample[0][1]) <= used[-1] or any(map(is_number, rows[0])):
         return False
-    if set(rows[0]) <= {"-", ""}:  # the units of columns that have none
+    if set(rows[0]) <= {"-", ""}:  # These are the units of columns that have none.
         return True
     texts = [(top, below) for top, *below in zip(*rows, strict=True) if top not in NO_NUMBER]
     is_new = not any(top in below for top, below in texts)

@@ -1,4 +1,4 @@
-"""The elements of one JSON array, however long it is, a few at a time."""
+"""This module splits a long JSON array. Unlike ijson, it takes NaN and limits an element's size."""
 
 import json
 import re
@@ -8,11 +8,11 @@ from awoe.core.config.limits import Limits
 from awoe.core.errors import UserError
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
-_decode = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode  # only to find where an element ends
+_decode = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode  # It only finds where an element ends.
 
 
 def array_elements(blocks: Iterator[str], limits: Limits) -> Iterator[str]:
-    """The text of each. The first thing in `blocks` is the opening bracket."""
+    """Yields the text of each element. The first thing in `blocks` is the opening bracket."""
     text, count = _Text(blocks), 0
     text.take_mark()
     mark = text.take_mark() if text.next_mark() == "]" else ","
@@ -33,7 +33,7 @@ class _Text:
         self._blocks, self._text, self._at = blocks, "", 0
 
     def next_mark(self) -> str:
-        """The next character that is no space; empty at the end."""
+        """Returns the next character that is no space, or an empty text at the end."""
         while not (found := _NOT_SPACE.search(self._text, self._at)):
             self._at = len(self._text)
             if not self._read_on():

@@ -1,7 +1,7 @@
-"""JSON Lines or one JSON array: each line or element is an input message, as a worker would get it."""
+"""This module reads JSON Lines or one JSON array. Each line or element is a message, as a worker gets it."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -13,7 +13,7 @@ from awoe.core.config.fields import Fields
 from awoe.core.config.limits import Limits, Refusal
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
-from awoe.core.formats.documents import field_values, read_records
+from awoe.core.formats.documents import Documents, read_records
 from awoe.core.formats.envelopes import Unwrapper
 from awoe.core.formats.json import parse_json
 from awoe.core.formats.warnings import Warnings
@@ -31,12 +31,13 @@ log = logging.getLogger(__name__)
 
 
 class Line(NamedTuple):
-    """Or an element of an array."""
+    """A line may also be an element of an array."""
 
     unit: str
     number: int
     text: bytes
     document: Any
+    envelope: Any = None  # The document came inside this.
 
     @property
     def place(self) -> str:
@@ -69,63 +70,54 @@ def read_documents(path: Path, options: Options) -> Iterator[list[Line]]:
 
 def read_json_lines(path: Path, reading: Reading) -> tuple[Fields, Iterator[Batch]]:
     """Returns the options for this file's fields, and its batches, of which the first has been read."""
-    blocks = (
-        (wrapped, _unwrapped(wrapped, reading.options)) for wrapped in read_documents(path, reading.options)
-    )
-    blocks = (block for block in blocks if block[1])
+    options = reading.options
+    blocks = (lines for wrapped in read_documents(path, options) if (lines := _unwrapped(wrapped, options)))
     if (first := next(blocks, None)) is None:
         raise NoRecords("it holds no records, only changes that teach nothing")
-    fields, limits = reading.options.fields, reading.options.limits
-    names = {name for line in first[1] for name in _names(line.document, limits)}
-    features = {name.removeprefix(f"{fields.nest}.") for name in names}
+    names = {name for line in first for name in _names(line.document, options.limits)}
+    features = {name.removeprefix(f"{options.fields.nest}.") for name in names}
     # Each record decides how it spells a field, so the options stay as they were given.
     own, warnings = reading.for_file(names | features), Warnings()
-    fields = replace(fields, ignore_field=own.options.fields.ignore_field)
+    fields = replace(options.fields, ignore_field=own.options.fields.ignore_field)
     label_time = own.label_time_field and fields.label_time_field
-    reading = replace(reading, options=replace(reading.options, fields=fields), label_time_field=label_time)
+    reading = replace(reading, options=replace(options, fields=fields), label_time_field=label_time)
     for option, nearest in absent_fields(replace(reading, key_field=None), names, features):
-        log.warning("%s names no field up to %s; %s", option, first[1][-1].place, nearest)
+        log.warning("%s names no field up to %s; %s", option, first[-1].place, nearest)
     for subject in fields.named():  # The warning above says more than the worker's.
         warnings.dismiss(subject)
-    batches = _batches(chain([first], blocks), reading, warnings)
+    batches = (batch for lines in chain([first], blocks) for batch in _batches(lines, reading, warnings))
     return fields, chain([next(batches)], batches)
 
 
-def _batches(
-    blocks: Iterable[tuple[list[Line], list[Line]]], reading: Reading, warnings: Warnings
-) -> Iterator[Batch]:
-    """Each block has its lines as they were read, and unwrapped."""
-    for wrapped, lines in blocks:
-        keys = None
-        if reading.key_field:
-            keys = keys_of(_unwrapped(wrapped, reading.options, keeps_rows=True), reading)
-        for batch in read_records([line.document for line in lines], reading.options, warnings=warnings):
-            some, lines = lines[: len(batch)], lines[len(batch) :]
-            for warning in warnings.take():
-                log.warning("%s", warning)
-            for row, cause in sorted(batch.faults.items()):
-                raise UserError(f"{some[row].place}: {cause}")
-            own, keys = (keys[: len(batch)], keys[len(batch) :]) if keys else (None, None)
-            batch = replace(batch, keys=own, offsets=np.array([line.number for line in some]))
-            yield replace(batch, label_times=_label_times(some, reading), baselines=_baselines(some, reading))
+def _batches(lines: list[Line], reading: Reading, warnings: Warnings) -> Iterator[Batch]:
+    for batch in read_records([line.document for line in lines], reading.options, warnings=warnings):
+        some, lines = lines[: len(batch)], lines[len(batch) :]
+        for warning in warnings.take():
+            log.warning("%s", warning)
+        for row, cause in sorted(batch.faults.items()):
+            raise UserError(f"{some[row].place}: {cause}")
+        keys = keys_of(some, reading) if reading.key_field else None
+        batch = replace(batch, keys=keys, offsets=np.array([line.number for line in some]))
+        yield replace(batch, label_times=_label_times(some, reading), baselines=_baselines(some, reading))
 
 
-def _unwrapped(lines: list[Line], options: Options, keeps_rows: bool = False) -> list[Line]:
-    if options.fields.envelope == "none":
-        return lines
+def _unwrapped(lines: list[Line], options: Options) -> list[Line]:
     documents, faults = [line.document for line in lines], dict[int, str]()
-    Unwrapper(options).unwrap(documents, faults, keeps_rows)
+    Unwrapper(options).unwrap(documents, faults)
     for row, cause in sorted(faults.items()):
         raise UserError(f"{lines[row].place}: {cause}")
-    return [
-        line._replace(document=one) for line, one in zip(lines, documents, strict=True) if one is not None
-    ]
+    pairs = (pair for pair in zip(lines, documents, strict=True) if pair[1] is not None)
+    return [line if one is line.document else Line(*line[:3], one, line.document) for line, one in pairs]
+
+
+def _values(documents: list[Any], name: str, reading: Reading) -> list[Any]:
+    return Documents(documents, reading.options.fields).values(name, is_anywhere=True)
 
 
 def _label_times(lines: Sequence[Line], reading: Reading) -> Any:
     if (name := reading.label_time_field) is None:
         return None
-    values = field_values([line.document for line in lines], name, reading.options.fields)
+    values = _values([line.document for line in lines], name, reading)
     times, faults = read_times(values, reading.options.fields.date_order)
     for row, cause in faults.items():
         raise UserError(f"{lines[row].place}: the value of {name!r} {cause}")
@@ -135,7 +127,7 @@ def _label_times(lines: Sequence[Line], reading: Reading) -> Any:
 def _baselines(lines: Sequence[Line], reading: Reading) -> Any:
     if (name := reading.baseline_field) is None:
         return None
-    values = field_values([line.document for line in lines], name, reading.options.fields)
+    values = _values([line.document for line in lines], name, reading)
     scores = np.array([np.nan if value is None else number_of(str(value)) for value in values])
     for row in np.flatnonzero(scores == UNPARSED).tolist():
         raise UserError(f"{lines[row].place}: the --baseline-field {name!r} is not a number")
@@ -143,14 +135,14 @@ def _baselines(lines: Sequence[Line], reading: Reading) -> Any:
 
 
 def keys_of(lines: Sequence[Line], reading: Reading) -> list[bytes]:
-    keys, field = [], reading.key_field or ""
-    for line, value in zip(
-        lines, field_values([line.document for line in lines], field, reading.options.fields), strict=True
-    ):
+    """An update's key is in its whole row, which only its envelope still has."""
+    unwrapper, name = Unwrapper(reading.options), reading.key_field or ""
+    rows = [unwrapper.opened(line.envelope)[0] if line.envelope else line.document for line in lines]
+    values = _values(rows, name, reading)
+    for line, value in zip(lines, values, strict=True):
         if not isinstance(value, str | int | float):
-            raise UserError(f"{line.place} has no --key-field {field!r}")
-        keys.append(text_of(value).encode())
-    return keys
+            raise UserError(f"{line.place} has no --key-field {name!r}")
+    return [text_of(value).encode() for value in values]
 
 
 def _names(document: Any, limits: Limits) -> Iterator[str]:
@@ -169,10 +161,8 @@ def _parse(unit: str, number: int, text: bytes, options: Options) -> Any:
         raise options.limits.refusal(f"{unit} {number} is too long for a record", "record_bytes")
     try:
         document = parse_json(text)
-        is_tombstone = (
-            document is None and options.fields.envelope != "none"
-        )  # as a console consumer prints it
-        if type(document) is dict or is_tombstone:
+        # A console consumer prints a tombstone as null.
+        if type(document) is dict or (document is None and options.fields.envelope != "none"):
             return document
         cause = "the record is not an object"
     except (Refusal, RecursionError) as error:

@@ -1,4 +1,4 @@
-"""Columns of numbers, in a file that may write them as 1,234.5 or as 1.234,5."""
+"""This module reads columns of numbers, which a file may write as 1,234.5 or as 1.234,5."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -19,7 +19,7 @@ class NumberReader:
 
     def __init__(self, mark: str | None, expects_points: bool, unit: str) -> None:
         self._mark = mark
-        self._expects_points = expects_points  # whether 1.234 is a decimal where nothing shows otherwise
+        self._expects_points = expects_points  # If so, 1.234 is a decimal where nothing shows otherwise.
         self._unit = unit
 
     def settle_mark(self, chunk: Chunk, names: Sequence[str]) -> None:
@@ -41,7 +41,7 @@ class NumberReader:
             self._mark = "."
 
     def read(self, chunk: Chunk, name: str) -> tuple[NDArray[np.float64], list[int]]:
-        """The column's values, and the rows that hold something else (their values are missing)."""
+        """Returns the column's values, and the rows that hold something else. Those values are missing."""
         column = chunk.column(name)
         if is_numeric_type(column.type):
             return _as_written(column), []
@@ -52,7 +52,7 @@ class NumberReader:
         return values.astype(np.float64), np.flatnonzero(~is_given(values)).tolist()
 
     def _spellings(self, column: pa.Array) -> Iterator[pa.Array]:
-        """Of the same numbers, each more work than the last, in the hope that Arrow reads one."""
+        """Yields spellings of the same numbers, the cheapest first, in the hope that Arrow reads one."""
         if self._mark != ",":
             yield column
             yield without(column, NO_NUMBER)

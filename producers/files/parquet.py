@@ -1,4 +1,4 @@
-"""Parquet. Numbers and times keep their types, and a file gives the result of its CSV export."""
+"""This module reads Parquet. Numbers and times keep their types, and a file gives its CSV export's result."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +12,7 @@ from awoe.core.errors import UserError
 from awoe.producers.files.chunks import Chunk, chunk_rows
 from awoe.producers.files.numbers import is_numeric_type
 
-READ_AHEAD_BYTES = 1 << 16  # for each column; without it, a whole row group is read at once
+READ_AHEAD_BYTES = 1 << 16  # Without this buffer for each column, a whole row group is read at once.
 
 
 def read_parquet(path: Path, fields: Fields) -> Iterator[Chunk]:
@@ -48,14 +48,14 @@ def _flatten(name: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
         for index in range(compute.max(lengths).as_py() or 0):
             long_enough = compute.if_else(compute.greater(lengths, index), column, None)
             yield from _flatten(f"{name}.{index}", compute.list_element(long_enough, index))
-    elif not name.startswith("__index_level_"):  # an index without a name only numbers the rows
+    elif not name.startswith("__index_level_"):  # An index without a name only numbers the rows.
         yield name, column
 
 
 def _as_cells(name: str, column: pa.Array, fields: Fields) -> pa.Array:
     """Any column may be asked for its text later, so what has none is refused here."""
     kind = column.type
-    if types.is_decimal(kind) and kind.bit_width < 128:  # Arrow cannot find the distinct values of these
+    if types.is_decimal(kind) and kind.bit_width < 128:  # Arrow cannot find their distinct values.
         return column.cast(pa.decimal128(kind.precision, kind.scale))
     if (is_numeric_type(kind) and not types.is_float16(kind)) or types.is_boolean(kind):
         return column

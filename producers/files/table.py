@@ -1,4 +1,4 @@
-"""A table's cells become records: which column is the label, which the id, and each feature's type.
+"""This module turns a table's cells into records. It finds the label, the id and each feature's type.
 
 A column's type is what the options say, else what the file declares, else what its first values are. Text in
 a numeric column goes to the model as a message's would: it is missing there, until so much of it comes that
@@ -10,7 +10,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from itertools import filterfalse
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-class Table:
+class ChunkConverter:
     def __init__(self, first: Chunk, reading: Reading, numbers: NumberReader, unit: str) -> None:
         label_field, reading = reading.options.fields.label_field, reading.for_file(first.columns)
         check_named_columns(reading, first.columns)
@@ -58,18 +59,13 @@ class Table:
         own = [name for name in (self.label, self._id) if name and name not in ("label", "id")]
         fields = replace(fields, ignore_field=tuple(dict.fromkeys([*fields.ignore_field, *own])))
         # A feature `Y` beside the label `y` is named too, or it would be the label where `y` is absent.
-        others = {
-            name.casefold()
-            for name in (self.label, fields.id_field, *fields.time_fields, *fields.ignore_field)
-        }
-        twins = [name for name in self._is_numeric if name.casefold() in others and not fields.spells(name)]
-        numeric = tuple(name for name in twins if self._is_numeric[name])
-        categories = tuple(name for name in twins if name not in numeric)
-        return replace(
-            fields,
-            numeric_field=fields.numeric_field + numeric,
-            category_field=fields.category_field + categories,
+        used = set(
+            map(str.casefold, (self.label, fields.id_field, *fields.time_fields, *fields.ignore_field))
         )
+        twins = [name for name in self._is_numeric if name.casefold() in used and not fields.spells(name)]
+        numeric = (*fields.numeric_field, *filter(self._is_numeric.get, twins))
+        categories = (*fields.category_field, *filterfalse(self._is_numeric.get, twins))
+        return replace(fields, numeric_field=numeric, category_field=categories)
 
     def batch(self, chunk: Chunk) -> Batch:
         chosen = filter(self._fields.selects, self._fields.features_among(chunk.columns))
@@ -79,21 +75,12 @@ class Table:
         for name in features:
             if name not in self._is_numeric:
                 self._choose_type(chunk, name)
-        typed = [name for name in features if name in self._is_numeric]
-        numeric = tuple(name for name in typed if self._is_numeric[name])
+        numeric = [name for name in features if self._is_numeric.get(name)]
         self._numbers.settle_mark(chunk, numeric)
-        numbers: dict[str, NDArray[np.float64]] = {}
-        others: dict[str, Sequence[Value]] = {}
-        for name in typed:
-            values = (
-                self._read_numbers(chunk, name)
-                if self._is_numeric[name]
-                else self._read_categories(chunk, name)
-            )
-            if isinstance(values, np.ndarray):
-                numbers[name] = values
-            else:
-                others[name] = values
+        others: dict[str, Any] = {name: self._read_numbers(chunk, name) for name in numeric}
+        numbers = {name: others.pop(name) for name in numeric if isinstance(others[name], np.ndarray)}
+        texts = (name for name in features if self._is_numeric.get(name) is False)
+        others |= {name: self._read_categories(chunk, name) for name in texts}
         return Batch(
             tuple(numbers),
             np.array([*numbers.values()]).reshape(len(numbers), len(chunk.lines)).T,
@@ -109,14 +96,14 @@ class Table:
 
     def _read_baselines(self, chunk: Chunk, name: str) -> NDArray[np.float64]:
         self._numbers.settle_mark(chunk, (name,))
-        scores, misfits = self._numbers.read(chunk, name)
-        for row in misfits:
+        scores, non_numbers = self._numbers.read(chunk, name)
+        for row in non_numbers:
             cause = f"{quoted(chunk.texts(name)[row])} in the --baseline-field {name!r} is not a number"
             raise UserError(f"{self._unit} {chunk.lines[row]}: {cause}")
         return scores
 
     def _type_by_option(self, name: str) -> bool | None:
-        """Whether the options make the column numeric; None if they leave that to its values."""
+        """Says whether the options make the column numeric, or None if they leave that to its values."""
         if_number, if_text = (self._fields.is_categorical(name, value) for value in (0.0, ""))
         return not if_number if if_number == if_text else None
 
@@ -141,16 +128,16 @@ class Table:
 
     def _read_numbers(self, chunk: Chunk, name: str) -> NDArray[np.float64] | list[Value]:
         """Returns a list if the column has text among its numbers."""
-        values, misfits = self._numbers.read(chunk, name)
+        values, non_numbers = self._numbers.read(chunk, name)
         values = np.where(np.isinf(values), np.nan, values)
         # Text before the column's first number stays missing, or it would give the feature its type.
         start = 0 if name in self._with_numbers else np.append(np.isnan(values), False).argmin()
         if start < len(values):
             self._with_numbers.add(name)
-        if not misfits:
+        if not non_numbers:
             return values
         texts, is_declared = chunk.texts(name), self._type_by_option(name)
-        for row in (row for row in misfits if cells.is_number(texts[row]) and not is_declared):
+        for row in (row for row in non_numbers if cells.is_number(texts[row]) and not is_declared):
             raise UserError(
                 f"{self._unit} {chunk.lines[row]}: column {name!r} holds numbers, but {quoted(texts[row])}"
                 " has another decimal mark; mend it, or name the column in --numeric-field (such cells are"
@@ -158,12 +145,12 @@ class Table:
             )
         if name not in self._with_text:
             self._with_text.add(name)
-            place = f"{self._unit} {chunk.lines[misfits[0]]}"
+            place = f"{self._unit} {chunk.lines[non_numbers[0]]}"
             log.warning("%s: column %r holds numbers, but this cell is none, and is missing", place, name)
         if is_declared:
             return values
         mixed: list[Value] = values.tolist()
-        for row in misfits:
+        for row in non_numbers:
             mixed[row] = cells.as_category(texts[row]) if row >= start else None
         return mixed
 
@@ -215,7 +202,7 @@ def _read_ids(chunk: Chunk, name: str) -> Sequence[str | int | None]:
     column = chunk.column(name)
     if (pa.types.is_integer(column.type) or pa.types.is_string(column.type)) and not column.null_count:
         with suppress(pa.ArrowInvalid):
-            column[:1].cast(pa.int64())  # a failure costs more than a success, for each cell
+            column[:1].cast(pa.int64())  # A failure costs more than a success, for each cell.
             whole = column.cast(pa.int64())
             numbers, end = whole.to_numpy(), 10**cells.MOST_DIGITS
             if whole.cast(column.type).equals(column) and -end < numbers.min() and numbers.max() < end:

@@ -1,4 +1,4 @@
-"""The lines of a text file, gzipped or not."""
+"""This module reads the lines of a text file, gzipped or not."""
 
 import gzip
 import io
@@ -18,7 +18,7 @@ def read_lines(path: Path) -> Iterator[str]:
 
 
 def read_blocks(path: Path) -> Iterator[str]:
-    """For text whose line ends mean nothing, and which may have none."""
+    """This is for text whose line ends mean nothing, and which may have none."""
     return _read(path, BLOCK_CHARACTERS, is_by_line=False)
 
 
@@ -29,7 +29,7 @@ def _read(path: Path, size: int, is_by_line: bool) -> Iterator[str]:
         with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
             while text := file.read(size):
                 text += file.readline(MAX_LINE_CHARACTERS + 1) if is_by_line else ""
-                ends = text.encode().count(b"\n")  # a byte that is no UTF-8 shows here, at a known place
+                ends = text.encode().count(b"\n")  # A byte that is not UTF-8 shows here, at a known place.
                 if len(text) - text.rfind("\n", 0, -1) - 1 > MAX_LINE_CHARACTERS:
                     number += text.count("\n", 0, -1)
                     raise UserError(f"line {number} is longer than {MAX_LINE_CHARACTERS:,} characters")

@@ -1,4 +1,4 @@
-"""A table's columns of times. Their first cells settle what one cell leaves open."""
+"""This module reads a table's columns of times. Their first cells settle what one cell leaves open."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -52,14 +52,14 @@ class TimeReader:
 
 
 def _usual_times(column: pa.Array, is_of_seconds: bool) -> Rows | None:
-    """A column that Arrow reads whole: ISO times, all with a zone or all without; or whole seconds or ms."""
+    """Lets Arrow read a whole column of seconds, milliseconds, or ISO times that all have a zone or none."""
     if pa.types.is_string(column.type):
         column = without(column, _NO_TIME)
     elif not (pa.types.is_timestamp(column.type) or (is_of_seconds and pa.types.is_integer(column.type))):
         return None
     for kind in [pa.int64()] if is_of_seconds else [pa.timestamp("us"), pa.timestamp("us", "UTC")]:
         with suppress(pa.ArrowInvalid):
-            column.drop_null()[:1].cast(kind)  # a failure costs more than a success, for each cell
+            column.drop_null()[:1].cast(kind)  # A failure costs more than a success, for each cell.
             counts = column.cast(kind).cast(pa.int64())
             times = counts.fill_null(0).to_numpy()
             if times.min() < 0 or (is_of_seconds and times.max() >= LARGEST_SECONDS * 1000):

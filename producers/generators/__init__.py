@@ -1,4 +1,4 @@
-"""The paper's four synthetic streams (section 4.1.1)."""
+"""This package makes the paper's four synthetic streams (section 4.1.1)."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,13 +17,13 @@ QUARTERS = (0.25, 0.5, 0.75)
 @dataclass(frozen=True)
 class Generator:
     blocks: Callable[[np.random.Generator, Phases], Iterator[Block]]
-    drift_phases: tuple[float, ...] = ()  # the middle of each change, as a fraction of the cycle
+    drift_phases: tuple[float, ...] = ()  # Each is the middle of a change, as a fraction of the cycle.
 
     def drifts(self, records: int) -> tuple[int, ...]:
         return tuple(round(phase * records) for phase in self.drift_phases)
 
     def batches(self, records: int, seed: int) -> Iterator[Batch]:
-        """An endless stream whose concepts repeat every `records` records.
+        """Yields an endless stream whose concepts repeat every `records` records.
 
         Random numbers are always drawn for a whole block, so a record never depends on how many are read.
         """

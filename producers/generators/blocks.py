@@ -1,4 +1,4 @@
-"""What every generator takes and gives: records in blocks of a fixed size."""
+"""Every generator makes its records in blocks of a fixed size."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 BLOCK_RECORDS = 10_000
-DECIMALS = 6  # finer than any split can use, and half the JSON of a full double
+DECIMALS = 6  # This is finer than any split can use, and takes half the JSON of a full double.
 
-Phases = Iterator[NDArray[np.float64]]  # for each block, where its records lie in the cycle, from 0 up to 1
-Block = tuple[NDArray[np.float64], NDArray[np.bool_] | NDArray[np.int64]]  # values, labels
+# Each array says where a block's records lie in the cycle, from 0 up to 1.
+Phases = Iterator[NDArray[np.float64]]
+Block = tuple[NDArray[np.float64], NDArray[np.bool_] | NDArray[np.int64]]  # A block has values and labels.

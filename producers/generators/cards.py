@@ -1,7 +1,7 @@
-"""Card payments with three kinds of fraud, whose labels come a week late.
+"""This module makes card payments with three kinds of fraud, whose labels come a week late.
 
-After the simulator of Le Borgne, Siblini, Lebichot and Bontempi, *Reproducible Machine Learning for Credit
-Card Fraud Detection* (2022).
+It follows the simulator of Le Borgne, Siblini, Lebichot and Bontempi, *Reproducible Machine Learning for
+Credit Card Fraud Detection* (2022).
 """
 
 from collections.abc import Iterator
@@ -12,32 +12,33 @@ from numpy.typing import NDArray
 
 from awoe.core.records.batch import Batch
 
-TIME_FIELD, LABEL_TIME_FIELD = "time", "label_time"
+FIELD_OPTIONS = {"time_field": "time", "label_time_field": "label_time"}
 DEFAULT_DAYS = 90
 DAY_MS = 86_400_000
-START_MS = 1_522_540_800_000  # 1 April 2018, as in the book
+START_MS = 1_522_540_800_000  # This is 1 April 2018, as in the book.
 LABEL_DELAY_MS = 7 * DAY_MS
 
 CUSTOMERS, TERMINALS = 5_000, 10_000
-SIDE, REACH = 100, 5  # of the square that both lie on, and from a customer to the terminals that they use
+SIDE, REACH = 100, 5  # All lie on a square of this side, and a customer uses the terminals within reach.
 DAY_SECONDS, DEVIATION_SECONDS = 86_400, 20_000
 
 LARGEST_HONEST_AMOUNT = 220
-SKIMMED_TERMINALS, SKIMMED_DAYS = 2, 28  # drawn each day, and how long all their payments are fraud
+# So many are drawn each day, and all their payments are fraud for so long.
+SKIMMED_TERMINALS, SKIMMED_DAYS = 2, 28
 STOLEN_CARDS, STOLEN_DAYS, STOLEN_SHARE, STOLEN_FACTOR = 3, 14, 1 / 3, 5
 
 Longs = NDArray[np.int64]
 
 
 class Day(NamedTuple):
-    """A day's payments in order of time. Times are milliseconds since 1970."""
+    """A day holds its payments in order of time. Times are milliseconds since 1970."""
 
     customer: Longs
     terminal: Longs
     amount: NDArray[np.float64]
     time: Longs
     label_time: Longs
-    label: NDArray[np.bool_]  # whether it is fraud
+    label: NDArray[np.bool_]  # It is true for fraud.
 
 
 def days(rng: np.random.Generator, count: int = DEFAULT_DAYS) -> Iterator[Day]:
@@ -81,7 +82,7 @@ def _nearby_terminals(rng: np.random.Generator) -> list[Longs]:
 
 
 def _payments(rng: np.random.Generator, rates: NDArray[np.float64]) -> tuple[Longs, Longs]:
-    """Who pays, and at which second. A payment that would fall outside the day is not made."""
+    """Returns who pays, and at which second. A payment that would fall outside the day is not made."""
     customer = np.repeat(np.arange(CUSTOMERS), rng.poisson(rates))
     seconds = np.floor(rng.normal(DAY_SECONDS / 2, DEVIATION_SECONDS, len(customer))).astype(np.int64)
     order = np.argsort(seconds, kind="stable")
@@ -90,6 +91,6 @@ def _payments(rng: np.random.Generator, rates: NDArray[np.float64]) -> tuple[Lon
 
 
 def _amounts(rng: np.random.Generator, means: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Normal, with one that would be negative drawn again evenly."""
+    """Amounts are normal, and one that would be negative is drawn again from a uniform distribution."""
     amounts = rng.normal(means, means / 2)
     return np.where(amounts < 0, rng.uniform(0, 2 * means), amounts).round(2)

@@ -7,8 +7,8 @@ import numpy as np
 from awoe.producers.generators.blocks import DECIMALS, Block, Phases
 
 FEATURES = 10
-STEP = 0.001  # by which every weight moves with each record
-REVERSAL = 0.1  # the chance, with each record, that a weight turns round
+STEP = 0.001  # Every weight moves so far with each record.
+REVERSAL = 0.1  # This is the chance, with each record, that a weight turns round.
 NOISE = 0.05
 
 

@@ -7,12 +7,14 @@ from numpy.typing import NDArray
 
 from awoe.producers.generators.blocks import Block, Phases
 
-LIT = ("abcdef", "bc", "abdeg", "abcdg", "bcfg", "acdfg", "acdefg", "abc", "abcdefg", "abcdfg")  # by digit
+# These are each digit's segments.
+LIT = ("abcdef", "bc", "abdeg", "abcdg", "bcfg", "acdfg", "acdefg", "abc", "abcdefg", "abcdfg")
 SEGMENTS = np.array([[segment in lit for segment in "abcdefg"] for lit in LIT])
 IRRELEVANT_BITS = 17
 NOISE = 0.1
-SWAPPED = np.array([1, 3, 5, 7])  # by concept: how many segments have changed places with irrelevant bits
-WIDTH = 0.05  # of a gradual change, as a fraction of the cycle
+# In each concept, so many segments have changed places with irrelevant bits.
+SWAPPED = np.array([1, 3, 5, 7])
+WIDTH = 0.05  # A gradual change takes this fraction of the cycle.
 
 
 def blocks(rng: np.random.Generator, phases: Phases) -> Iterator[Block]:
@@ -27,7 +29,7 @@ def blocks(rng: np.random.Generator, phases: Phases) -> Iterator[Block]:
 
 
 def blend(phase: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """A concept, and the chance of the next one instead: it grows along a sigmoid within each half."""
+    """Returns a concept, and the chance of the next one instead, which grows along a sigmoid in each half."""
     half = (phase >= 0.5).astype(np.int64)
     return 2 * half, 1 / (1 + np.exp(-4 * (phase - 0.25 - 0.5 * half) / WIDTH))
 

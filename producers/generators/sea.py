@@ -6,7 +6,7 @@ import numpy as np
 
 from awoe.producers.generators.blocks import DECIMALS, Block, Phases
 
-THRESHOLDS = np.array([9, 8, 7, 9.5])  # by quarter
+THRESHOLDS = np.array([9, 8, 7, 9.5])  # Each holds for a quarter of the cycle.
 NOISE = 0.1
 
 

@@ -9,7 +9,7 @@ from awoe.producers.generators.blocks import DECIMALS, Block, Phases
 WAVE_FEATURES = 21
 NOISE_FEATURES = 19
 WAVES = np.maximum(6 - np.abs(np.arange(WAVE_FEATURES) - np.array([[6], [14], [10]])), 0)
-PAIRS = np.array([[0, 1], [0, 2], [1, 2]])  # by class
+PAIRS = np.array([[0, 1], [0, 2], [1, 2]])  # Each class mixes one pair of waves.
 
 
 def blocks(rng: np.random.Generator, phases: Phases) -> Iterator[Block]:

@@ -100,7 +100,8 @@ class Reader:
             return self.flatten(document, reserved - {self._nest})
         flat = self.flatten(features, self._reserved_in_envelope)
         if takes_both:
-            self._flatten_into(flat, document, "", reserved | (flat.keys() & document.keys()))
+            inside = features if type(features) is dict else map(str, range(len(features)))
+            self._flatten_into(flat, document, "", reserved.union(inside))
         return flat
 
     def _flatten_into(self, flat, container, prefix, skip: frozenset[str]):
