@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from awoe.core.config.fields import Fields
+from awoe.core.config.fields import Fields, spelt_as
 from awoe.core.config.limits import quoted
 from awoe.core.errors import UserError
 from awoe.core.records.batch import Batch
@@ -179,6 +179,8 @@ def _label_column(names: Sequence[str], reading: Reading, is_saved: bool) -> str
     if "label_field" in reading.given or (is_saved and field in names):
         return field
     likely = [name for name in names if name.lower() in LABEL_NAMES]
+    if names[-1] not in likely and (named := spelt_as("label", names)) in names:
+        return named
     if len(likely) == 1 and reading.options.fields.id_field == names[-1]:
         return likely[0]
     for name in likely if names[-1] not in likely else ():

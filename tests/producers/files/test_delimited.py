@@ -248,3 +248,7 @@ def test_text_among_numbers_goes_to_the_model_unless_it_would_give_the_feature_i
 
 def test_a_row_of_totals_is_no_record(path):
     assert read(path, "who,x,label\np,1,a\nq,2,b\nTotal,3,\n") == read(path, "who,x,label\np,1,a\nq,2,b\n")
+
+
+def test_a_column_called_label_is_the_label_though_another_follows_it(path):
+    assert read(path, "x,Label,remarks\n1,a,checked\n") == [({"x": 1, "remarks": "checked"}, "a", None)]
