@@ -92,8 +92,8 @@ class Fields:
         if not (self.ignore_field or self.time_field or self.feature_field):
             return is_kept
         excluding = _respelling(name, self.ignore_field + self.time_fields)
-        allowing = self.feature_field + self.entity_field
-        allowing = _respelling(name, allowing) if self.feature_field and _match(name, allowing) < 0 else []
+        allowed = self.feature_field + self.entity_field
+        allowing = _respelling(name, allowed) if self.feature_field and _match(name, allowed) < 0 else []
         if not (excluding or allowing) or self.spells(name):
             return is_kept
         for option in excluding:

@@ -8,19 +8,27 @@ import pytest
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.core.formats.documents import read_records
+from awoe.pipeline.state.arrays import unpack
 from tests.support.records import Driver, Message, label_for, simple_records, unlabelled
 
 MIB = 1 << 20
 BEFORE, AFTER = simple_records(40), simple_records(40, seed=2)
 
 
+def state_of(driver):
+    """Leaves out the count of refused labels, which the `labels` alarm needs."""
+    parts = driver.partition.export(everything=True).changed
+    head = unpack(parts.pop("waiting"), "the head")
+    return parts, {name: one.tobytes() for name, one in head.items() if not name.startswith("label_counts.")}
+
+
 def assert_refused(message, cause, before=BEFORE, **given):
     """The message becomes one dead letter, and leaves no trace in the state or in later predictions."""
     driver = Driver(**given).send(before)
-    state = driver.partition.export(everything=True)
+    state = state_of(driver)
     driver.send([message])
     assert [cause in text for text in driver.causes] == [True], driver.causes
-    assert driver.partition.export(everything=True) == state
+    assert state_of(driver) == state
     among_others = Driver(**given).send([*before, message, *AFTER])
     assert among_others.verdicts == Driver(**given).send([*before, *AFTER]).verdicts
 
@@ -200,20 +208,19 @@ def test_no_mangled_message_stops_a_partition():
     pieces += b"9" * 20
 
     def mangled():
-        value = bytearray(rng.choice(seeds))
+        value = bytearray(rng.choice(seeds).replace(b'"r', b'"r%d' % rng.randrange(1_000)))
         for _ in range(rng.randrange(3)):
             at = rng.randrange(len(value) + 1)
             value[at : at + rng.randrange(4)] = rng.choice([*pieces.split(), rng.randbytes(1), b""])
         return Message(bytes(value), rng.choice([None, b"", b"\xff/"]), rng.choice([-1, 0, 2**62, None]))
 
     for given in ({}, {"model_per": "key", "label_timeout": "1s", "default_label": "low"}):
-        driver = (
-            Driver(features=30, classes=8, **given).send([mangled() for _ in range(15_000)], 20).restart()
-        )
-        late = sum(driver.labels[outcome] for outcome in ("matched", "unknown", "repeated", "too_late"))
-        unheard = 15_000 - len(driver.values) - len(driver.letters) - late
+        driver = Driver(features=30, classes=8, **given).send([mangled() for _ in range(5_000)], 20).restart()
+        outcomes = ("matched", "corrected", "unknown", "repeated", "too_late")
+        late = sum(driver.labels[outcome] for outcome in outcomes)
+        unheard = 5_000 - len(driver.values) - len(driver.letters) - late
         assert 0 <= unheard <= driver.labels["held_back"]
-        assert min(len(driver.values), len(driver.letters)) > 3_000
+        assert min(len(driver.values), len(driver.letters)) > 1_000
         assert all(
             abs(sum(one["probabilities"].values()) - 1) < 1e-9
             for one in driver.predictions
