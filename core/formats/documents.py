@@ -74,7 +74,9 @@ class Documents:
         self.nests = list(find(self.objects, fields.nest)) if fields.nest else []
         if fields.features_field and fields.features_field != "features":
             self.nests = self._columns(fields.nest, [])
-        self.nested = [one for nest in self.nests for one in nest.divide()[1]]
+        divided = [nest.divide() for nest in self.nests]
+        self.nested = [one for _, containers in divided for one in containers]
+        self.plain_nests = [plain for plain, _ in divided if plain.values]
 
     def values(self, name: str, is_anywhere: bool = False) -> list[Any]:
         """Looks from the top of each document and, with `is_anywhere`, among its nested features too."""
@@ -201,7 +203,7 @@ class _BatchBuilder:
         cause = (
             f"`{fields.nest}` is neither an object nor an array; for flat records give --features-field ''"
         )
-        for plain in (_given(nest.divide()[0]) for nest in found.nests):
+        for plain in map(_given, found.plain_nests):
             features.refuse(plain.rows[~(is_record[plain.rows] & takes_both)], cause)
             if takes_both:
                 features.add_field(fields.nest, plain, 1, reserved)
