@@ -9,6 +9,7 @@ from cyclopts import Parameter, validators
 from awoe.core.errors import UserError
 from awoe.pipeline.cli.kafka_options import KafkaOptions
 from awoe.pipeline.cli.learning_options import Texts
+from awoe.pipeline.cli.steering_options import SteeringOptions
 from awoe.pipeline.cli.worker import GroupOptions
 from awoe.pipeline.state.model_file import read_model_file, write_model_file
 from awoe.pipeline.terminal import out
@@ -21,6 +22,7 @@ def inspect(
     *,
     group: str | None = None,
     state_topic: str | None = None,
+    at: str | None = None,
     save: Path | None = None,
     model: Texts = None,
     most: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 12,
@@ -36,6 +38,8 @@ def inspect(
         The consumer group. Default: awoe.
     state_topic
         The group's state topic. Default: GROUP.state.
+    at
+        Take the group's last checkpoint of this time or earlier, as `awoe restore --to` would.
     save
         Write all of the models to this file, for `awoe reset --from` and --initial-model.
     model
@@ -43,10 +47,19 @@ def inspect(
     most
         The most rows in a table, and so the most rules.
     """
-    if file and (group or state_topic):
+    if file and (group or state_topic or at):
         raise UserError("give a model file or a group, not both")
+    notices: list[str] = []
     if file:
-        saved, notices = read_model_file(file), []
+        saved = read_model_file(file)
+    elif at:
+        from awoe.pipeline.recovery.job import parse_start
+        from awoe.pipeline.steering.restoring import models_at
+
+        options = SteeringOptions(
+            group=GroupOptions.group if group is None else group, state_topic=state_topic
+        )
+        saved = models_at(options.console(kafka), parse_start(at, "--at") or 0)
     else:
         from awoe.pipeline.recovery.models import read_group_models
         from awoe.pipeline.state.topic import StateTopic

@@ -1,5 +1,6 @@
 """`awoe reset`."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +14,7 @@ from awoe.pipeline.cli.worker import GroupOptions
 from awoe.pipeline.terminal import confirm, printable
 
 if TYPE_CHECKING:
-    from awoe.pipeline.recovery.reset import Fate
+    from awoe.pipeline.steering.reset import Fate
 
 
 def reset(
@@ -22,6 +23,7 @@ def reset(
     from_file: Annotated[Path | None, Parameter(name="--from")] = None,
     keep_model: bool = False,
     discard_model: bool = False,
+    discard_options: bool = False,
     forget_field: list[str] | None = None,
     forget_class: list[str] | None = None,
     yes: Annotated[bool, Parameter(name=["--yes", "-y"])] = False,
@@ -30,7 +32,7 @@ def reset(
     fields: FieldOptions = FieldOptions(),
     kafka: KafkaOptions = KafkaOptions(),
 ) -> None:
-    """Models that are kept or loaded take the options given here, except for the learner's settings.
+    """The group keeps its waiting records, and its options except for those that are given here.
 
     Parameters
     ----------
@@ -42,6 +44,8 @@ def reset(
         Keep the models (the default with --start-from).
     discard_model
         Discard the models, so that the next worker starts new ones (the default otherwise).
+    discard_options
+        Discard the group's options and waiting records along with its models.
     forget_field
         Drop this feature, and all that is nested under it, from the models that are kept. Repeatable.
     forget_class
@@ -49,17 +53,17 @@ def reset(
     yes
         Do not ask for confirmation.
     """
-    from awoe.pipeline.recovery.reset import Forgetting, Reset
+    from awoe.pipeline.steering.reset import Forgetting, Reset
 
     file = from_file or learning.initial_model
     fate = _fate(bool(file), keep_model, discard_model, moves=group.start_from is not None)
     job = group.job(replace(learning, initial_model=file), fields)
-    if fate == "discard" and job.given:
-        raise UserError("new models take their options from the next worker: give them to it, not to reset")
+    if fate == "keep" and discard_options:
+        raise UserError("--discard-options needs --discard-model or --from")
     forgetting = Forgetting(forget_field or (), forget_class or ())
     if fate == "discard" and any(forgetting):
         raise UserError("--forget-field and --forget-class need --keep-model or --from")
-    resetting = Reset(kafka.connect(), job, fate, forgetting)
+    resetting = Reset(kafka.connect(), job, fate, forgetting, discard_options)
     changes = resetting.plan(partition)
     models = f"replace the models with those of {file}" if file else f"{fate} the models"
     for change in changes:
@@ -68,7 +72,10 @@ def reset(
         was = "" if old in (None, new) else f" from {old}"
         lost = f", forget {change.forgotten}" if any(forgetting) else ""
         lost += f". Lost: {'; '.join(change.losses) or 'nothing'}."
-        print(printable(f"{change.place[0]}/{change.place[1]}: {models}, {move}{was}{lost}"), flush=True)
+        print(printable(f"{change.place[0]}/{change.place[1]}: {models}, {move}{was}{lost}"))
+        for remark in change.remarks:
+            print(f"  {printable(remark)}")
+    sys.stdout.flush()
     if not (yes or confirm(f"Reset group {job.group}?")):
         raise UserError("nothing was reset: answer y, or give --yes")
     resetting.apply(changes)

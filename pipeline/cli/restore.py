@@ -44,11 +44,10 @@ def restore(
     yes
         Do not ask for confirmation.
     """
-    from awoe.pipeline.kafka.offsets import EARLIEST, LATEST
     from awoe.pipeline.recovery.job import parse_start
     from awoe.pipeline.state.model_file import read_model_file
     from awoe.pipeline.steering import listing, restoring
-    from awoe.pipeline.steering.words import name_of
+    from awoe.pipeline.steering.words import name_of, time_of
 
     if (to is not None) + bool(from_file) + list_checkpoints != 1:
         raise UserError("give one of --to TIME, --from FILE and --list")
@@ -59,14 +58,15 @@ def restore(
         rows = listing.rows_of(console, standings)
         none = f"Group {steering.group} has no checkpoints yet: see --checkpoint-every and its workers' logs."
         return print(f"{plain_table(rows)}\n\n{_LEGEND}" if rows else printable(none))
-    changes, idle = [], [] if saved else [one for one in standings if one.is_idle]
-    for standing in [one for one in standings if one not in idle] or standings:
-        times = [one.time for one in standing.checkpoints] or [0]
-        when = {EARLIEST: times[0], LATEST: times[-1]}.get(time or 0, time or 0)
-        changes.append(restoring.from_file(standing, saved) if saved else restoring.back_to(standing, when))
-    stays = [f"{name_of(one.place)}: stays as it is, with no checkpoint and no messages." for one in idle]
+    chosen = standings if saved else restoring.chosen(standings)
+    changes = [
+        restoring.from_file(one, saved) if saved else restoring.back_to(one, time or 0) for one in chosen
+    ]
+    idle = [one for one in standings if one not in chosen]
+    stays = [f"{name_of(one.place)}: stays as it is, since it has had no messages." for one in idle]
     for plan in [*(change.plan for change in changes), *stays]:
         print(printable(plan), flush=True)
     if not (yes or confirm(f"Restore group {steering.group}?")):
         raise UserError("nothing was restored: answer y, or give --yes")
+    print(f"To undo this, restore --to {time_of(console.time)}, unless the workers have --checkpoints 0.")
     return steering.report(restoring.carry_out(console, changes, steering.timeout), "restored")

@@ -37,7 +37,7 @@ class GroupOptions:
     replication_factor: int | None = None
     """Replicas of the topics that are created (default: up to 3); -1 for the cluster's own default."""
     model_per: Literal["partition", "key", "topic"] | None = None
-    """One model for each partition (the default), for each message key, or for a whole topic."""
+    """One model for a whole topic (the default), for each partition, or for each message key."""
     key_timeout: str | None = None
     """Retire a key's model after so long without a record: a count of records, or a duration (30d)."""
     label_topic: str | None = None
@@ -101,8 +101,10 @@ class WorkerOptions:
     """Stop after so many seconds with nothing to do."""
     checkpoint_every: str = "6h"
     """How often to keep the models for `awoe restore`: a duration, or a count of a partition's messages."""
-    checkpoints: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=MOST_CHECKPOINTS))] = 4
-    """How many to keep for each partition; 0 takes none."""
+    checkpoints: Annotated[
+        int | None, Parameter(validator=validators.Number(gte=0, lte=MOST_CHECKPOINTS))
+    ] = None
+    """Keep only this many of the latest; 0 takes none. Default: thin them with age, over 35 days."""
 
     def outputs(self, job: "Job") -> "OutputTopics":
         from awoe.pipeline.recovery.job import OutputTopics, needed_topics

@@ -59,9 +59,15 @@ class Inbox:
 class Reader:
     """Fills inboxes with committed messages."""
 
-    def __init__(self, cluster: Cluster, group: str, defaults: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        group: str,
+        defaults: dict[str, Any] | None = None,
+        fixed: dict[str, Any] | None = None,
+    ) -> None:
         self._cluster = cluster
-        self._consumer = cluster.consumer(group, FETCH_DEFAULTS | (defaults or {}), _RULES)
+        self._consumer = cluster.consumer(group, FETCH_DEFAULTS | (defaults or {}), _RULES | (fixed or {}))
         self._inboxes: dict[Place, Inbox] = {}
         self._places_ever: set[Place] = set()
         self.is_drained = False  # the last fetch left nothing in the client's queue

@@ -42,11 +42,12 @@ class Job:
     replicas: int | None = None  # of the topics that it creates, as in `Topic`
     explaining: "Explaining | None" = None
     checkpoint_every: Timeout | None = None
-    checkpoints_kept: int = 0
+    checkpoints_kept: int | None = 0  # None thins them with age.
 
-    def reset_command(self, topic: str, *options: str) -> str:
+    def reset_command(self, topic: str | None, *options: str) -> str:
         renamed = [] if self.state_topic == f"{self.group}.state" else ["--state-topic", self.state_topic]
-        command = shlex.join(["awoe", "reset", "--group", self.group, "--topic", topic, *renamed])
+        narrowed = ["--topic", topic] if topic else []
+        command = shlex.join(["awoe", "reset", "--group", self.group, *narrowed, *renamed])
         return f"`{' '.join([command, *options])}`"
 
     def require_saved_models_of(self, topics: Collection[str]) -> None:

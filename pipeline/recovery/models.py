@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from awoe.core.errors import UserError
 from awoe.core.model.saved import SavedModels
+from awoe.core.stream.succession import take_waiting
 from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.partition.partition import Partition
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 def read_group_models(cluster: Cluster, group: str, state_topic: str | None = None) -> SavedModels:
     """Every model of the group under its name, as a model file holds them. The group is not disturbed."""
     state = StateTopic(cluster, state_topic or f"{group}.state", group)
-    partitions = (_read_partition(state, place) for place in sorted(state.summaries()))
+    partitions = (read_partition(state, place) for place in sorted(state.summaries()))
     saved = [partition.stream.saved() for partition in partitions if partition]
     if not saved:
         raise UserError(f"group {group} has no models in topic {state.name}")
@@ -49,11 +50,19 @@ def latest_models(
     return partition
 
 
-def _read_partition(state: StateTopic, place: Place, tries: int = 3) -> Partition | None:
+def carry_over(old: Partition, new: Partition) -> int:
+    """Gives new models the waiting records and the known schemas. Returns how many records are lost."""
+    new.decoder.schemas.adopt(old.decoder.schemas)
+    if new.options.model_per != old.options.model_per:
+        return old.pending_records
+    return take_waiting(new.stream, old.stream)
+
+
+def read_partition(state: StateTopic, place: Place, tries: int = 3) -> Partition | None:
     try:
         return latest_models(state, place, state.read(place))
     except UnreadableState as error:
         if tries == 1:
             raise UserError(f"cannot read the models of {place[0]}/{place[1]}: {error}") from None
     # The reading may have ended in the middle of a running worker's transaction.
-    return _read_partition(state, place, tries - 1)
+    return read_partition(state, place, tries - 1)

@@ -8,7 +8,8 @@ from threading import Event, Lock, Semaphore, Thread
 from awoe.pipeline.kafka.cluster import Unavailable
 from awoe.pipeline.kafka.reading import Cancelled, Place
 from awoe.pipeline.recovery.job import Job
-from awoe.pipeline.recovery.recovery import Recovered, Recovery
+from awoe.pipeline.recovery.recovery import Recovered, Recovery, has_one_model
+from awoe.pipeline.state.snapshot import Stored
 from awoe.pipeline.state.topic import StateTopic
 
 log = logging.getLogger(__name__)
@@ -22,12 +23,16 @@ class Recoveries:
         self._wanted: dict[Place, tuple[Future[Recovered | None], Event]] = {}
         self._threads: list[Thread] = []
         self._turns, self._compiling = Semaphore(_AT_ONCE), Lock()
+        self._summaries: dict[Place, Stored] | None = None  # Recoveries that run together share these.
+        self._summarising = Lock()
 
     def __len__(self) -> int:
         return len(self._wanted)
 
     def start(self, place: Place) -> None:
         self.cancel(place)
+        if not self._wanted:
+            self._summaries = None
         self._wanted[place] = result, cancel = Future[Recovered | None](), Event()
         thread = Thread(target=self._recover, args=(place, result, cancel), daemon=True)
         self._threads = [*filter(Thread.is_alive, self._threads), thread]
@@ -59,7 +64,16 @@ class Recoveries:
             except Exception as error:
                 result.set_exception(error)
 
+    def _has_one_model(self, topic: str) -> bool:
+        """This spares each of the topic's other partitions a reading of the whole state topic."""
+        with self._summarising:
+            if (summaries := self._summaries) is None:
+                summaries = self._summaries = self._state.summaries()
+            return has_one_model(summaries, topic)
+
     def _attempt(self, place: Place, cancel: Event) -> Recovered | None:
+        if place[1] and self._has_one_model(place[0]):
+            return None
         with self._turns:
             if cancel.is_set():
                 raise Cancelled

@@ -12,20 +12,22 @@ from threading import Event
 
 from msgspec.structs import replace
 
-from awoe.core.config.options import OptionConflict
+from awoe.core.config.options import OptionConflict, Options
 from awoe.core.errors import UserError
 from awoe.core.formats.schemas import Lookup, SchemaId
 from awoe.core.model.saved import starting_options
-from awoe.pipeline.kafka.offsets import EARLIEST, LATEST, committed_offsets, offset_range, offsets_at
+from awoe.pipeline.kafka.offsets import EARLIEST, LATEST, committed_offsets, ends_of, offset_range, offsets_at
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.kafka.topics import FoundTopic, find_topics
 from awoe.pipeline.partition.partition import Partition
 from awoe.pipeline.recovery.digest import DIGEST_VERSION
+from awoe.pipeline.recovery.group_options import group_manifest, inherited, manifests_of
 from awoe.pipeline.recovery.job import Job
+from awoe.pipeline.recovery.models import carry_over, read_partition
 from awoe.pipeline.recovery.replay import CannotReplay, Replay
 from awoe.pipeline.state.arrays import UnreadableState
 from awoe.pipeline.state.records import LabelProgress, Manifest, Progress
-from awoe.pipeline.state.snapshot import MANIFEST, SnapshotWriter, Stored
+from awoe.pipeline.state.snapshot import SnapshotWriter, Stored
 from awoe.pipeline.state.steering import Steering
 from awoe.pipeline.state.topic import StateTopic
 
@@ -48,13 +50,11 @@ class Recovery:
         self._job, self._state, self._place, self._cancel = job, state, place, cancel
         self._cluster = state.cluster
         self._lookup: Lookup | None = None
-        self._spans_topic = job.given.get("model_per") == "topic"
+        self._spans_topic = True  # A reset of the whole topic works whatever it turns out to have.
 
     def run(self) -> Recovered | None:
         """None for a partition that the holder of partition 0 reads."""
         topic, number = self._place
-        if number and self._spans_topic and not self._has_own_models():
-            return None
         # The offset comes first: once it is known, the last owner has no transaction left that could commit.
         (committed,) = committed_offsets(self._cluster, self._job.group, topic, [number])
         stored = self._state.read(self._place, self._cancel)
@@ -63,9 +63,9 @@ class Recovery:
             if progress and committed is None and not self._cluster.is_embedded:
                 log.info("%s/%d: the group's offset has expired; taking it from the state", *self._place)
             if progress and progress.has_snapshot:
-                self._spans_topic |= progress.spans_topic
+                self._spans_topic = progress.spans_topic
                 return self._restore(stored, self._checked(progress, committed))
-            self._spans_topic |= self._is_one_model_due()
+            self._spans_topic = has_one_model(self._summaries, topic) or self._options.model_per == "topic"
             if number and self._spans_topic:
                 return None
             if self._spans_topic:
@@ -74,16 +74,18 @@ class Recovery:
                 return self._begin(stored, committed)
             return self._renew(stored, self._checked(progress, committed))
         except UnreadableState as error:
-            way_on = f"{self._reset()} starts a new model, and `--from FILE` a saved one"
+            if self._saved:
+                self._spans_topic = self._saved.options["model_per"] == "topic"
+            way_on = f"Run {self._reset()} to start a new model, and add `--from FILE` to load a saved one"
             raise self._refusal(str(error), way_on) from None
         except CannotReplay as error:
-            way_on = f"{self._reset('--keep-model')} goes on with the snapshot's model"
+            way_on = f"Run {self._reset('--keep-model')} to go on with the snapshot's model"
             raise self._refusal(str(error), way_on) from None
         except OptionConflict as error:
             way_on = (
-                f"leave the option out, or start new models with {self._job.reset_command(self._place[0])}; "
-                "with `--keep-model` and the option, that changes anything but the learner's settings"
-                + (" and --model-per topic" if self._spans_topic else "")
+                f"Leave the option out, or run {self._job.reset_command(topic)} to start new models. To keep"
+                " the models, add `--keep-model` and the option to that command; this does not work for"
+                " --learner, --detector, --set, or a change to or from --model-per topic"
             )
             raise self._refusal(str(error), way_on) from None
 
@@ -91,18 +93,20 @@ class Recovery:
     def _summaries(self) -> dict[Place, Stored]:
         return self._state.summaries(self._cancel)
 
-    def _has_own_models(self) -> bool:
-        """Then the option conflicts, and the holder of partition 0 may be a worker that was not given it."""
-        home = self._state.home_of(self._place)
-        return bool(self._state.entries(self._place, home, MANIFEST, self._cancel))
+    @cached_property
+    def _manifests(self) -> dict[int, Manifest]:
+        return manifests_of(self._summaries, self._place[0])
 
-    def _is_one_model_due(self) -> bool:
-        """As partition 0 runs, or else as it will start."""
-        with suppress(KeyError, UnreadableState):  # that partition's own recovery reports it
-            first = self._summaries[self._place[0], 0].progress()
-            if first and (first.has_snapshot or first.spans_topic):
-                return first.spans_topic
-        return starting_options(self._job.given, self._job.initial).model_per == "topic"
+    @cached_property
+    def _saved(self) -> Manifest | None:
+        return group_manifest(self._manifests, self._place[1])
+
+    @cached_property
+    def _options(self) -> Options:
+        """These are the options of a new model. A file cannot change the learner that siblings use."""
+        job, saved = self._job, self._saved
+        from_file = bool(job.initial and saved and not saved.progress.has_snapshot)
+        return starting_options(inherited(saved, job.given, from_file), job.initial)
 
     def _restore(self, stored: Stored, progress: Progress) -> Recovered:
         job, manifest = self._job, stored.manifest()
@@ -129,43 +133,58 @@ class Recovery:
         """A replay knows only the snapshot's schemas, as the run that it repeats did."""
         return self._lookup(schema_id) if self._lookup else None
 
-    def _renew(self, stored: Stored, progress: Progress, older: Manifest | None = None) -> Recovered:
-        """A new model at a known position. A partition that was added takes an `older` one's options."""
-        job = self._job
-        given = {**older.options, **job.given} if older else job.given
-        label_topic = job.label_topic or (older.progress.label_topic if older else None)
-        progress = self._with_labels(progress, label_topic, self._start_time(older))
-        partition = Partition(*self._place, given, job.initial, job.lookup)
+    def _renew(self, stored: Stored, progress: Progress, is_added: bool = False) -> Recovered:
+        """Starts a new model at a known position, with the records that waited when the group was reset."""
+        job, saved = self._job, self._saved
+        label_topic = job.label_topic or (saved.progress.label_topic if saved else None)
+        progress = self._with_labels(progress, label_topic, self._start_time(is_added))
+        partition = Partition(*self._place, self._options.flat(), job.initial, job.lookup)
+        own = self._manifests.get(self._place[1])
+        lost = carry_over(Partition.restore(*self._place, stored.parts(own), {}), partition) if own else 0
+        others = (self._manifests.get(number) for number in range(1, len(progress.offsets)))
+        lost += sum(one.waiting_records for one in others if one)
+        if lost:
+            log.warning("%s/%d: %d records that waited do not fit the new options", *self._place, lost)
+        writer = SnapshotWriter(stored.entries, own.parts if own else None)
         return Recovered(
-            self._place,
-            partition,
-            progress,
-            SnapshotWriter(stored.entries),
-            stored.state_partition,
-            None,
-            stored.steering(),
+            self._place, partition, progress, writer, stored.state_partition, None, stored.steering()
         )
 
     def _begin(self, stored: Stored, committed: int | None) -> Recovered:
         topic, number = self._place
         self._require_unused(committed)
         found = self._find(topic)
-        older = find_older_snapshot(self._summaries, self._place)
-        if older and (bound := _bound_to_keys(older)):
-            raise self._refusal(
-                f"topic {topic} grew from {older.progress.partitions} to {found.partitions} partitions, "
-                f"which moves keys away from their {bound}",
-                f"{self._job.reset_command(topic, '--keep-model')} accepts that, and moved keys start anew",
-            )
-        (offset,) = offsets_at(self._cluster, topic, [number], self._start_time(older))
-        return self._renew(stored, Progress(found.id, found.partitions, offset), older)
+        older = {n: one for n, one in self._manifests.items() if one.progress.partitions <= number}
+        for sibling, manifest in older.items():
+            if bound := self._bound_to_keys((topic, sibling), manifest):
+                raise self._refusal(
+                    f"topic {topic} grew from {manifest.progress.partitions} to {found.partitions} "
+                    f"partitions, which moves keys away from their {bound}",
+                    f"Run {self._job.reset_command(topic, '--keep-model')} to let moved keys start anew",
+                )
+        (offset,) = offsets_at(self._cluster, topic, [number], self._start_time(bool(older)))
+        ends = {} if older else ends_of(self._cluster, topic, found.partitions)
+        return self._renew(
+            stored, Progress(found.id, found.partitions, offset, checked_from=ends), bool(older)
+        )
+
+    def _bound_to_keys(self, place: Place, manifest: Manifest) -> str | None:
+        if manifest.options["model_per"] == "key" and manifest.progress.has_snapshot:
+            return "models"
+        if manifest.progress.labels:  # A label topic's labels reach every partition, whatever their keys.
+            return None
+        waiting, progress = manifest.waiting_records, self._summaries[place].progress()
+        if not waiting and progress and progress.messages > manifest.progress.messages:
+            # The snapshot may be older than all the records that wait, as a young group's is.
+            waiting = latest.pending_records if (latest := read_partition(self._state, place)) else 0
+        return "records that wait for labels" if waiting else None
 
     def _start_of_topic(self, own: Progress | None, own_committed: int | None) -> Progress:
         """Each partition where a reset left it. In a new group, where `--start-from` says."""
-        if starting_options(self._job.given, self._job.initial).model_per != "topic":
+        if self._options.model_per != "topic":
             raise self._refusal(
                 "it was begun with --model-per topic, and stopped before its first snapshot",
-                f"give that option again, or start over with {self._reset()}",
+                f"Give that option, or run {self._reset()} to start over",
             )
         if own and own.spans_topic:
             return self._with_added_partitions(self._checked(own, own_committed))
@@ -181,11 +200,11 @@ class Recovery:
         committed = committed_offsets(self._cluster, self._job.group, topic, numbers)
         for number in set(numbers) - left.keys():
             self._require_unused(committed[number])
-        start_time = EARLIEST if left else self._start_time(None)
-        offsets = offsets_at(self._cluster, topic, numbers, start_time)
+        offsets = offsets_at(self._cluster, topic, numbers, self._start_time(is_added=bool(left)))
         for number, progress in left.items():
             offsets[number] = progress.offset
-        first = own or Progress(found.id, found.partitions, offsets[0])
+        ends = ends_of(self._cluster, topic, found.partitions)
+        first = own or Progress(found.id, found.partitions, offsets[0], checked_from=ends)
         return self._checked(first.spanning(offsets), own_committed)
 
     def _with_added_partitions(self, progress: Progress) -> Progress:
@@ -199,12 +218,12 @@ class Recovery:
             reset = self._job.reset_command(self._place[0])
             raise self._refusal(
                 f"the group stands at offset {committed}, but {self._state.name} holds no state for it",
-                f"check --group and --state-topic, or start new models with {reset}",
+                f"Check --group and --state-topic, or run {reset} to start new models",
             )
 
-    def _start_time(self, older: Manifest | None) -> int:
+    def _start_time(self, is_added: bool) -> int:
         """`--start-from` places a new group. It must not skip the first records of an added partition."""
-        return EARLIEST if older or self._job.start_from is None else self._job.start_from
+        return EARLIEST if is_added or self._job.start_from is None else self._job.start_from
 
     def _checked(self, progress: Progress, committed: int | None) -> Progress:
         topic, own = self._place
@@ -219,7 +238,7 @@ class Recovery:
                 where = f" in partition {number}" if progress.spans_topic else ""
                 raise self._refusal(
                     f"the group's offset{where} was moved to {moved}, but its model stands at {offset}",
-                    f"move it back, or accept the move with {self._reset('--keep-model')}",
+                    f"Move it back, or run {self._reset('--keep-model')} to accept the move",
                 )
             if not first <= offset <= end:
                 raise self._refusal(_gap((topic, number), offset, first, end), self._way_past_gap())
@@ -230,7 +249,7 @@ class Recovery:
             return replace(progress, labels=None)
         found = find_topics(self._cluster, [topic]).get(topic)
         saved = progress.labels if progress.label_topic == topic else None
-        way_on = f"{self._reset('--keep-model')} goes on with the labels that are left"
+        way_on = f"Run {self._reset('--keep-model')} to go on with the labels that are left"
         if not found or (saved and saved.topic_id != found.id):
             raise self._refusal(f"its label topic {topic} was deleted", way_on)
         offsets = offsets_at(self._cluster, topic, range(found.partitions), EARLIEST if saved else start_time)
@@ -239,15 +258,18 @@ class Recovery:
             if not first <= offset <= end:
                 raise self._refusal(_gap((topic, number), offset, first, end), way_on)
             offsets[number] = offset
+        if not saved:
+            ends = ends_of(self._cluster, topic, found.partitions)
+            progress = replace(progress, checked_from=progress.checked_from | ends)
         return replace(progress, labels=LabelProgress(topic, found.id, tuple(offsets)))
 
     def _find(self, topic: str) -> FoundTopic:
         if found := find_topics(self._cluster, [topic]).get(topic):
             return found
-        raise self._refusal("its topic was deleted", f"create it again, then {self._way_past_gap()}")
+        raise self._refusal("its topic was deleted", f"Create it again. {self._way_past_gap()}")
 
     def _way_past_gap(self) -> str:
-        return f"{self._reset('--keep-model --start-from earliest')} goes on with what is left"
+        return f"Run {self._reset('--keep-model --start-from earliest')} to go on with what is left"
 
     def _reset(self, *options: str) -> str:
         narrowing = [] if self._spans_topic else [f"--partition {self._place[1]}"]
@@ -255,28 +277,13 @@ class Recovery:
 
     def _refusal(self, cause: str, way_on: str) -> UserError:
         name = self._place[0] if self._spans_topic else f"{self._place[0]}/{self._place[1]}"
-        return UserError(f"cannot go on with {name}: {cause}; {way_on}")
+        return UserError(f"cannot go on with {name}: {cause}. {way_on}.")
 
 
-def find_older_snapshot(summaries: dict[Place, Stored], place: Place) -> Manifest | None:
-    """The snapshot of a partition that was started before its topic had `place`, if there is one."""
-    snapshots = []
-    for (topic, _), stored in sorted(summaries.items()):
-        try:
-            if topic == place[0] and (manifest := stored.manifest()).progress.partitions <= place[1]:
-                snapshots.append(manifest)
-        except UnreadableState:  # that partition's own recovery reports it
-            continue
-    return max(snapshots, key=lambda one: one.waiting_records, default=None)
-
-
-def _bound_to_keys(manifest: Manifest) -> str | None:
-    if manifest.options.get("model_per") == "key":
-        return "models"
-    # The labels of a label topic reach every partition, whatever their keys.
-    return (
-        "records that wait for labels" if manifest.waiting_records and not manifest.progress.labels else None
-    )
+def has_one_model(summaries: dict[Place, Stored], topic: str) -> bool:
+    with suppress(KeyError, UnreadableState):  # Partition 0's own recovery reports damage.
+        return bool((first := summaries[topic, 0].progress()) and first.spans_topic)
+    return False
 
 
 def _gap(place: Place, offset: int, first: int, end: int) -> str:

@@ -26,6 +26,7 @@ class Restore(Struct, frozen=True, tag=True):
     parcel: Parcel
     messages: int  # the partition's count when this was planned; it falls if the state is begun anew
     reset: str = ""  # the partition's last one then
+    time: int = 0  # The checkpoints that are taken before the restore bear this time.
 
 
 class Receipt(Struct, frozen=True):
@@ -47,6 +48,7 @@ class Checkpoint(Struct, frozen=True):
     scores: dict[str, float]  # over the recent labels, those that were defined
     firing: list[str]  # kinds of alarm
     alarms: dict[str, int]  # by kind, those that had fired since the checkpoint before
+    before: str = ""  # This is "restore" or "reset" if that command came next, and empty on schedule.
 
 
 class Steering(Struct, frozen=True):

@@ -34,6 +34,11 @@ class Console:
         self.id = uuid.uuid4().hex  # of its one command
 
     @cached_property
+    def time(self) -> int:
+        """This is when the command is given, in milliseconds."""
+        return time.time_ns() // 1_000_000
+
+    @cached_property
     def control(self) -> StateTopic:
         return open_topic(self.cluster, self.job.group, self.job.control(), ["Write"], creates=True)
 

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from awoe.core.config.options import Given
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.state.records import Progress
 from awoe.pipeline.state.topic import StateTopic
@@ -21,6 +22,15 @@ def point_of(progress: Progress) -> str:
     labels = progress.labels
     also = f" ({labels.topic}: {', '.join(map(str, labels.offsets))})" if labels else ""
     return f"offset {', '.join(map(str, progress.offsets))}{also}"
+
+
+def option_changes(old: Given, new: Given, verb: str) -> list[str]:
+    """Describes each of the `new` options that differs, as in "learner awoe becomes awoe-plus"."""
+
+    def shown(value: object) -> str:
+        return "none" if value in (None, ()) else ", ".join(value) if isinstance(value, tuple) else str(value)
+
+    return [f"{name} {shown(old[name])} {verb} {shown(one)}" for name, one in new.items() if one != old[name]]
 
 
 def pauses_of(state: StateTopic) -> list[str]:

@@ -26,7 +26,7 @@ def build_worker(cluster: Cluster, job: Job, outputs: OutputTopics, metrics: Met
     state = StateTopic(cluster, job.state_topic, job.group)
     state.require_compaction()
     transactions = Transactions(cluster, f"{job.group}.{name}")
-    return Worker(job, state, Publisher(transactions, state, outputs, metrics), metrics)
+    return Worker(job, state, Publisher(job, transactions, state, outputs, metrics), metrics)
 
 
 def run_until_signalled(worker: Worker, exit_when_idle: float | None) -> None:

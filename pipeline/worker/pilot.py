@@ -13,6 +13,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from awoe.core.config.options import OptionConflict
 from awoe.core.errors import UserError
 from awoe.pipeline.background import in_background
 from awoe.pipeline.kafka.cluster import Unavailable
@@ -98,6 +99,7 @@ class Pilot:
             while not loading.done():
                 yield
             heirs = loading.result()
+            yield from self._checkpoints.take_before(task, command)
         except UserError as error:
             log.warning("%s is not restored: %s", name_of(task.place), error)
             task.steering = replace(task.steering, restore=_receipt(task, command.id, refusal=str(error)))
@@ -112,11 +114,20 @@ class Pilot:
         while True:
             try:
                 store = open_topic(self._cluster, self._job.group, self._job.checkpoints(), ["Read"])
-                heirs = Partition.heirs(task.place, unwrap(store, task.place, parcel), task.partition.options)
-                if not (heirs.labels_seen or heirs.stream.fleet.seed):
+                parts = unwrap(store, task.place, parcel)
+                heirs = Partition.from_checkpoint(task.place, parts, task.partition.options.flat())
+                is_untrained = any(
+                    one.parcel == parcel and not one.labels_seen for one in task.steering.checkpoints
+                )
+                if not (heirs.labels_seen or heirs.stream.fleet.seed or is_untrained):
                     raise UserError("those models are of another --model-per")
                 heirs.stream.warm_up()
                 return heirs
+            except OptionConflict as error:
+                raise UserError(
+                    f"{error}. To get such models back, save them with `awoe inspect --at TIME --save FILE`,"
+                    " stop the group, and run `awoe reset --from FILE`"
+                ) from None
             except Unavailable:
                 if task not in self._errands:
                     raise

@@ -6,15 +6,20 @@ from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from confluent_kafka import TopicPartition
 
+from awoe.core.errors import UserError
 from awoe.core.monitors.incidents import FIRING
+from awoe.pipeline.kafka.compaction import CompactionCheck
+from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.kafka.transactions import Transactions
 from awoe.pipeline.monitoring.metrics import Metrics
 from awoe.pipeline.partition.partition import Outputs
-from awoe.pipeline.recovery.job import OutputTopics
-from awoe.pipeline.state.records import seal
+from awoe.pipeline.recovery.job import Job, OutputTopics
+from awoe.pipeline.recovery.positions import positions, unchecked
+from awoe.pipeline.state.records import Progress, seal
 from awoe.pipeline.state.snapshot import PROGRESS, TRANSACTION_BYTES
 from awoe.pipeline.state.topic import StateTopic
 from awoe.pipeline.worker.step import Step
@@ -27,8 +32,10 @@ _DEAD_LETTER_LOG_SECONDS = 60
 
 class Publisher:
     def __init__(
-        self, transactions: Transactions, state: StateTopic, topics: OutputTopics, metrics: Metrics
+        self, job: Job, transactions: Transactions, state: StateTopic, topics: OutputTopics, metrics: Metrics
     ) -> None:
+        self._job, self._compaction = job, CompactionCheck(state.cluster, job.group)
+        self._committed = WeakKeyDictionary[Task, Progress]()
         self.transactions = transactions
         self._state, self._topics, self._metrics = state, topics, metrics
         self._log_dead_letters_at = 0.0
@@ -55,10 +62,12 @@ class Publisher:
 
     def close(self) -> None:
         self._thread.shutdown(wait=False)
+        self._compaction.close()
 
     def _commit(self, counts: Counter[Task], membership: Any) -> None:
         while due := _next_transaction(+counts):
             counts.subtract(due)
+            self._refuse_compacted_input(due)
             offsets = [
                 TopicPartition(task.place[0], number, offset)
                 for task in due
@@ -68,7 +77,28 @@ class Publisher:
                 for task in due:
                     self._send(task, task.steps[0])
             for task in due:
+                self._committed[task] = task.steps[0].progress
                 self._report(task, task.steps.popleft())
+
+    def _refuse_compacted_input(self, tasks: list[Task]) -> None:
+        """Only a step that passes more offsets than messages is checked. A task's first step passes none."""
+        suspects: dict[Place, range] = {}
+        for task in tasks:
+            now = task.steps[0].progress
+            was = self._committed.get(task, now)
+            starts, stops = positions(task.place, was), positions(task.place, now)
+            if sum(stops.values()) - sum(starts.values()) != now.messages - was.messages:
+                for place, span in unchecked(was, starts, stops).items():
+                    other = suspects.get(place, span)
+                    suspects[place] = range(min(span.start, other.start), max(span.stop, other.stop))
+        if loss := self._compaction.first_loss(suspects):
+            (topic, number), span = loss
+            reset = self._job.reset_command(topic if topic in self._job.inputs else None, "--keep-model")
+            raise UserError(
+                f"cannot go on with {topic}/{number}: compaction removed messages between offsets"
+                f" {span.start} and {span.stop - 1} before they were processed. Run {reset} to go on with"
+                " what is left, and raise the topic's min.compaction.lag.ms."
+            )
 
     def _send(self, task: Task, step: Step) -> None:
         entries = [*step.entries, (PROGRESS, seal(step.progress))]

@@ -11,9 +11,12 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 from msgspec.structs import replace
 
+from awoe.core.errors import UserError
 from awoe.pipeline.cli.main import run
 from awoe.pipeline.kafka.transactions import Transactions
+from awoe.pipeline.recovery.job import Job
 from awoe.pipeline.recovery.models import read_group_models
+from awoe.pipeline.recovery.recovery import Recovery
 from awoe.pipeline.state.model_file import write_model_file
 from awoe.pipeline.state.records import seal
 from awoe.pipeline.worker.loop import Worker
@@ -89,7 +92,7 @@ def add_partitions(rig, topic, total):
     ("entry", "change", "cause"),
     [
         ("part/model", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "does not match its checksum"),
-        ("manifest/0", lambda data: data.replace(b'{"format":2', b'{"format":3'), "newer version"),
+        ("manifest/0", lambda data: data.replace(b'{"format":', b'{"format":9'), "newer version"),
         ("progress", lambda data: b"\xff", "progress record is damaged"),
     ],
     ids=["a flipped bit", "a newer version", "damaged progress"],
@@ -100,7 +103,7 @@ def test_unreadable_state(trained, refusal, entry, change, cause):
     line = refusal(trained, cause)
     assert trained.reset("--keep-model") == 1
     trained.follow(line)
-    assert list(trained.stored().entries) == ["progress", "steering"]
+    assert not trained.stored().progress().has_snapshot
     assert goes_on(trained) == (100, 0)
 
 
@@ -199,14 +202,28 @@ def test_more_partitions_under_keyed_models(rig, capfd):
     assert (seen["/0/k0-0"], seen["/1/k0-1"]) == (30, 0)
 
 
+def test_more_partitions_while_records_wait_that_no_snapshot_holds_yet(rig, monkeypatch):
+    rig.send([Sent(0, b"k", b'{"id": 1, "x": 1}', START_MS)])
+    with monkeypatch.context() as patch:
+        patch.setattr(Worker, "_save_all", lambda _: None)
+        assert rig.work("--model-per", "partition") == 0
+    assert rig.stored().manifest().waiting_records == 0
+    add_partitions(rig, rig.topic, 2)
+    with pytest.raises(UserError, match="moves keys away from their records that wait") as refused:
+        Recovery(Job(rig.group, f"{rig.group}.state", (rig.topic,)), rig.state(), (rig.topic, 1)).run()
+    rig.follow(str(refused.value))
+    assert rig.work() == 0
+    assert list(read_group_models(rig.cluster, rig.group).models) == [f"{rig.topic}/0", f"{rig.topic}/1"]
+
+
 def test_more_partitions_otherwise_are_taken_from_their_start(rig):
-    assert rig.work("--set", "members=3") == 0
+    assert rig.work("--learner", "awoe", "--model-per", "partition", "--set", "members=3") == 0
     add_partitions(rig, rig.topic, 2)
     add_partitions(rig, f"{rig.group}.state", 11)  # which must not hide the state from its owner
     rig.producer = rig.cluster.producer()
     rig.send(stream(300, partitions=2))
     assert rig.work("--start-from", "latest") == 0
-    rig.assert_unbroken({"members": 3})
+    rig.assert_unbroken({"learner": "awoe", "model_per": "partition", "members": 3})
     assert rig.stored(1).manifest().options["members"] == 3
 
 
@@ -249,12 +266,12 @@ def test_a_running_group_is_read_but_not_reset_and_is_rolled_back_when_stopped(
 def test_reset_moves_one_partition_and_leaves_the_other(make_rig):
     rig = make_rig(2)
     rig.send(stream(50, partitions=2))
-    assert rig.work() == 0
+    assert rig.work("--model-per", "partition") == 0
     assert rig.reset("--partition", 2) == 1
-    assert rig.reset("--partition", 1, "--start-from", "earliest", "--discard-model") == 0
+    assert rig.reset("--partition", 0, "--start-from", "earliest", "--discard-model") == 0
     assert rig.work() == 0
     seen = [(one["source"]["partition"], one["labels_seen"]) for one in rig.predictions()]
-    assert sorted(seen) == sorted((partition, n) for partition in (0, 1, 1) for n in range(50))
+    assert sorted(seen) == sorted((partition, n) for partition in (0, 0, 1) for n in range(50))
 
 
 def test_an_output_topic_that_refuses_its_messages_stops_the_worker(rig, capfd):

@@ -19,7 +19,7 @@ from tests.support.processes import wait_until
 
 
 def test_from_one_worker_to_three_and_back(make_rig):
-    rig = make_rig(6)
+    rig = make_rig(6).use(model_per="partition", learner="awoe")
     first = rig.start()
     with flowing(rig, stream(5_000, partitions=6)):
         wait_for_work(first, 6)
@@ -40,7 +40,7 @@ def test_from_one_worker_to_three_and_back(make_rig):
 def test_the_broker_is_killed_and_restarted(start_broker, make_rig, outage):
     """In mid-transaction; test_broker_commits.py kills it in mid-commit."""
     broker = start_broker()
-    rig = make_rig(2, broker.bootstrap_servers)
+    rig = make_rig(2, broker.bootstrap_servers).use(model_per="partition", learner="awoe")
     worker = rig.start(fault="SIGSTOP:mid-transaction:5")
     with flowing(rig, stream(15_000, partitions=2)):
         worker.wait_for(lambda: os.waitid(os.P_PID, worker.process.pid, os.WSTOPPED | os.WNOHANG), "its halt")
@@ -55,7 +55,7 @@ def test_the_broker_is_killed_and_restarted(start_broker, make_rig, outage):
 
 @pytest.mark.parametrize("moment", [pytest.param("mid-batch", marks=pytest.mark.slow), "mid-transaction"])
 def test_a_frozen_worker_resumes_as_a_zombie(make_rig, moment):
-    rig = make_rig(2)
+    rig = make_rig(2).use(model_per="partition", learner="awoe")
     quick = ("-X", "session.timeout.ms=6000", "-X", "transaction.timeout.ms=5000")
     zombie, heir = rig.start(*quick, fault=f"SIGSTOP:{moment}:5"), rig.start(*quick)
     zombie.wait_for(lambda: len(zombie.partitions()) == len(heir.partitions()) == 1, "a partition each")

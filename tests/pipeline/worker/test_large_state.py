@@ -16,6 +16,7 @@ ROUNDS = 7
 @pytest.mark.slow
 def test_a_model_at_its_memory_limit_round_trips_and_the_state_topic_stays_bounded(rig):
     rng = random.Random(1)
+    rig.use(learner="awoe")
 
     def send(count):
         rows = (

@@ -24,7 +24,7 @@ def brokers(tmp_path_factory):
 
 @pytest.fixture
 def replicated(brokers, make_rig):
-    return make_rig(3, ",".join(broker.bootstrap_servers for broker in brokers))
+    return make_rig(3, ",".join(broker.bootstrap_servers for broker in brokers)).use(model_per="partition")
 
 
 def replication(rig):

@@ -13,10 +13,11 @@ OPPOSITE = {"high": "low", "low": "high"}
 
 def send(rig, some):
     """To two partitions, under four keys."""
-    rig.send([Sent(n % 2, f"key {n % 4}".encode(), as_json(one), START_MS) for n, one in enumerate(some)])
+    numbered = enumerate(some, len(rig.sent))
+    rig.send([Sent(n % 2, f"key {n % 4}".encode(), as_json(one), START_MS + n) for n, one in numbered])
 
 
-@pytest.mark.parametrize(("model_per", "models"), [("partition", 2), ("key", 4)])
+@pytest.mark.parametrize(("model_per", "models"), [("topic", 1), ("key", 4)])
 def test_a_saved_group_predicts_again_as_it_did(make_rig, tmp_path, capfd, model_per, models):
     rig, file = make_rig(2), tmp_path / "good.awoe"
     probes = list(documents(200, seed=3))
@@ -26,11 +27,11 @@ def test_a_saved_group_predicts_again_as_it_did(make_rig, tmp_path, capfd, model
 
     send(rig, documents(2_000))
     probe("before")
-    worker = rig.start("--model-per", model_per)
+    worker = rig.start("--model-per", model_per, "--learner", "awoe")
     worker.wait_for(lambda: worker.total("awoe_records_total") == 2_200, "the good labels")
     assert run(["inspect", "--group", rig.group, "--save", str(file), *rig.broker]) == 0
     printed = capfd.readouterr().out
-    assert len(re.findall(f"^Model {rig.topic}/", printed, re.MULTILINE)) == models
+    assert len(re.findall(f"^Model {rig.topic}", printed, re.MULTILINE)) == models
     assert " ".join(printed.split()).count(f"{2_000 // models:,} labels learnt") == models
     assert run(["inspect", str(file)]) == 0
     assert capfd.readouterr().out == printed

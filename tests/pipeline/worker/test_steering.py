@@ -40,6 +40,10 @@ class Feed(threading.Thread):
             time.sleep(0.05)
 
 
+def rows_in(listed):
+    return [re.split(" {2,}", line) for line in listed.splitlines() if re.match(r"\d{4}-", line)]
+
+
 def offset_in(printed):
     return int(re.search(r"from offset (\d+)", printed)[1])
 
@@ -61,7 +65,7 @@ def test_an_incident_of_inverted_labels(rig, capsys):
         count = worker.log.read_text().count("kept a checkpoint")
         worker.wait_for(lambda: worker.log.read_text().count("kept a checkpoint") > count, "a checkpoint")
 
-    worker.wait_for(worker.partitions, "the partition")
+    worker.wait_for(lambda: "kept a checkpoint" in worker.log.read_text(), "the first checkpoint")
     feed.start()
     try:
         wait_for_a_checkpoint()
@@ -75,8 +79,9 @@ def test_an_incident_of_inverted_labels(rig, capsys):
         wait_for_records(2_000)
 
         listed = steer("restore", "--list")
-        rows = [re.split(" {2,}", line) for line in listed.splitlines() if line[:1].isdigit()]
-        good, spoilt = rows[0], rows[-1]
+        rows = rows_in(listed)
+        start, good, *_, spoilt = rows
+        assert start[2] == "0"
         assert float(good[6][:-1]) > 90 > 30 > float(spoilt[6][:-1])
         assert good[8] == "none" and "error" in spoilt[8]
         plan = steer("restore", "--to", good[0], "--yes")
@@ -142,7 +147,7 @@ def steered(rig, number, given, steerings, commands):
         if isinstance(command, Learning):
             partition.stream.is_paused = command.is_paused
         elif isinstance(command, Restore):
-            heirs = Partition.heirs(partition.place, parts[command.parcel.sha256], partition.options)
+            heirs = Partition.from_checkpoint(partition.place, parts[command.parcel.sha256], {})
             partition.take_models(heirs)
         else:
             parts[name] = without_waiting(partition.export(everything=True).changed)
@@ -173,8 +178,8 @@ MORE_LIVES = [
 @pytest.mark.parametrize(
     ("given", "lives"),
     [
-        ({"model_per": "key", "label_timeout": "400", "default_label": "low"}, LIVES),
-        pytest.param({"learner": "awoe-plus"}, LIVES + MORE_LIVES, marks=pytest.mark.slow),
+        ({"learner": "awoe", "model_per": "key", "label_timeout": "400", "default_label": "low"}, LIVES),
+        pytest.param({"model_per": "partition"}, LIVES + MORE_LIVES, marks=pytest.mark.slow),
     ],
 )
 def test_kills_during_commands_and_checkpoints_lose_and_repeat_nothing(make_rig, given, lives):
@@ -199,7 +204,8 @@ def test_kills_during_commands_and_checkpoints_lose_and_repeat_nothing(make_rig,
         last = steerings[number][-1]
         assert last.restore and not last.restore.refusal and last.restore.progress.offset > 0
         assert not last.is_paused and any(one.is_paused for one in steerings[number])
-        assert len(last.checkpoints) == 2
+        befores = Counter(one.before for one in last.checkpoints)
+        assert befores[""] == 2 and 1 <= befores["restore"] <= [one for one, _ in lives].count(RESTORE)
         for made in steered(rig, number, given, steerings[number], commands):
             for key, value in zip(made.prediction_keys, made.prediction_values, strict=True):
                 expected["predictions", key].append((value, None))
@@ -210,7 +216,8 @@ def test_kills_during_commands_and_checkpoints_lose_and_repeat_nothing(make_rig,
     assert rig.published() == expected
     live = {message.key(): message.value() for message in rig.read("checkpoints")}
     slots = Counter(tuple(key.split(b"/")[2:4]) for key, value in live.items() if value)
-    assert 4 <= len(slots) <= 6  # one more for each partition may be left of a kill
+    listed = sum(len(some[-1].checkpoints) for some in steerings.values())
+    assert listed <= len(slots) <= listed + 2  # A kill may leave one more for each partition.
 
 
 def test_a_pause_outlasts_restarts_and_a_reset(make_rig, capsys):
@@ -242,7 +249,7 @@ def test_a_file_is_restored_and_a_mistake_changes_nothing(rig, tmp_path, capsys,
     send(documents[:300])
     assert rig.work() == 0
     assert rig.steer("inspect", "--save", file) == 0
-    awoe("evaluate", "sea", "--records", 10, "--learner", "awoe", "--set", "members=3", "--save", other)
+    awoe("evaluate", "sea", "--records", 10, "--learner", "awoe-plus", "--set", "members=3", "--save", other)
     send(
         [*documents[300:500], *({"id": one["id"], "features": one["features"]} for one in documents[500:600])]
     )
@@ -261,11 +268,13 @@ def test_a_file_is_restored_and_a_mistake_changes_nothing(rig, tmp_path, capsys,
     worker.wait_for(lambda: worker.total("awoe_pending_records") == 1, "a record")
     worker.stop()
     assert {one["id"]: one["labels_seen"] for one in rig.predictions()}["r600"] == 400
-    assert not any({one.key(): one.value() for one in rig.read("checkpoints")}.values())
+    live = {one.key(): one.value() for one in rig.read("checkpoints")}
+    assert {key.split(b"/")[3] for key, value in live.items() if value} == {b"0", b"1"}
 
     assert rig.steer("restore", "--from", file, "--yes") == 0
     assert rig.reset("--from", file) == 0
-    assert "Lost: all that the models have learnt; 1 records that wait" in capsys.readouterr().out
+    plan = capsys.readouterr().out
+    assert "Lost: all that the models have learnt.\n" in plan and "\n  1 waiting records stay." in plan
     assert rig.work() == 0
     assert "was reset" in rig.stored().steering().restore.refusal
 
@@ -286,25 +295,25 @@ def test_an_idle_partition_does_not_stop_a_restore_and_few_are_copied_at_once(ma
 
     def slow_wrap(*arguments):
         copying.append(None)
-        time.sleep(0.5)
+        time.sleep(0.3)
         counts.append(len(copying))
         copying.pop()
         return wrap(*arguments)
 
     monkeypatch.setattr(parcels, "wrap", slow_wrap)
     rig.send(stream(100, partitions=3))
-    assert rig.work("--checkpoint-every", 100) == 0
-    assert len(counts) == 3 > max(counts)
+    assert rig.work("--model-per", "partition", "--checkpoint-every", 100) == 0
+    assert len(counts) == 4 + 3 and max(counts) == 2
     assert rig.steer("restore", "--to", "latest", "--yes") == 0
     plan = capsys.readouterr().out
     assert plan.count("go back to") == 3 and f"{rig.topic}/3: stays as it is" in plan
-    assert rig.steer("restore", "--to", "latest", "--partition", 3, "--yes") == 1
 
 
 @pytest.mark.slow
 def test_one_model_of_a_topic_is_tried_on_all_partitions_and_shows_no_earlier_pause(make_rig, capsys):
     rig, messages = make_rig(2), [one._replace(partition=1) for one in stream(1_400)]
-    assert rig.work() == rig.steer("pause") == rig.work() == rig.reset() == rig.steer("resume") == 0
+    assert rig.work("--model-per", "partition") == rig.steer("pause") == 0
+    assert rig.work() == rig.reset() == rig.steer("resume") == 0
     rig.send(messages[:1_000])
     assert rig.work("--model-per", "topic", "--checkpoint-every", 1_000) == 0
     rig.send(messages[1_000:])
@@ -313,4 +322,4 @@ def test_one_model_of_a_topic_is_tried_on_all_partitions_and_shows_no_earlier_pa
     assert rig.steer("restore", "--list") == rig.steer("inspect") == 0
     printed = capsys.readouterr().out
     assert "paused" not in printed
-    assert float(re.split(" {2,}", printed.splitlines()[1])[6][:-1]) > 80
+    assert float(rows_in(printed)[-1][6][:-1]) > 80

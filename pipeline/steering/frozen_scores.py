@@ -1,0 +1,119 @@
+"""Trying checkpoints on the group's latest labels, without letting them learn.
+
+A frozen model may do far worse than it did while it learnt, so these scores say more than those that were
+stored with it. A label may come weeks after its record, so the records are searched for in the input.
+"""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+from confluent_kafka import Message
+
+from awoe.core.records.batch import LABEL, RECORD, SHARED_LABEL
+from awoe.pipeline.kafka.offsets import offset_range
+from awoe.pipeline.kafka.reading import Place, offset_of, place_of, read_range
+from awoe.pipeline.partition.inputs import Decoder, Merged
+from awoe.pipeline.partition.partition import Partition
+from awoe.pipeline.recovery.messages import inputs_of, labels_of
+from awoe.pipeline.recovery.positions import positions
+from awoe.pipeline.steering.console import Console
+from awoe.pipeline.steering.parcels import unwrap
+from awoe.pipeline.steering.restoring import Standing
+from awoe.pipeline.steering.topics import open_topic
+
+TRIAL_MESSAGES = 2_000
+SEARCHED_MESSAGES = 2_000_000
+_SEARCH_STEP = 50_000
+_LEAST_PROBABILITY = 1e-15
+
+
+def frozen_scores(console: Console, standing: Standing) -> Iterator[tuple[int, dict[str, float]]]:
+    """Yields the time and the scores of each trained checkpoint that has not seen all the latest labels."""
+    if not (checkpoints := [one for one in standing.checkpoints if one.labels_seen]):
+        return
+    store = open_topic(console.cluster, console.job.group, console.job.checkpoints(), ["Read"])
+    place, label_topic, trial = standing.place, standing.progress.label_topic, None
+    for checkpoint in reversed(checkpoints):
+        parts = unwrap(store, place, checkpoint.parcel)
+        frozen = Partition.from_checkpoint(place, parts, {})
+        trial = trial or _Trial(console, standing, frozen.decoder)
+        if trial.labels or trial.records:  # These are not fed in their real order, so none may time out.
+            frozen = Partition.from_checkpoint(place, parts, {"label_timeout": None, "default_label": None})
+        frozen.stream.is_paused = True
+        seen = positions(place, checkpoint.progress)
+        inputs, labels, seen_inputs = (
+            [one for one in latest if (offset_of(one) < seen.get(place_of(one), 0)) == is_seen]
+            for latest, is_seen in ((trial.inputs, False), (trial.labels, False), (trial.inputs, True))
+        )
+        earlier = trial.records + trial.unlabelled_among(seen_inputs)
+        inputs, rows, decoder, merged = earlier + inputs, np.arange(len(labels)), frozen.decoder, None
+        if label_topic and labels:
+            before = np.full(len(labels), len(inputs))
+            merged = Merged(label_topic, labels_of(labels, decoder), rows, before, decoder.schemas)
+        outcome = frozen.process(inputs_of(inputs, decoder), merged).outcome
+        if outcome.scored:
+            scores = {"frozen_accuracy": outcome.counts["correct"] / outcome.counts["scored"]}
+            if "log_loss" in checkpoint.scores:
+                truths = np.concatenate([one.labels for one in outcome.scored])
+                second = np.concatenate([one.second_class_probability for one in outcome.scored])
+                chances = np.nan_to_num(np.where(truths == 1, second, 1 - second), nan=0.5)
+                scores["frozen_log_loss"] = -np.log(np.maximum(chances, _LEAST_PROBABILITY)).mean()
+            yield checkpoint.time, scores
+
+
+class _Trial:
+    """The latest messages of the input and of the label topic, and the earlier records that they label."""
+
+    def __init__(self, console: Console, standing: Standing, decoder: Decoder) -> None:
+        self._console, self._decoder = console, decoder
+        ends = positions(standing.place, standing.progress)
+        own = {place: end for place, end in ends.items() if place[0] == standing.place[0]}
+        self.inputs = self._latest(own)
+        self.labels = self._latest({place: end for place, end in ends.items() if place not in own})
+        self._ids = {id_ for _, id_, kind in self._decoded(self.inputs) if kind == LABEL}
+        if self.labels:
+            labels = labels_of(self.labels, decoder)
+            self._ids.update(map(str, labels.ids[labels.kinds == SHARED_LABEL]))
+        for one in reversed(self.inputs):
+            own[place_of(one)] = offset_of(one)
+        self.records = self._search(own)
+
+    def unlabelled_among(self, messages: list[Message]) -> list[Message]:
+        """Returns the records whose labels are among the latest."""
+        return [one for one, id_, kind in self._decoded(messages) if kind == RECORD and id_ in self._ids]
+
+    def _search(self, ends: dict[Place, int]) -> list[Message]:
+        """Reads backwards until it has a record for half of the labels, or has read its limit."""
+        found, wanted = list[Message](), len(self._ids) // 2 - len(self.unlabelled_among(self.inputs))
+        step = max(_SEARCH_STEP // len(ends), TRIAL_MESSAGES)
+        for back in range(0, SEARCHED_MESSAGES // len(ends), step):
+            if len(found) >= wanted:
+                break
+            if not (messages := list(self._read({place: end - back for place, end in ends.items()}, step))):
+                break
+            found[:0] = self.unlabelled_among(messages)
+        return found
+
+    def _decoded(self, messages: list[Message]) -> Iterator[tuple[Message, str, int]]:
+        """Yields each message with its id and its kind. A record that holds its label is left out."""
+        batches = self._decoder.records(inputs_of(messages, self._decoder)) if messages else ()
+        rows = chain.from_iterable(
+            zip(one.ids or [None] * len(one), one.all_kinds().tolist(), one.labels, strict=True)
+            for one in batches
+        )
+        for message, (id_, kind, label) in zip(messages, rows, strict=True):
+            if id_ is not None and (kind != RECORD or label is None):
+                yield message, str(id_), kind
+
+    def _latest(self, ends: dict[Place, int]) -> list[Message]:
+        return list(self._read(ends, TRIAL_MESSAGES))[-TRIAL_MESSAGES:]
+
+    def _read(self, ends: dict[Place, int], count: int) -> Iterable[Message]:
+        """Reads so many offsets before each partition's end, and merges them by timestamp."""
+        cluster, group, tails = self._console.cluster, self._console.job.group, []
+        for place, end in ends.items():
+            start = max(end - count, offset_range(cluster, *place)[0])
+            tails.append([*chain(*read_range(cluster, group, place, start, end))])
+        return heapq.merge(*tails, key=lambda one: one.timestamp()[1])
