@@ -2,7 +2,7 @@
 
 import socket
 import uuid
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -131,7 +131,6 @@ def worker(
 ) -> None:
     from awoe.core.model.saved import starting_options
     from awoe.pipeline.monitoring.metrics import Metrics
-    from awoe.pipeline.monitoring.routes import serving
 
     job = replace(group.job(learning, fields), explaining=explanations.explaining())
     every = Timeout.parse(options.checkpoint_every, "--checkpoint-every")
@@ -144,7 +143,11 @@ def worker(
     host, port, metrics = options.metrics_host, options.metrics_port, Metrics(job.group)
     # A port has one holder, so this name is unique; and a restart under it aborts what a crash left open.
     name = f"{socket.gethostname()}-{port}" if port else uuid.uuid4().hex
-    with serving(metrics, host, port) if port else nullcontext():
+    with ExitStack() as serving:
+        if port:  # The demo's worker has none, and starts before the HTTP libraries are installed.
+            from awoe.pipeline.http.server import serving_metrics
+
+            serving.enter_context(serving_metrics(metrics, host, port))
         cluster = kafka.connect()
         from awoe.pipeline.worker.launch import build_worker, run_until_signalled
 
