@@ -85,5 +85,6 @@ def test_the_guide_does_what_it_says(start_broker, tmp_path):
         for kind in ("predictions", "drift")
     )
     assert [one["id"] for one in predictions] == [f"f{n}" for n in range(20_000, 40_000)]
-    assert predictions[0]["labels_seen"] == 20_000 < predictions[15_000]["labels_seen"] <= 30_000
+    learnt = [one["labels_seen"] for one in predictions]
+    assert learnt[0] == learnt[15_000] == 20_000 < learnt[-1] < 25_000 < 30_000 < learnt[14_999]
     assert 30_000 < next(one for one in alarms if one.get("field") == "distance")["records_seen"] <= 31_000
