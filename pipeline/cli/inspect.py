@@ -1,4 +1,4 @@
-"""`awoe inspect`: what a group's models, or those of a model file, have learnt."""
+"""`awoe inspect` shows what a group's models, or those of a model file, have learnt."""
 
 import logging
 from pathlib import Path
@@ -7,9 +7,9 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from awoe.core.errors import UserError
+from awoe.pipeline.cli.control_options import ControlOptions
 from awoe.pipeline.cli.kafka_options import KafkaOptions
 from awoe.pipeline.cli.learning_options import Texts
-from awoe.pipeline.cli.steering_options import SteeringOptions
 from awoe.pipeline.cli.worker import GroupOptions
 from awoe.pipeline.state.model_file import read_model_file, write_model_file
 from awoe.pipeline.terminal import out
@@ -53,22 +53,22 @@ def inspect(
     if file:
         saved = read_model_file(file)
     elif at:
+        from awoe.pipeline.control.restore import models_at
         from awoe.pipeline.recovery.job import parse_start
-        from awoe.pipeline.steering.restoring import models_at
 
-        options = SteeringOptions(
+        options = ControlOptions(
             group=GroupOptions.group if group is None else group, state_topic=state_topic
         )
-        saved = models_at(options.console(kafka), parse_start(at, "--at") or 0)
+        saved = models_at(options.client(kafka), parse_start(at, "--at") or 0)
     else:
+        from awoe.pipeline.control.formatting import pauses_of
         from awoe.pipeline.recovery.models import read_group_models
         from awoe.pipeline.state.topic import StateTopic
-        from awoe.pipeline.steering.words import pauses_of
 
         cluster, group = kafka.connect(), GroupOptions.group if group is None else group
         saved = read_group_models(cluster, group, state_topic)
         notices = pauses_of(StateTopic(cluster, state_topic or f"{group}.state", group))
-    if save:  # first, so that a closed pipe cannot cost the file
+    if save:  # This comes first, so that a closed pipe cannot cost the file.
         write_model_file(save, saved)
         log.info("wrote %s", save)
 

@@ -1,4 +1,4 @@
-"""The options of whatever uses Kafka."""
+"""Every command that uses Kafka takes these options."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,7 +30,7 @@ class KafkaOptions:
     """A file of client settings (TLS, SASL), one NAME=VALUE on each line."""
 
     def settings(self) -> dict[str, str]:
-        """The client settings. They hold `bootstrap.servers` only if the user named a broker."""
+        """Returns the client settings. They hold `bootstrap.servers` only if the user named a broker."""
         named = {"bootstrap.servers": self.bootstrap_servers} if self.bootstrap_servers else {}
         return client_settings(self.kafka_config, self.kafka_setting) | named
 

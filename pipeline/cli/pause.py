@@ -1,9 +1,9 @@
 """`awoe pause`."""
 
+from awoe.pipeline.cli.control_options import ControlOptions
 from awoe.pipeline.cli.kafka_options import KafkaOptions
-from awoe.pipeline.cli.steering_options import SteeringOptions
 
 
-def pause(*, steering: SteeringOptions = SteeringOptions(), kafka: KafkaOptions = KafkaOptions()) -> None:
+def pause(*, control: ControlOptions = ControlOptions(), kafka: KafkaOptions = KafkaOptions()) -> None:
     """Predictions, scores and alarms go on. Labels that come meanwhile are never learnt."""
-    steering.set_learning(kafka, is_paused=True)
+    control.set_learning(kafka, is_paused=True)

@@ -14,7 +14,7 @@ from awoe.pipeline.cli.worker import GroupOptions
 from awoe.pipeline.terminal import confirm, printable
 
 if TYPE_CHECKING:
-    from awoe.pipeline.steering.reset import Fate
+    from awoe.pipeline.control.reset import Fate
 
 
 def reset(
@@ -53,7 +53,7 @@ def reset(
     yes
         Do not ask for confirmation.
     """
-    from awoe.pipeline.steering.reset import Forgetting, Reset
+    from awoe.pipeline.control.reset import Forgetting, Reset
 
     file = from_file or learning.initial_model
     fate = _fate(bool(file), keep_model, discard_model, moves=group.start_from is not None)

@@ -6,13 +6,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from awoe.core.errors import UserError
+from awoe.pipeline.cli.control_options import ControlOptions
 from awoe.pipeline.cli.kafka_options import KafkaOptions
-from awoe.pipeline.cli.steering_options import SteeringOptions
 from awoe.pipeline.terminal import confirm, plain_table, printable
 
 _LEGEND = (
-    "Scores are of the labels just before each checkpoint, and alarms since the one before.\n"
-    "FROZEN is how it does on the latest records without learning: trust it if their labels are right."
+    "Scores cover the labels just before each checkpoint. Alarms are counted since the one before.\n"
+    "FROZEN scores cover the latest labels, which it does not learn. Trust them if those labels are right."
 )
 
 
@@ -24,7 +24,7 @@ def restore(
     topic: list[str] | None = None,
     partition: list[int] | None = None,
     yes: Annotated[bool, Parameter(name=["--yes", "-y"])] = False,
-    steering: SteeringOptions = SteeringOptions(),
+    control: ControlOptions = ControlOptions(),
     kafka: KafkaOptions = KafkaOptions(),
 ) -> None:
     """Offsets, waiting records, options and a pause stay as they are.
@@ -44,29 +44,33 @@ def restore(
     yes
         Do not ask for confirmation.
     """
+    from awoe.pipeline.control import listing
+    from awoe.pipeline.control import restore as restoring
+    from awoe.pipeline.control.formatting import name_of, now, time_of
     from awoe.pipeline.recovery.job import parse_start
     from awoe.pipeline.state.model_file import read_model_file
-    from awoe.pipeline.steering import listing, restoring
-    from awoe.pipeline.steering.words import name_of, time_of
 
     if (to is not None) + bool(from_file) + list_checkpoints != 1:
         raise UserError("give one of --to TIME, --from FILE and --list")
     time, saved = parse_start(to, "--to"), from_file and read_model_file(from_file)
-    console = steering.console(kafka, topic or ())
-    standings = restoring.standings(console, partition or ())
+    client = control.client(kafka, topic or ())
+    partitions = restoring.read_partitions(client, partition or ())
     if list_checkpoints:
-        rows = listing.rows_of(console, standings)
-        none = f"Group {steering.group} has no checkpoints yet: see --checkpoint-every and its workers' logs."
+        rows = listing.rows_of(client, partitions)
+        none = f"Group {control.group} has no checkpoints: see --checkpoints and its workers' logs."
         return print(f"{plain_table(rows)}\n\n{_LEGEND}" if rows else printable(none))
-    chosen = standings if saved else restoring.chosen(standings)
+    used = partitions if saved else restoring.in_use(partitions)
     changes = [
-        restoring.from_file(one, saved) if saved else restoring.back_to(one, time or 0) for one in chosen
+        restoring.from_file(client, one, saved) if saved else restoring.back_to(one, time or 0)
+        for one in used
     ]
-    idle = [one for one in standings if one not in chosen]
-    stays = [f"{name_of(one.place)}: stays as it is, since it has had no messages." for one in idle]
-    for plan in [*(change.plan for change in changes), *stays]:
+    idle = [name_of(one.place) for one in partitions if one not in used]
+    for plan in [
+        *(one.plan for one in changes),
+        *(f"{one}: stays as it is, with no messages." for one in idle),
+    ]:
         print(printable(plan), flush=True)
-    if not (yes or confirm(f"Restore group {steering.group}?")):
+    if not (yes or confirm(f"Restore group {control.group}?")):
         raise UserError("nothing was restored: answer y, or give --yes")
-    print(f"To undo this, restore --to {time_of(console.time)}, unless the workers have --checkpoints 0.")
-    return steering.report(restoring.carry_out(console, changes, steering.timeout), "restored")
+    print(f"To undo this, restore --to {time_of(time := now())}, unless the workers have --checkpoints 0.")
+    return control.report(restoring.carry_out(client, changes, time, control.timeout), "restored")

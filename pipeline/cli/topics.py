@@ -37,7 +37,7 @@ def topics(
             "purpose": purpose,
             "partitions": topic.partitions if topic.partitions > 0 else None,
             "config": topic.config,
-            # Apart from `config`, which holds on a cluster of any size.
+            # This is kept apart from `config`, which holds on a cluster of any size.
             "replication": {"replication.factor": topic.replication_factor, **topic.replica_config},
         }
         for purpose, topic in needed_topics(job, outputs) + steering_topics(job)

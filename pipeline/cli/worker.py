@@ -1,4 +1,4 @@
-"""`awoe worker`, and the options that `topics` and `reset` share with it."""
+"""`awoe worker` shares these options with `topics` and `reset`."""
 
 import socket
 import uuid
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from awoe.pipeline.recovery.job import Job, OutputTopics
 
 
-MOST_CHECKPOINTS = 200  # their list must fit one message
+MOST_CHECKPOINTS = 200  # Their list must fit one message.
 
 
 @Parameter(name="*", group="Group")
@@ -116,7 +116,7 @@ class WorkerOptions:
             self.drift_topic or f"{job.group}.drift",
             self.dead_letter_topic or f"{job.group}.dead-letters",
         )
-        needed_topics(job, outputs)  # which checks their names
+        needed_topics(job, outputs)  # This checks their names.
         return outputs
 
 
@@ -136,7 +136,7 @@ def worker(
     every = Timeout.parse(options.checkpoint_every, "--checkpoint-every")
     job = replace(job, checkpoint_every=every, checkpoints_kept=options.checkpoints)
     outputs = options.outputs(job)
-    starting_options(job.given, job.initial)  # a wrong option is reported before any broker is asked
+    starting_options(job.given, job.initial)  # A wrong option is reported before any broker is asked.
     job.require_saved_models_of(job.inputs)
     if job.initial and job.start_from is None:
         raise UserError("--initial-model needs --start-from, so that the model does not learn its past twice")

@@ -1,1 +1,1 @@
-"""Kafka clients, topics and the embedded broker."""
+"""This package wraps Kafka's clients, its topics and the embedded broker."""

@@ -1,4 +1,4 @@
-"""A cluster that is known to answer, and the clients for it."""
+"""A cluster is known to answer, and makes the clients for itself."""
 
 import logging
 import time
@@ -16,13 +16,13 @@ from awoe.pipeline.kafka.settings import for_brokers, for_registry, redact
 
 log = logging.getLogger(__name__)
 _client_log = logging.getLogger("librdkafka")
-_client_log.setLevel(logging.DEBUG)  # the client's own `log_level` decides
-_client_log.addFilter(lambda record: record.levelno < logging.CRITICAL)  # the failing call reports these
+_client_log.setLevel(logging.DEBUG)  # The client's own `log_level` decides.
+_client_log.addFilter(lambda record: record.levelno < logging.CRITICAL)  # A failing call reports these.
 Client = TypeVar("Client")
 
 CONNECT_SECONDS = 5.0
 _PRODUCER_DEFAULTS = {
-    "partitioner": "murmur2_random",  # Java's, so that a key lands where other producers put it
+    "partitioner": "murmur2_random",  # This is Java's, so a key lands where other producers put it.
     "enable.idempotence": True,
 }
 _MISSING_RIGHTS = {
@@ -48,7 +48,7 @@ _LASTING = {
 
 
 class Unavailable(UserError):
-    """Trouble that may pass. A worker tries again; a command that ends reports it."""
+    """This trouble may pass. A worker tries again; a command that ends reports it."""
 
 
 @dataclass
@@ -88,7 +88,7 @@ class Cluster:
         return self._client(AdminClient, {}, {"allow.auto.create.topics": self.is_embedded} | (fixed or {}))
 
     def explain(self, error: KafkaError, doing: str) -> UserError:
-        """One line for a failure, in which `doing` follows "cannot": for example, "write to topic t"."""
+        """Puts a failure in one line. `doing` follows "cannot", as "write to topic t" does."""
         cause = redact(error.str(), self.settings)
         if resource := _MISSING_RIGHTS.get(error.code()):
             return UserError(
@@ -125,12 +125,12 @@ class Cluster:
 
 
 def connect(settings: dict[str, str]) -> Cluster:
-    """The cluster of `settings["bootstrap.servers"]`, or a `UserError` within seconds."""
+    """Returns the cluster of `settings["bootstrap.servers"]`, or raises within seconds."""
     cluster = Cluster(settings)
     errors: list[KafkaError] = []
     admin = cluster.admin({"error_cb": errors.append})
     deadline = time.monotonic() + CONNECT_SECONDS
-    patience = 0.25  # short at first, so that a refusal is reported at once
+    patience = 0.25  # It is short at first, so that a refusal is reported at once.
     while (left := deadline - time.monotonic()) > 0 and not any(map(_is_refusal, errors)):
         try:
             cluster_id = admin.list_topics(timeout=min(patience, left)).cluster_id or ""

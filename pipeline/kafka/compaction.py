@@ -1,4 +1,4 @@
-"""Finding out whether compaction has removed messages from a partition.
+"""This check finds out whether compaction has removed messages from a partition.
 
 A gap in the offsets does not prove it, because aborted messages and transaction markers leave gaps too. So
 the range is read again with the aborted messages, and its entries are counted. The client hands out no

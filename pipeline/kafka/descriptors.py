@@ -1,4 +1,4 @@
-"""A registry's Protobuf schemas, compiled into the descriptors that a partition saves.
+"""A registry's Protobuf schemas are compiled into the descriptors that a partition saves.
 
 A registry holds the text of a .proto file, or the base64 of its descriptor if a serializer sent that.
 """
@@ -27,7 +27,7 @@ class InvalidSchema(ValueError):
 
 
 def compile_descriptors(schemas: Iterable[tuple[str, str]]) -> str:
-    """From each file's name and schema, imported ones first, to the base64 of a FileDescriptorSet."""
+    """Takes each file's name and schema, imported ones first. Returns a FileDescriptorSet in base64."""
     files: dict[str, FileDescriptorProto] = {}
     for name, schema in schemas:
         if name in files:
@@ -61,7 +61,7 @@ def _with_imports(file: Any) -> Iterator[FileDescriptorProto]:
 
 
 def _compile(text: str, imported: Iterable[FileDescriptorProto]) -> FileDescriptorProto:
-    """In a process of its own, since protoc writes its complaints to the terminal."""
+    """protoc runs in a process of its own, since it writes its errors to the terminal."""
     with TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "_.proto").write_text(text, encoding="utf-8")

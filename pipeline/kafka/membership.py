@@ -1,4 +1,4 @@
-"""A place in a consumer group. It decides which partitions are ours, and reads none of them."""
+"""Membership of a consumer group decides which partitions are ours. It reads none of them."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ _DEFAULTS = {
     "topic.metadata.refresh.interval.ms": 30_000,
 }
 _RULES = {
-    "group.protocol": "classic",  # under the newer one, the broker sets the session's length
+    "group.protocol": "classic",  # Under the newer protocol, the broker sets the session's length.
     "partition.assignment.strategy": "cooperative-sticky",
     "allow.auto.create.topics": False,
 }
@@ -31,8 +31,8 @@ class Membership:
     def __init__(self, cluster: Cluster, group: str) -> None:
         self._cluster, self._group = cluster, group
         self._consumer = cluster.consumer(group, _DEFAULTS, _RULES)
-        # Of the generation that the listeners last heard of, so that it never vouches for partitions which
-        # have gone unnoticed. None while we are no member.
+        # This names the generation that the listeners last heard of, so that it never covers partitions
+        # whose loss they have not seen. It is None while we are no member.
         self.proof: Any = None
 
     def join(
@@ -45,7 +45,7 @@ class Membership:
                 self.proof = None if listener is on_lost else consumer.consumer_group_metadata()
                 try:
                     listener([(one.topic, one.partition) for one in partitions])
-                finally:  # without a call of ours, the client would begin to fetch the partitions
+                finally:  # Without this call, the client would begin to fetch the partitions.
                     (consumer.incremental_assign if listener is on_assign else consumer.incremental_unassign)(
                         []
                     )
@@ -70,7 +70,7 @@ class Membership:
 
 
 def assignments_of(cluster: Cluster, group: str) -> list[list[Place]]:
-    """Each live member's partitions."""
+    """Returns each live member's partitions."""
     with cluster.trying_to(f"describe group {group}"):
         answer = cluster.shared_admin.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS)[
             group

@@ -1,4 +1,4 @@
-"""Asking the brokers where partitions begin and end, and where a group stands."""
+"""These functions ask the brokers where partitions begin and end, and where a group stands."""
 
 import time
 from collections.abc import Iterable
@@ -9,13 +9,13 @@ from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 from awoe.pipeline.kafka.cluster import Cluster, Unavailable
 from awoe.pipeline.kafka.topics import REQUEST_SECONDS
 
-EARLIEST, LATEST = -2, -1  # Kafka's own stand-ins for a time
+EARLIEST, LATEST = -2, -1  # Kafka takes these in place of a time.
 
 
 def offsets_at(
     cluster: Cluster, topic: str, partitions: Iterable[int], time_ms: int, patience: float = REQUEST_SECONDS
 ) -> list[int]:
-    """Each partition's first offset from `time_ms` on. The end lies after any transaction that is open."""
+    """Returns each partition's first offset from `time_ms` on. The end lies after open transactions."""
     places = [TopicPartition(topic, partition) for partition in partitions]
     deadline = time.monotonic() + patience
     while True:
@@ -24,7 +24,7 @@ def offsets_at(
                 offsets = _ask(cluster, places, time_ms, patience)
                 ends = _ask(cluster, places, LATEST, patience) if min(offsets) < 0 else offsets
             return [offset if offset >= 0 else end for offset, end in zip(offsets, ends, strict=True)]
-        except Unavailable:  # a partition that is new, or changing leaders, answers a moment later
+        except Unavailable:  # A partition that is new, or changing leaders, answers a moment later.
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.1)

@@ -1,4 +1,4 @@
-"""Reading partitions: a closed range of one, or several as they grow.
+"""A reader reads a closed range of one partition, or several partitions as they grow.
 
 A reader belongs to no group, and never seeks or pauses: it takes a partition on at an exact offset, and gives
 it up. A group's consumer moves its positions by itself during a rebalance, and a late answer to an earlier
@@ -17,19 +17,19 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 
 from awoe.pipeline.kafka.cluster import Cluster, Unavailable
 
-Place = tuple[str, int]  # a topic and one of its partitions
+Place = tuple[str, int]  # This is a topic and one of its partitions.
 
 FETCH_DEFAULTS = {
     "fetch.wait.max.ms": 100,
-    "fetch.queue.backoff.ms": 10,  # the default idles for a second whenever the local queue has been full
+    "fetch.queue.backoff.ms": 10,  # The default idles for a second whenever the queue has been full.
     "fetch.error.backoff.ms": 100,
 }
 _RULES = {
-    "auto.offset.reset": "error",  # a reset would hide that records were deleted
-    "enable.partition.eof": True,  # offsets have gaps, so only this tells where a partition ends
+    "auto.offset.reset": "error",  # A reset would hide that records were deleted.
+    "enable.partition.eof": True,  # Offsets have gaps, so only this tells where a partition ends.
     "allow.auto.create.topics": False,
 }
-_SILENCE_SECONDS = 30  # longer than the broker takes to abort a dead worker's transaction
+_SILENCE_SECONDS = 30  # The broker aborts a dead worker's transaction sooner than this.
 
 
 class Cancelled(Exception):
@@ -37,7 +37,7 @@ class Cancelled(Exception):
 
 
 class Inbox:
-    """The messages fetched from one partition and not yet taken, with none missing before or between them."""
+    """An inbox holds one partition's messages from their fetch until they are taken, and misses none."""
 
     def __init__(self, place: Place, offset: int) -> None:
         self.place = place
@@ -57,7 +57,7 @@ class Inbox:
 
 
 class Reader:
-    """Fills inboxes with committed messages."""
+    """A reader fills inboxes with committed messages."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class Reader:
         self._consumer = cluster.consumer(group, FETCH_DEFAULTS | (defaults or {}), _RULES | (fixed or {}))
         self._inboxes: dict[Place, Inbox] = {}
         self._places_ever: set[Place] = set()
-        self.is_drained = False  # the last fetch left nothing in the client's queue
+        self.is_drained = False  # The last fetch left nothing in the client's queue.
 
     def start(self, inbox: Inbox) -> None:
         if inbox.place not in self._inboxes:
@@ -91,7 +91,7 @@ class Reader:
             self.start(inbox)
 
     def known_end(self, place: Place) -> int | None:
-        """Where the partition ended when it was last fetched, if it is being fetched."""
+        """Returns where the partition ended when it was last fetched, if it is being fetched."""
         if place not in self._inboxes:
             return None
         return self._consumer.get_watermark_offsets(TopicPartition(*place), cached=True)[1]
@@ -139,7 +139,7 @@ class Reader:
     def _deliver(self, messages: list[Message]) -> None:
         runs = [messages] if messages else []
         for part, part_of in enumerate((Message.topic, Message.partition)):
-            if len({place[part] for place in self._places_ever}) > 1:  # or else no message need be asked
+            if len({place[part] for place in self._places_ever}) > 1:  # Otherwise all are of one place.
                 runs = [list(same) for run in runs for _, same in groupby(run, part_of)]
         for run in runs:
             if inbox := self._inboxes.get(place_of(run[0])):
@@ -150,7 +150,7 @@ class Reader:
 def read_range(
     cluster: Cluster, group: str, place: Place, start: int, end: int, cancel: Event | None = None
 ) -> Iterator[list[Message]]:
-    """The committed messages from offset `start` up to `end`, after any open transaction among them."""
+    """Yields the committed messages from `start` up to `end`. It waits for any open transaction."""
     if start < end:
         with closing(Reader(cluster, group)) as reader:
             yield from reader.read_up_to(Inbox(place, start), end, cancel)

@@ -1,4 +1,4 @@
-"""Schemas from Confluent's Schema Registry, through confluent-kafka's client."""
+"""Schemas come from Confluent's Schema Registry, through confluent-kafka's client."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Client settings as the user gives them. Any value may be a secret, so no message here repeats one."""
+"""This module reads the user's client settings. Any value may be a secret, so no message repeats one."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,12 +15,12 @@ _PLAIN_VALUE = re.compile(r"true|false|none|-?[0-9.]+|.{0,3}", re.IGNORECASE)
 _ADDRESSES = re.compile(r"(?:(?:\w+://)?(?:[\w.-]+|\[[\w:.%]+\])(?::[0-9]+)?/?(?:\s*,\s*|$))*")
 _ALIASES = {"metadata.broker.list": "bootstrap.servers", "sasl.mechanisms": "sasl.mechanism"}
 _REGISTRY_PREFIX = "schema.registry."
-_FOR_REGISTRY = (_REGISTRY_PREFIX, "basic.auth.", "bearer.auth.")  # Java takes the last two without a prefix
+_FOR_REGISTRY = (_REGISTRY_PREFIX, "basic.auth.", "bearer.auth.")  # Java takes the last two unprefixed.
 _JAVA_CLASSES = {f"{part}.{way}" for part in ("key", "value") for way in ("serializer", "deserializer")}
 
 
 def client_settings(file: Path | None, pairs: Sequence[str]) -> dict[str, str]:
-    """The settings of `--kafka-config`, overridden by those of `-X`."""
+    """Returns the settings of `--kafka-config`, overridden by those of `-X`."""
     lines = list(_file_lines(file)) if file else []
     lines += [(f"-X number {number}", pair) for number, pair in enumerate(pairs, 1)]
     found = {name: (place, value) for place, line in lines for name, value in _parse(place, line).items()}
@@ -39,7 +39,7 @@ def for_brokers(settings: dict[str, str]) -> dict[str, str]:
 
 
 def for_registry(settings: dict[str, str]) -> dict[str, str]:
-    """Under the names of the Schema Registry's Python client, which is not told where its login is."""
+    """Returns the registry's settings under its Python client's names, with the login filled in."""
     own = {
         name.removeprefix(_REGISTRY_PREFIX): value
         for name, value in settings.items()
@@ -96,7 +96,7 @@ def _check(place: str, name: str, value: str) -> None:
 
 
 def _file_lines(file: Path) -> Iterator[tuple[str, str]]:
-    """Each setting of the file, with its continuation lines joined, after the words that locate it."""
+    """Yields each setting's place in the file, and its text with continuation lines joined."""
     try:
         text = file.read_text(encoding="utf-8-sig")
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Looking up and creating topics."""
+"""These functions look up and create topics."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
@@ -21,12 +21,12 @@ USUAL_REPLICAS = 3
 
 @dataclass(frozen=True)
 class Topic:
-    """A topic as it should be created."""
+    """This describes a topic as it should be created."""
 
     name: str
     partitions: int = CLUSTER_DEFAULT
     config: dict[str, str] = field(default_factory=dict)
-    replicas: int | None = CLUSTER_DEFAULT  # None for the usual number, as far as the cluster has brokers
+    replicas: int | None = CLUSTER_DEFAULT  # None asks for the usual number, if there are enough brokers.
 
     def __post_init__(self) -> None:
         check_topic_name(self.name)
@@ -45,9 +45,9 @@ class Topic:
 
 @dataclass(frozen=True)
 class FoundTopic:
-    id: str  # differs when a topic is deleted and created again
+    id: str  # It differs when a topic is deleted and created again.
     partitions: int
-    replicas: int = 1  # of the partition that has the fewest
+    replicas: int = 1  # This is the least that any partition has.
 
 
 def check_topic_name(name: str) -> None:
@@ -58,7 +58,7 @@ def check_topic_name(name: str) -> None:
 
 
 def find_topics(cluster: Cluster, names: Iterable[str]) -> dict[str, FoundTopic]:
-    """Those of the named topics that exist. On the embedded broker, asking creates them."""
+    """Returns those of the named topics that exist. On the embedded broker, asking creates them."""
     admin = cluster.shared_admin
     if cluster.is_embedded:
         with cluster.trying_to("list topics"):
@@ -87,7 +87,7 @@ def ensure_topics(cluster: Cluster, topics: Sequence[Topic]) -> dict[str, FoundT
             "create them first (`awoe topics` prints the settings of a worker's)"
         )
     deadline = monotonic() + REQUEST_SECONDS
-    while unseen := names - found.keys():  # brokers learn of a new topic a moment after the controller
+    while unseen := names - found.keys():  # Brokers learn of a new topic a moment after the controller.
         if monotonic() > deadline:
             raise UserError(f"created topics {', '.join(sorted(unseen))}, but the brokers do not show them")
         sleep(0.05)
@@ -112,7 +112,7 @@ def require_rights(cluster: Cluster, needed: Mapping[str, Iterable[str]]) -> Non
     for name, answer in answers.items():
         with cluster.trying_to(f"describe topic {name}"):
             granted = {one.name.replace("_", "") for one in answer.result().authorized_operations or ()}
-        if granted:  # not every broker tells
+        if granted:  # Not every broker tells.
             lacking += [f"{right} on topic {name}" for right in needed[name] if right.upper() not in granted]
     if lacking:
         raise UserError(

@@ -1,4 +1,4 @@
-"""Writing messages and a group's offsets as one transaction."""
+"""A transaction writes messages and a group's offsets together."""
 
 import time
 import uuid
@@ -14,8 +14,8 @@ from awoe.pipeline.background import in_background
 from awoe.pipeline.kafka.cluster import Cluster
 
 _DEFAULTS = {
-    "transaction.timeout.ms": 10_000,  # how long a dead worker's transaction holds up its successor
-    "retry.backoff.ms": 5,  # the broker turns a transaction away until it has closed the one before
+    "transaction.timeout.ms": 10_000,  # A dead worker's transaction holds up its successor for so long.
+    "retry.backoff.ms": 5,  # The broker turns a transaction away until it has closed the one before.
     "retry.backoff.max.ms": 200,
     "compression.type": "lz4",
     "message.max.bytes": 1_048_576,
@@ -36,7 +36,9 @@ class Transactions:
         self._first_id = cluster.settings.get("transactional.id", transactional_id)
         self._renew(self._first_id)
         timeout_ms = (_DEFAULTS | cluster.settings)["transaction.timeout.ms"]
-        self.patience_seconds = float(str(timeout_ms)) / 1000 + _ATTEMPT_SECONDS  # for any one step
+        self.patience_seconds = (
+            float(str(timeout_ms)) / 1000 + _ATTEMPT_SECONDS
+        )  # Each step may take so long.
 
     def open(self) -> bool:
         """Tries for a moment to get ready, which also ends whatever this id last left open."""
@@ -44,12 +46,12 @@ class Transactions:
             with self._renewing_on_failure("start transactions"):
                 self._is_open = _succeeds(self._producer.init_transactions, _WAIT_SECONDS)
             if not self._is_open and time.monotonic() - self._renewed_at > self.patience_seconds:
-                self._renew(self._id)  # the client may have lost track of its coordinator
+                self._renew(self._id)  # The client may have lost track of its coordinator.
         return self._is_open
 
     @contextmanager
     def transaction(self, offsets: list[TopicPartition], membership: Any) -> Iterator[None]:
-        """The order of a commit, and what a crash after each step leaves.
+        """A commit has three steps, and a crash after any of them loses nothing.
 
         1. Send the offsets. A member of an earlier generation is rejected here, before it writes anything.
            From here on, a successor that asks for these offsets waits for this transaction's outcome.
@@ -76,7 +78,7 @@ class Transactions:
                     # Spreading even an empty dict would slow the call that runs once for each record.
                     produce(topic, value, key, **options) if options else produce(topic, value, key)
                     break
-                except BufferError:  # it drains, or its messages time out and fail the transaction
+                except BufferError:  # The queue drains, or its messages time out and fail the transaction.
                     self._producer.poll(0.005)
 
     def _send_offsets(self, offsets: list[TopicPartition], membership: Any) -> None:
@@ -118,7 +120,7 @@ class Transactions:
 
 
 def _succeeds(call: Callable[[float], object], seconds: float) -> bool:
-    """False if the call must be repeated: it goes on in the background, and may yet succeed."""
+    """Returns False if the call must be repeated: it goes on in the background, and may yet succeed."""
     try:
         call(seconds)
     except KafkaException as failure:

@@ -1,1 +1,1 @@
-"""Bringing a group's models back from Kafka: restore, replay and reset."""
+"""This package brings a group's models back from Kafka, by loading a snapshot and replaying the input."""

@@ -1,4 +1,4 @@
-"""Running checksums of what a partition's models decided, by which a replay knows that it agrees."""
+"""A replay knows that it agrees by running checksums of what a partition's models decided."""
 
 import zlib
 

@@ -1,4 +1,4 @@
-"""The options that a group already has, which its new models inherit."""
+"""New models inherit the options that their group already has."""
 
 from collections.abc import Mapping
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""What a worker is asked to do, and the topics and rights that it needs for that."""
+"""A job is what a worker is asked to do. It decides which topics and rights the worker needs."""
 
 import shlex
 from collections.abc import Collection
@@ -35,11 +35,11 @@ class Job:
     state_topic: str
     inputs: tuple[str, ...] = ()
     label_topic: str | None = None
-    start_from: int | None = None  # milliseconds, EARLIEST or LATEST
+    start_from: int | None = None  # This is in milliseconds, or EARLIEST or LATEST.
     given: Given = field(default_factory=dict)
     initial: SavedModels | None = None
     lookup: "Lookup | None" = None
-    replicas: int | None = None  # of the topics that it creates, as in `Topic`
+    replicas: int | None = None  # The topics that it creates get so many, as in `Topic`.
     explaining: "Explaining | None" = None
     checkpoint_every: Timeout | None = None
     checkpoints_kept: int | None = 0  # None thins them with age.
@@ -69,7 +69,7 @@ class Job:
         return self._beside_state("checkpoints")
 
     def _beside_state(self, suffix: str) -> Topic:
-        """Named after the state topic, so that a command which can find one can find them all."""
+        """The name follows the state topic's, so that a command which finds one finds them all."""
         return replace(
             self.state(), name=f"{self.state_topic.removesuffix('.state')[:_LONGEST_STEM]}.{suffix}"
         )
@@ -82,7 +82,7 @@ class OutputTopics(NamedTuple):
 
 
 def needed_topics(job: Job, outputs: OutputTopics) -> list[tuple[str, Topic]]:
-    """Each topic after its purpose."""
+    """Returns each topic's purpose, and the topic."""
     names = [("input", name) for name in job.inputs]
     names += [("labels", job.label_topic)] if job.label_topic else []
     names += [(purpose.replace("_", "-"), name) for purpose, name in outputs._asdict().items()]

@@ -1,7 +1,7 @@
-"""A group's models as they stood at its last commit, whether or not it is running."""
+"""This module reads a group's models as of its last commit, whether or not it is running."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from awoe.core.errors import UserError
 from awoe.core.model.saved import SavedModels
@@ -18,19 +18,24 @@ log = logging.getLogger(__name__)
 
 
 def read_group_models(cluster: Cluster, group: str, state_topic: str | None = None) -> SavedModels:
-    """Every model of the group under its name, as a model file holds them. The group is not disturbed."""
+    """Returns every model of the group under its name, as a model file holds them."""
     state = StateTopic(cluster, state_topic or f"{group}.state", group)
     partitions = (read_partition(state, place) for place in sorted(state.summaries()))
     saved = [partition.stream.saved() for partition in partitions if partition]
     if not saved:
         raise UserError(f"group {group} has no models in topic {state.name}")
+    return saved_together(saved)
+
+
+def saved_together(partitions: Iterable[SavedModels]) -> SavedModels:
+    saved = list(partitions)
     return SavedModels(saved[0].options, {name: model for one in saved for name, model in one.models.items()})
 
 
 def latest_models(
     state: StateTopic, place: Place, stored: Stored, on_loss: Callable[[str], None] | None = None
 ) -> Partition | None:
-    """The snapshot replayed to the last commit or, where that cannot be done, as it was taken."""
+    """Replays the snapshot to the last commit or, if that fails, returns it as it was taken."""
     progress = stored.progress()
     if not (progress and progress.has_snapshot):
         return None

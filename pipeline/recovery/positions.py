@@ -1,4 +1,4 @@
-"""Where a task stands in each partition that it reads, its label topic's included."""
+"""A task has a position in each partition that it reads, its label topic's included."""
 
 from collections.abc import Mapping
 

@@ -43,14 +43,14 @@ class Recoveries:
             self._wanted.pop(place)[1].set()
 
     def finished(self) -> list[Recovered]:
-        """Raises the refusal of any that failed."""
+        """Raises the refusal of any recovery that failed."""
         done = [place for place, (result, _) in self._wanted.items() if result.done()]
         return [found for place in done if (found := self._wanted.pop(place)[0].result())]
 
     def close(self) -> None:
         for place in list(self._wanted):
             self.cancel(place)
-        deadline = time.monotonic() + 2  # one that compiles or waits for the broker is left behind
+        deadline = time.monotonic() + 2  # A thread that compiles or waits for the broker is left behind.
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
 

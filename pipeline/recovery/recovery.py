@@ -1,4 +1,4 @@
-"""Finding where a partition stands and rebuilding its models, or refusing with the cause and the way on.
+"""A recovery finds where a partition stands and rebuilds its models, or refuses and names the remedy.
 
 Nothing here writes to Kafka, so a refusal or a crash loses nothing. Under --model-per topic, partition 0
 holds the state of the whole topic.
@@ -41,7 +41,7 @@ class Recovered:
     progress: Progress
     writer: SnapshotWriter
     state_partition: int
-    replayed: int | None = None  # None for a new model
+    replayed: int | None = None  # This is None for a new model.
     steering: Steering = field(default_factory=Steering)
 
 
@@ -53,7 +53,7 @@ class Recovery:
         self._spans_topic = True  # A reset of the whole topic works whatever it turns out to have.
 
     def run(self) -> Recovered | None:
-        """None for a partition that the holder of partition 0 reads."""
+        """Returns None for a partition that the holder of partition 0 reads."""
         topic, number = self._place
         # The offset comes first: once it is known, the last owner has no transaction left that could commit.
         (committed,) = committed_offsets(self._cluster, self._job.group, topic, [number])
@@ -76,18 +76,18 @@ class Recovery:
         except UnreadableState as error:
             if self._saved:
                 self._spans_topic = self._saved.options["model_per"] == "topic"
-            way_on = f"Run {self._reset()} to start a new model, and add `--from FILE` to load a saved one"
-            raise self._refusal(str(error), way_on) from None
+            remedy = f"Run {self._reset()} to start a new model, and add `--from FILE` to load a saved one"
+            raise self._refusal(str(error), remedy) from None
         except CannotReplay as error:
-            way_on = f"Run {self._reset('--keep-model')} to go on with the snapshot's model"
-            raise self._refusal(str(error), way_on) from None
+            remedy = f"Run {self._reset('--keep-model')} to go on with the snapshot's model"
+            raise self._refusal(str(error), remedy) from None
         except OptionConflict as error:
-            way_on = (
+            remedy = (
                 f"Leave the option out, or run {self._job.reset_command(topic)} to start new models. To keep"
                 " the models, add `--keep-model` and the option to that command; this does not work for"
                 " --learner, --detector, --set, or a change to or from --model-per topic"
             )
-            raise self._refusal(str(error), way_on) from None
+            raise self._refusal(str(error), remedy) from None
 
     @cached_property
     def _summaries(self) -> dict[Place, Stored]:
@@ -180,7 +180,7 @@ class Recovery:
         return "records that wait for labels" if waiting else None
 
     def _start_of_topic(self, own: Progress | None, own_committed: int | None) -> Progress:
-        """Each partition where a reset left it. In a new group, where `--start-from` says."""
+        """Each partition starts where a reset left it or, in a new group, where `--start-from` says."""
         if self._options.model_per != "topic":
             raise self._refusal(
                 "it was begun with --model-per topic, and stopped before its first snapshot",
@@ -228,7 +228,7 @@ class Recovery:
     def _checked(self, progress: Progress, committed: int | None) -> Progress:
         topic, own = self._place
         if self._find(topic).id != progress.topic_id:
-            raise self._refusal("its topic was deleted and created again", self._way_past_gap())
+            raise self._refusal("its topic was deleted and created again", self._remedy_for_gap())
         numbers = range(own, own + len(progress.offsets))
         others = committed_offsets(self._cluster, self._job.group, topic, numbers[1:]) if numbers[1:] else []
         firsts, ends = (offsets_at(self._cluster, topic, numbers, edge) for edge in (EARLIEST, LATEST))
@@ -241,7 +241,7 @@ class Recovery:
                     f"Move it back, or run {self._reset('--keep-model')} to accept the move",
                 )
             if not first <= offset <= end:
-                raise self._refusal(_gap((topic, number), offset, first, end), self._way_past_gap())
+                raise self._refusal(_gap((topic, number), offset, first, end), self._remedy_for_gap())
         return progress
 
     def _with_labels(self, progress: Progress, topic: str | None, start_time: int) -> Progress:
@@ -249,14 +249,14 @@ class Recovery:
             return replace(progress, labels=None)
         found = find_topics(self._cluster, [topic]).get(topic)
         saved = progress.labels if progress.label_topic == topic else None
-        way_on = f"Run {self._reset('--keep-model')} to go on with the labels that are left"
+        remedy = f"Run {self._reset('--keep-model')} to go on with the labels that are left"
         if not found or (saved and saved.topic_id != found.id):
-            raise self._refusal(f"its label topic {topic} was deleted", way_on)
+            raise self._refusal(f"its label topic {topic} was deleted", remedy)
         offsets = offsets_at(self._cluster, topic, range(found.partitions), EARLIEST if saved else start_time)
         for number, offset in enumerate(saved.offsets if saved else ()):
             first, end = offset_range(self._cluster, topic, number)
             if not first <= offset <= end:
-                raise self._refusal(_gap((topic, number), offset, first, end), way_on)
+                raise self._refusal(_gap((topic, number), offset, first, end), remedy)
             offsets[number] = offset
         if not saved:
             ends = ends_of(self._cluster, topic, found.partitions)
@@ -266,18 +266,18 @@ class Recovery:
     def _find(self, topic: str) -> FoundTopic:
         if found := find_topics(self._cluster, [topic]).get(topic):
             return found
-        raise self._refusal("its topic was deleted", f"Create it again. {self._way_past_gap()}")
+        raise self._refusal("its topic was deleted", f"Create it again. {self._remedy_for_gap()}")
 
-    def _way_past_gap(self) -> str:
+    def _remedy_for_gap(self) -> str:
         return f"Run {self._reset('--keep-model --start-from earliest')} to go on with what is left"
 
     def _reset(self, *options: str) -> str:
         narrowing = [] if self._spans_topic else [f"--partition {self._place[1]}"]
         return self._job.reset_command(self._place[0], *narrowing, *options)
 
-    def _refusal(self, cause: str, way_on: str) -> UserError:
+    def _refusal(self, cause: str, remedy: str) -> UserError:
         name = self._place[0] if self._spans_topic else f"{self._place[0]}/{self._place[1]}"
-        return UserError(f"cannot go on with {name}: {cause}. {way_on}.")
+        return UserError(f"cannot go on with {name}: {cause}. {remedy}.")
 
 
 def has_one_model(summaries: dict[Place, Stored], topic: str) -> bool:

@@ -1,4 +1,4 @@
-"""From a partition to the entries that a recovery will read. The worker and `reset` both save this way."""
+"""The worker and `reset` both turn a partition into the entries that a recovery reads in this way."""
 
 from collections.abc import Iterator
 

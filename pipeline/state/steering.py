@@ -1,12 +1,12 @@
-"""The commands that steer a group, and what a partition keeps of them and of its checkpoints."""
+"""These are the stored forms of a group's commands, their receipts and its list of checkpoints."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from awoe.pipeline.state.records import Progress
 
 
-class Parcel(Struct, frozen=True):
-    """Where some models lie in the checkpoint topic."""
+class ChunkLocation(Struct, frozen=True):
+    """This says where some models are in the checkpoint topic."""
 
     partition: int
     slot: str
@@ -15,7 +15,7 @@ class Parcel(Struct, frozen=True):
 
 
 class Learning(Struct, frozen=True, tag=True):
-    """A command to the whole group. It holds until the next, for partitions that are added too."""
+    """This pauses or resumes the whole group until the next such command, added partitions included."""
 
     id: str
     is_paused: bool
@@ -23,40 +23,42 @@ class Learning(Struct, frozen=True, tag=True):
 
 class Restore(Struct, frozen=True, tag=True):
     id: str
-    parcel: Parcel
-    messages: int  # the partition's count when this was planned; it falls if the state is begun anew
-    reset: str = ""  # the partition's last one then
+    location: ChunkLocation = field(name="parcel")
+    messages: (
+        int  # This and `reset` are the partition's as the restore was planned, and a reset changes them.
+    )
+    reset: str = ""
     time: int = 0  # The checkpoints that are taken before the restore bear this time.
 
 
 class Receipt(Struct, frozen=True):
-    """Where a command took effect: before the first message that `progress` has not counted."""
+    """A command took effect before the first message that `progress` has not counted."""
 
     id: str
-    time: int  # ms since 1970
+    time: int  # All times are in milliseconds since 1970.
     progress: Progress
     is_paused: bool
     refusal: str = ""
-    lost_records: int = 0  # that waited
+    lost_records: int = 0  # So many pending records found no room in the new models.
 
 
 class Checkpoint(Struct, frozen=True):
     time: int
     progress: Progress
-    parcel: Parcel
+    location: ChunkLocation = field(name="parcel")
     labels_seen: int
-    scores: dict[str, float]  # over the recent labels, those that were defined
-    firing: list[str]  # kinds of alarm
-    alarms: dict[str, int]  # by kind, those that had fired since the checkpoint before
+    scores: dict[str, float]  # These cover the recent labels, and undefined ones are left out.
+    firing: list[str]  # These kinds of alarm were firing.
+    alarms: dict[str, int]  # So many of each kind had fired since the checkpoint before.
     before: str = ""  # This is "restore" or "reset" if that command came next, and empty on schedule.
 
 
 class Steering(Struct, frozen=True):
     learning: Receipt | None = None
     restore: Receipt | None = None
-    checkpoints: tuple[Checkpoint, ...] = ()  # the oldest first
-    alarms: dict[str, int] = {}  # since the last
-    reset: str = ""  # an id of the last, which cancels the restores that were planned before it
+    checkpoints: tuple[Checkpoint, ...] = ()  # The oldest comes first.
+    alarms: dict[str, int] = {}  # These have fired since the last checkpoint.
+    reset: str = ""  # The id of the last reset cancels the restores that were planned before it.
 
     @property
     def is_paused(self) -> bool:

@@ -1,9 +1,10 @@
-"""A group's compacted state topic. An entry's key is `<group>/<topic>/<partition>/<name>`."""
+"""A group's state is in a compacted topic, where an entry's key is `<group>/<topic>/<partition>/<name>`."""
 
 import re
 import zlib
 from collections.abc import Callable, Iterable
 from threading import Event
+from typing import NamedTuple
 from urllib.parse import quote
 
 from confluent_kafka import Message
@@ -23,6 +24,12 @@ CONFIG = {
     "segment.bytes": str(64 << 20),
     "segment.ms": "600000",
 }
+
+
+class Write(NamedTuple):
+    topic: "StateTopic"
+    partition: int
+    entries: list[Entry]
 
 
 class StateTopic:
@@ -68,27 +75,27 @@ class StateTopic:
         return found[place].entries if found else {}
 
     def summaries(self, cancel: Event | None = None) -> dict[Place, Stored]:
-        """What every input partition has beside its parts and journals."""
+        """Returns every input partition's entries, without its parts and journals."""
         return self._scan(
             range(self.partitions), lambda _, name: name.startswith((PROGRESS, STEERING, MANIFEST)), cancel
         )
 
     def served(self) -> dict[Place, Stored]:
-        """The summaries that workers keep up. Under --model-per topic, partition 0's stands for all."""
+        """Returns the summaries that workers keep up. Under --model-per topic, that is partition 0's."""
         found = self.summaries()
         progress = {topic: stored.progress() for (topic, number), stored in found.items() if not number}
         whole = {topic for topic, one in progress.items() if one and one.spans_topic}
         return {place: stored for place, stored in found.items() if not (place[1] and place[0] in whole)}
 
     def parse_key(self, message: Message) -> tuple[Place, str] | None:
-        """Its input partition and its entry's name; None for another group's."""
+        """Returns the message's input partition and entry name, or None if it is another group's."""
         key = self._key.fullmatch((message.key() or b"").decode(errors="replace"))
         return key and ((key[1], int(key[2])), key[3])
 
     def _scan(
         self, partitions: Iterable[int], is_wanted: Callable[[Place, str], bool], cancel: Event | None
     ) -> dict[Place, Stored]:
-        """Reads to the very end: the last stable offset could hide a snapshot behind an open transaction."""
+        """Reads to the very end, since an open transaction could otherwise hide a later snapshot."""
         found: dict[Place, Stored] = {}
         if not (partitions := list(partitions)):
             return found

@@ -1,4 +1,4 @@
-"""Putting a worker together, and running it until it is told to stop."""
+"""This module puts a worker together, and runs it until it is told to stop."""
 
 import gc
 import logging
@@ -31,7 +31,7 @@ def build_worker(cluster: Cluster, job: Job, outputs: OutputTopics, metrics: Met
 
 def run_until_signalled(worker: Worker, exit_when_idle: float | None) -> None:
     def stop(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once, which loses nothing
+        signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once, which loses nothing.
         worker.stop()
 
     handlers = {number: signal.signal(number, stop) for number in (signal.SIGTERM, signal.SIGINT)}

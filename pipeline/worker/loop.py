@@ -17,6 +17,7 @@ from contextlib import suppress
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.core.formats.schemas import Schemas
+from awoe.pipeline.control.handler import CommandHandler
 from awoe.pipeline.kafka.cluster import Unavailable
 from awoe.pipeline.kafka.membership import Membership
 from awoe.pipeline.kafka.reading import Place, Reader
@@ -32,7 +33,6 @@ from awoe.pipeline.state.topic import StateTopic
 from awoe.pipeline.worker.gauges import Gauges
 from awoe.pipeline.worker.intake import Intake
 from awoe.pipeline.worker.labels import LabelCursor, LabelFeed
-from awoe.pipeline.worker.pilot import Pilot
 from awoe.pipeline.worker.publisher import Publisher
 from awoe.pipeline.worker.task import Task
 
@@ -51,7 +51,7 @@ class Worker:
         self._membership = Membership(self._cluster, job.group)
         self._reader = Reader(self._cluster, job.group)
         self._recoveries = Recoveries(job, state)
-        self._pilot = Pilot(job, state)
+        self._commands = CommandHandler(job, state)
         self._gauges = Gauges(self._cluster, self._reader, metrics)
         self._tasks: dict[Place, Task] = {}
         self._feeds: dict[tuple[str, Options], LabelFeed] = {}
@@ -116,7 +116,7 @@ class Worker:
         began = time.monotonic()
         for feed in self._feeds.values():
             feed.fetch()
-        count = sum(task.work() for task in self._tasks.values() if self._pilot.steer(task))
+        count = sum(task.work() for task in self._tasks.values() if self._commands.handle(task))
         if count:
             self._busy_at = time.monotonic()
             fitting = int(count * BATCH_SECONDS / max(self._busy_at - began, 0.001))
@@ -214,7 +214,7 @@ class Worker:
             if task := self._tasks.pop(place, None):
                 task.intake.stop(self._reader)
                 task.close()
-                self._pilot.forget(task)
+                self._commands.forget(task)
                 self._metrics.of(place).stop()
         for key in [key for key, feed in self._feeds.items() if not feed.cursors]:
             self._feeds.pop(key).close()
@@ -226,14 +226,16 @@ class Worker:
         self._membership.leave()
         self._reader.close()
         self._recoveries.close()
-        self._pilot.close()
+        self._commands.close()
         self._publisher.close()
 
     def _holds_its_partitions(self) -> bool:
         return self._membership.proof is not None and not self._recoveries
 
     def _has_been_idle_for(self, seconds: float) -> bool:
-        is_done = all(task.is_caught_up and self._pilot.is_done_with(task) for task in self._tasks.values())
+        is_done = all(
+            task.is_caught_up and self._commands.is_done_with(task) for task in self._tasks.values()
+        )
         if self._holds_its_partitions() and is_done:
             return time.monotonic() - self._busy_at >= seconds
         self._busy_at = time.monotonic()

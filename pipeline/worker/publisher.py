@@ -1,4 +1,4 @@
-"""Committing the tasks' steps: outputs, state and offsets together, and only then the metrics."""
+"""The publisher commits the tasks' outputs, state and offsets together, and only then counts them."""
 
 import logging
 import time
@@ -48,7 +48,7 @@ class Publisher:
         self.wait()
 
     def begin(self, tasks: Iterable[Task], membership: Any) -> None:
-        """Likewise, in the background. Until `wait`, a task may only gain steps, which are left for later."""
+        """Commits in the background. Until `wait`, a task may only gain steps, which are left for later."""
         assert self._begun is None
         counts = Counter({task: len(task.steps) for task in tasks})
         self._begun = self._thread.submit(self._commit, counts, membership)
@@ -103,7 +103,7 @@ class Publisher:
     def _send(self, task: Task, step: Step) -> None:
         entries = [*step.entries, (PROGRESS, seal(step.progress))]
         self._state.write(self.transactions, task.place, task.state_partition, entries)
-        for topic, partition, chunks in step.shipments:
+        for topic, partition, chunks in step.writes:
             topic.write(self.transactions, task.place, partition, chunks)
         if outputs := step.outputs:
             send = self.transactions.send
@@ -136,12 +136,15 @@ class Publisher:
             self._log_dead_letters_at = time.monotonic() + _DEAD_LETTER_LOG_SECONDS
             cause = dict(outputs.dead_letters[0][2])["awoe.error"].decode()
             log.warning(
-                "%s/%d: dead letters go to %s, as for: %s", *task.place, self._topics.dead_letters, cause
+                "%s/%d: dead letters go to %s. One cause is: %s",
+                *task.place,
+                self._topics.dead_letters,
+                cause,
             )
 
 
 def _next_transaction(tasks: Iterable[Task]) -> list[Task]:
-    """The tasks whose first steps fit one transaction, which must end well within its timeout."""
+    """Returns the tasks whose first steps fit one transaction, which must end well within its timeout."""
     due, size = [], 0
     for task in tasks:
         if size < TRANSACTION_BYTES:

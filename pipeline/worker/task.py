@@ -23,9 +23,10 @@ from awoe.pipeline.recovery.recovery import Recovered
 from awoe.pipeline.recovery.saving import plan_snapshot
 from awoe.pipeline.state.records import OWN, Progress, journal_of, seal
 from awoe.pipeline.state.snapshot import STEERING, Entry, size_of
+from awoe.pipeline.state.topic import Write
 from awoe.pipeline.worker.intake import Intake
 from awoe.pipeline.worker.labels import LabelCursor
-from awoe.pipeline.worker.step import Shipment, Step
+from awoe.pipeline.worker.step import Step
 
 log = logging.getLogger(__name__)
 
@@ -110,9 +111,9 @@ class Task:
             self._save_next(Step(self.progress))
         return before - self._writer.bytes_left
 
-    def record(self, *shipments: Shipment) -> None:
+    def record(self, *writes: Write) -> None:
         """A step that processes nothing."""
-        self._append(self._with_steering(Step(self.progress, shipments=shipments)))
+        self._append(self._with_steering(Step(self.progress, writes=writes)))
 
     def take_models(self, heirs: Partition) -> int:
         """A snapshot must come next. Returns how many waiting records are lost."""

@@ -63,7 +63,7 @@ def install(signal_name, wanted, count):
 
         if step.outputs:
             holds_outputs.set()
-        if step.shipments:
+        if step.writes:
             reach("mid-checkpoint", flush)
         if step.snapshot_seconds is not None and not step.outputs and "steering" in dict(step.entries):
             reach("mid-command", flush)

@@ -5,11 +5,10 @@ from itertools import pairwise
 
 import pytest
 
+from awoe.pipeline.control import checkpointer, frozen_scores
+from awoe.pipeline.control.retention import kept
 from awoe.pipeline.state.records import Progress
-from awoe.pipeline.state.steering import Checkpoint, Parcel
-from awoe.pipeline.steering import frozen_scores
-from awoe.pipeline.steering.retention import kept
-from awoe.pipeline.worker import checkpoints
+from awoe.pipeline.state.steering import Checkpoint, ChunkLocation
 from tests.pipeline.worker.rig import START_MS, Sent, stream
 from tests.pipeline.worker.scenarios import as_json
 from tests.pipeline.worker.test_steering import OPPOSITE, rows_in
@@ -19,7 +18,7 @@ HOUR, DAY = 3_600_000, 86_400_000
 
 
 def checkpoint(time, before=""):
-    return Checkpoint(time, Progress("id", 1, 0), Parcel(0, str(time), 1, ""), 1, {}, [], {}, before)
+    return Checkpoint(time, Progress("id", 1, 0), ChunkLocation(0, str(time), 1, ""), 1, {}, [], {}, before)
 
 
 @pytest.mark.parametrize(("every", "most"), [(6 * HOUR, 18), (HOUR // 2, 26), (10 * DAY, 5)])
@@ -36,7 +35,7 @@ def test_they_are_thinned_with_age_and_reach_back_35_days(every, most):
 def test_a_count_keeps_the_latest_and_commands_push_none_of_those_out():
     listed = [*map(checkpoint, range(3)), *(checkpoint(time, "restore") for time in range(3, 9))]
     assert [one.time for one in kept(listed, 2)] == [1, 2, 5, 6, 7, 8]
-    assert [one.time for one in kept(listed, 2, spared=listed[3].parcel)] == [1, 2, 3, 5, 6, 7, 8]
+    assert [one.time for one in kept(listed, 2, spared=listed[3].location)] == [1, 2, 3, 5, 6, 7, 8]
 
 
 def test_a_young_group_takes_them_early_and_a_restore_can_be_undone(rig, monkeypatch, capsys):
@@ -49,7 +48,7 @@ def test_a_young_group_takes_them_early_and_a_restore_can_be_undone(rig, monkeyp
         assert rig.work() == 0
         return rig.predictions()[-50]["labels_seen"]
 
-    monkeypatch.setattr(checkpoints, "_now", lambda: now)
+    monkeypatch.setattr(checkpointer, "now", lambda: now)
     for now in (20_000 * DAY, 20_000 * DAY + 9 * 60_000):  # noqa: B007
         go_on()
     now += 60_000

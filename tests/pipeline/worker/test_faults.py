@@ -8,10 +8,10 @@ from threading import Event
 import pytest
 from confluent_kafka import KafkaError, KafkaException
 
+from awoe.pipeline.control.handler import CommandHandler
 from awoe.pipeline.kafka.transactions import Rejected, Transactions
 from awoe.pipeline.worker import loop
 from awoe.pipeline.worker.loop import FIRST_BATCH
-from awoe.pipeline.worker.pilot import Pilot
 from awoe.pipeline.worker.publisher import Publisher
 from tests.pipeline.worker.flow import finish, flowing, wait_for_work
 from tests.pipeline.worker.rig import stream
@@ -57,14 +57,14 @@ def test_the_broker_is_killed_and_restarted(start_broker, make_rig, outage):
 def test_a_frozen_worker_resumes_as_a_zombie(make_rig, moment):
     rig = make_rig(2).use(model_per="partition", learner="awoe")
     quick = ("-X", "session.timeout.ms=6000", "-X", "transaction.timeout.ms=5000")
-    zombie, heir = rig.start(*quick, fault=f"SIGSTOP:{moment}:5"), rig.start(*quick)
-    zombie.wait_for(lambda: len(zombie.partitions()) == len(heir.partitions()) == 1, "a partition each")
+    zombie, successor = rig.start(*quick, fault=f"SIGSTOP:{moment}:5"), rig.start(*quick)
+    zombie.wait_for(lambda: len(zombie.partitions()) == len(successor.partitions()) == 1, "a partition each")
     with flowing(rig, stream(15_000, partitions=2)):
-        wait_for_work(heir, 2)
+        wait_for_work(successor, 2)
         zombie.process.send_signal(signal.SIGCONT)
         zombie.wait_for(lambda: zombie.total("awoe_recoveries_total") > before_freezing(zombie), "its return")
         wait_for_work(zombie, 1)
-        heir.stop()
+        successor.stop()
     finish(rig, zombie)
 
 
@@ -107,16 +107,16 @@ def test_a_long_rebalance_piles_up_no_more_than_two_batches(rig, monkeypatch):
 
 
 def test_what_is_fetched_while_the_commands_are_read_still_goes_in_batches(rig, monkeypatch):
-    steer, send, sizes = Pilot.steer, Publisher._send, []
+    handle, send, sizes = CommandHandler.handle, Publisher._send, []
 
-    def steer_once_all_is_fetched(pilot, task):
-        return task.intake.inboxes[0].next_offset >= 6_000 and steer(pilot, task)
+    def handle_once_all_is_fetched(handler, task):
+        return task.intake.inboxes[0].next_offset >= 6_000 and handle(handler, task)
 
     def send_and_measure(publisher, task, step):
         sizes.extend([len(step.timestamps)] if step.outputs else [])
         send(publisher, task, step)
 
-    monkeypatch.setattr(Pilot, "steer", steer_once_all_is_fetched)
+    monkeypatch.setattr(CommandHandler, "handle", handle_once_all_is_fetched)
     monkeypatch.setattr(Publisher, "_send", send_and_measure)
     rig.send(stream(6_000))
     assert rig.work() == 0

@@ -10,10 +10,10 @@ from itertools import pairwise
 
 import pytest
 
+from awoe.pipeline.control import chunks
 from awoe.pipeline.partition.partition import Inputs, Partition, without_waiting
 from awoe.pipeline.state.records import unseal
 from awoe.pipeline.state.steering import Learning, Restore, Steering
-from awoe.pipeline.steering import parcels
 from tests.pipeline.worker.rig import START_MS, Sent, stream
 from tests.pipeline.worker.scenarios import Scenario, as_json
 from tests.support.processes import free_port
@@ -134,7 +134,7 @@ def steered(rig, number, given, steerings, commands):
     """What a partition that never died would publish, with the commands at their recorded points."""
     events = {}  # a dict, as each is recorded again and again
     for one in steerings:
-        events |= {kept.parcel.sha256: kept for kept in one.checkpoints}
+        events |= {kept.location.sha256: kept for kept in one.checkpoints}
         events |= {receipt.id: receipt for receipt in (one.learning, one.restore) if receipt}
     own, partition = [one for one in rig.sent if one.partition == number], Partition(rig.topic, number, given)
     parts, start = {}, 0
@@ -147,8 +147,8 @@ def steered(rig, number, given, steerings, commands):
         if isinstance(command, Learning):
             partition.stream.is_paused = command.is_paused
         elif isinstance(command, Restore):
-            heirs = Partition.from_checkpoint(partition.place, parts[command.parcel.sha256], {})
-            partition.take_models(heirs)
+            new = Partition.from_checkpoint(partition.place, parts[command.location.sha256], {})
+            partition.take_models(new)
         else:
             parts[name] = without_waiting(partition.export(everything=True).changed)
 
@@ -291,22 +291,22 @@ def test_a_reset_cancels_a_restore_that_followed_another_reset(rig, tmp_path):
 
 
 def test_an_idle_partition_does_not_stop_a_restore_and_few_are_copied_at_once(make_rig, monkeypatch, capsys):
-    rig, copying, counts, wrap = make_rig(4), [], [], parcels.wrap
+    rig, copying, counts, plan = make_rig(4), [], [], chunks.plan
 
-    def slow_wrap(*arguments):
+    def slow_plan(*arguments):
         copying.append(None)
         time.sleep(0.3)
         counts.append(len(copying))
         copying.pop()
-        return wrap(*arguments)
+        return plan(*arguments)
 
-    monkeypatch.setattr(parcels, "wrap", slow_wrap)
+    monkeypatch.setattr(chunks, "plan", slow_plan)
     rig.send(stream(100, partitions=3))
     assert rig.work("--model-per", "partition", "--checkpoint-every", 100) == 0
     assert len(counts) == 4 + 3 and max(counts) == 2
     assert rig.steer("restore", "--to", "latest", "--yes") == 0
-    plan = capsys.readouterr().out
-    assert plan.count("go back to") == 3 and f"{rig.topic}/3: stays as it is" in plan
+    printed = capsys.readouterr().out
+    assert printed.count("go back to") == 3 and f"{rig.topic}/3: stays as it is" in printed
 
 
 @pytest.mark.slow

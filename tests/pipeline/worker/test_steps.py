@@ -11,17 +11,18 @@ from awoe.pipeline.partition.partition import Inputs, Partition
 from awoe.pipeline.recovery.recovery import Recovered
 from awoe.pipeline.state.records import Progress
 from awoe.pipeline.state.snapshot import TRANSACTION_BYTES, SnapshotWriter
+from awoe.pipeline.state.topic import Write
 from awoe.pipeline.worker import task
 from awoe.pipeline.worker.publisher import _next_transaction
-from awoe.pipeline.worker.step import Shipment, Step
+from awoe.pipeline.worker.step import Step
 from tests.pipeline.worker.scenarios import SCHEMA, SCHEMA_ID
 
 AT = Progress("id", 1, 0)
 
 
 def test_the_checkpoints_of_many_partitions_do_not_share_one_transaction():
-    piece = Shipment(None, 0, [("0/0", bytes(TRANSACTION_BYTES // 4))])
-    tasks = [SimpleNamespace(steps=deque([Step(AT, shipments=[piece])])) for _ in range(48)]
+    piece = Write(None, 0, [("0/0", bytes(TRANSACTION_BYTES // 4))])
+    tasks = [SimpleNamespace(steps=deque([Step(AT, writes=[piece])])) for _ in range(48)]
     assert len(_next_transaction(tasks)) == 4
 
 

@@ -43,7 +43,7 @@ def test_outputs_and_metrics_agree_and_a_signal_stops_cleanly(rig):
 
     worker.process.send_signal(signal.SIGINT)
     assert worker.process.wait(30) == 0
-    assert worker.log.read_text().count("dead-letters, as for: the record is not JSON") >= 1
+    assert worker.log.read_text().count("dead-letters. One cause is: the record is not JSON") >= 1
     stored = rig.stored()
     assert stored.manifest().progress == stored.progress()  # so the next worker replays nothing
     assert topic_config(rig.cluster, f"{rig.group}.state")["cleanup.policy"] == "compact"

@@ -1,5 +1,6 @@
-"""Times and points in a partition, as the commands print them."""
+"""The commands print times, offsets and options in these forms."""
 
+import time
 from datetime import UTC, datetime, timedelta
 
 from awoe.core.config.options import Given
@@ -8,8 +9,12 @@ from awoe.pipeline.state.records import Progress
 from awoe.pipeline.state.topic import StateTopic
 
 
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
 def time_of(milliseconds: int) -> str:
-    """Exact, so that `restore --to` takes it as it stands."""
+    """The text is exact, so that `restore --to` takes it as it stands."""
     moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=milliseconds)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

@@ -1,4 +1,4 @@
-"""The operator's side: giving a group a command, and waiting until each partition has recorded it."""
+"""An operator's client gives a group one command, and waits until each partition has recorded it."""
 
 import time
 import uuid
@@ -7,6 +7,9 @@ from contextlib import closing
 from functools import cached_property
 
 from awoe.core.errors import UserError
+from awoe.pipeline.control.formatting import name_of
+from awoe.pipeline.control.listener import EVERY_PLACE
+from awoe.pipeline.control.topics import open_topic
 from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.membership import assignments_of
 from awoe.pipeline.kafka.offsets import LATEST, offsets_at
@@ -14,46 +17,44 @@ from awoe.pipeline.kafka.reading import Inbox, Place, Reader
 from awoe.pipeline.kafka.transactions import Transactions
 from awoe.pipeline.recovery.job import Job
 from awoe.pipeline.state.records import seal
-from awoe.pipeline.state.snapshot import STEERING, Entry, Stored
+from awoe.pipeline.state.snapshot import STEERING, Stored
 from awoe.pipeline.state.steering import Learning, Receipt, Restore, Steering
-from awoe.pipeline.state.topic import StateTopic
-from awoe.pipeline.steering.listener import EVERY_PLACE
-from awoe.pipeline.steering.topics import open_topic
+from awoe.pipeline.state.topic import StateTopic, Write
 
 
 class NotRunning(Exception):
     """The command waits in the control topic for the group's next worker."""
 
 
-class Console:
+class GroupClient:
     def __init__(self, cluster: Cluster, job: Job) -> None:
         if cluster.is_embedded:
-            raise UserError("a group on the embedded broker cannot be steered")
+            raise UserError("a group on the embedded broker takes no commands")
         self.cluster, self.job = cluster, job
         self.state = StateTopic(cluster, job.state_topic, job.group)
-        self.id = uuid.uuid4().hex  # of its one command
-
-    @cached_property
-    def time(self) -> int:
-        """This is when the command is given, in milliseconds."""
-        return time.time_ns() // 1_000_000
+        self.id = uuid.uuid4().hex
 
     @cached_property
     def control(self) -> StateTopic:
-        return open_topic(self.cluster, self.job.group, self.job.control(), ["Write"], creates=True)
+        return open_topic(self.cluster, self.job.group, self.job.control(), "Write", creates=True)
 
     @cached_property
     def _sender(self) -> Transactions:
         return Transactions(self.cluster, f"{self.job.group}.command-{self.id}")
 
-    def write(self, topic: StateTopic, place: Place, partition: int, entries: list[Entry]) -> None:
+    def checkpoint_topic(self, right: str) -> StateTopic:
+        return open_topic(
+            self.cluster, self.job.group, self.job.checkpoints(), right, creates=right == "Write"
+        )
+
+    def write(self, place: Place, write: Write) -> None:
         with self._sender.transaction([], None):
-            topic.write(self._sender, place, partition, entries)
+            write.topic.write(self._sender, place, write.partition, write.entries)
 
     def command(
         self, commands: Mapping[Place, Learning | Restore], seconds: float
     ) -> Iterator[tuple[Place, Receipt]]:
-        """They are given in one transaction. Yields each partition's receipt as it comes."""
+        """Sends the commands in one transaction, and yields each partition's receipt as it comes."""
         control, state, numbers = self.control, self.state, range(self.state.partitions)
         ends = offsets_at(self.cluster, state.name, numbers, LATEST)
         with self._sender.transaction([], None):
@@ -62,7 +63,7 @@ class Console:
         if not (members := assignments_of(self.cluster, self.job.group)):
             raise NotRunning
         awaited = set(commands) - {EVERY_PLACE}
-        if not awaited:  # the state may also hold topics that the group has stopped reading
+        if not awaited:  # The state may also hold topics that the group has stopped reading.
             topics = {topic for places in members for topic, _ in places}
             awaited = {place for place in state.served() if place[0] in topics or not topics}
         inboxes = [Inbox((state.name, number), end) for number, end in zip(numbers, ends, strict=True)]
@@ -83,10 +84,9 @@ class Console:
                     yield place, receipt
             if awaited and time.monotonic() > deadline:
                 raise UserError(
-                    f"no answer yet from {', '.join(f'{topic}/{n}' for topic, n in sorted(awaited))};"
-                    " unless a later one replaces it, the command stands, and takes effect there when a"
-                    " worker reads it: that needs this version of awoe and the right to read topic"
-                    f" {self.control.name} (see `awoe topics`)"
+                    f"no answer yet from {', '.join(map(name_of, sorted(awaited)))}. The command takes effect"
+                    " there when a worker reads it, unless a later one replaces it. That worker needs the"
+                    f" right to read topic {self.control.name}; see `awoe topics`."
                 )
 
     def _own(self, data: bytes | None) -> Receipt | None:

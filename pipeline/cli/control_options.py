@@ -1,4 +1,4 @@
-"""What `pause`, `resume` and `restore` share."""
+"""`pause`, `resume` and `restore` share these options."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ from awoe.pipeline.cli.worker import GroupOptions
 from awoe.pipeline.terminal import printable
 
 if TYPE_CHECKING:
+    from awoe.pipeline.control.client import GroupClient
     from awoe.pipeline.kafka.reading import Place
     from awoe.pipeline.state.steering import Receipt
-    from awoe.pipeline.steering.console import Console
 
 
 @Parameter(name="*", group="Group")
 @dataclass(frozen=True, kw_only=True)
-class SteeringOptions:
+class ControlOptions:
     group: str = GroupOptions.group
     """The consumer group."""
     state_topic: str | None = None
@@ -27,26 +27,26 @@ class SteeringOptions:
     timeout: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 60
     """Seconds to wait for the workers to answer."""
 
-    def console(self, kafka: KafkaOptions, topics: Sequence[str] = ()) -> "Console":
+    def client(self, kafka: KafkaOptions, topics: Sequence[str] = ()) -> "GroupClient":
+        from awoe.pipeline.control.client import GroupClient
         from awoe.pipeline.kafka.topics import check_topic_name
         from awoe.pipeline.recovery.job import Job
-        from awoe.pipeline.steering.console import Console
 
         job = Job(self.group, self.state_topic or f"{self.group}.state", tuple(topics))
         check_topic_name(job.state_topic)
-        return Console(kafka.connect(), job)
+        return GroupClient(kafka.connect(), job)
 
     def set_learning(self, kafka: KafkaOptions, is_paused: bool) -> None:
+        from awoe.pipeline.control.listener import EVERY_PLACE
         from awoe.pipeline.state.steering import Learning
-        from awoe.pipeline.steering.listener import EVERY_PLACE
 
-        console = self.console(kafka)
-        receipts = console.command({EVERY_PLACE: Learning(console.id, is_paused)}, self.timeout)
+        client = self.client(kafka)
+        receipts = client.command({EVERY_PLACE: Learning(client.id, is_paused)}, self.timeout)
         self.report(receipts, "paused" if is_paused else "learning")
 
     def report(self, receipts: Iterable[tuple["Place", "Receipt"]], done: str) -> None:
-        from awoe.pipeline.steering.console import NotRunning
-        from awoe.pipeline.steering.words import name_of, point_of, time_of
+        from awoe.pipeline.control.client import NotRunning
+        from awoe.pipeline.control.formatting import name_of, point_of, time_of
 
         refused = []
         try:

@@ -1,8 +1,4 @@
-"""A group's checkpoints as a table, with the scores by which to choose one.
-
-A model that is frozen may do far worse than it did while it learnt, so each is also tried, frozen, on the
-latest records.
-"""
+"""`restore --list` shows a group's checkpoints, with the scores by which to choose one."""
 
 import logging
 from collections import Counter
@@ -13,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from awoe.core.errors import UserError
+from awoe.pipeline.control.client import GroupClient
+from awoe.pipeline.control.formatting import name_of, time_of
+from awoe.pipeline.control.frozen_scores import frozen_scores
+from awoe.pipeline.control.restore import PartitionState
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.state.steering import Checkpoint
-from awoe.pipeline.steering.console import Console
-from awoe.pipeline.steering.frozen_scores import frozen_scores
-from awoe.pipeline.steering.restoring import Standing
-from awoe.pipeline.steering.words import name_of, time_of
 
 log = logging.getLogger(__name__)
 
@@ -37,16 +33,16 @@ class _Listed(NamedTuple):
     scores: Mapping[str, float]
 
 
-def rows_of(console: Console, standings: list[Standing]) -> list[dict[str, str]]:
-    """The oldest first. A row has at most one checkpoint of each partition, and their mean scores."""
-    listed = chain.from_iterable(_tried(console, standing) for standing in standings)
+def rows_of(client: GroupClient, partitions: list[PartitionState]) -> list[dict[str, str]]:
+    """The oldest row comes first. It has at most one checkpoint of each partition, and mean scores."""
+    listed = chain.from_iterable(_tried(client, partition) for partition in partitions)
     rounds: list[dict[Place, _Listed]] = []
     for one in sorted(listed, key=lambda one: -one.checkpoint.time):
         befores = {other.checkpoint.before for other in rounds[-1].values()} if rounds else ()
         if one.checkpoint.before not in befores or one.place in rounds[-1]:
             rounds.append({})
         rounds[-1][one.place] = one
-    return [_row(list(some.values()), len(standings)) for some in reversed(rounds)]
+    return [_row(list(some.values()), len(partitions)) for some in reversed(rounds)]
 
 
 def _row(some: list[_Listed], partitions: int) -> dict[str, str]:
@@ -71,12 +67,12 @@ def _alarms(checkpoints: Iterable[Checkpoint]) -> str:
     return ", ".join([*told, *(f"{kind} firing" for kind in sorted(firing))]) or "none"
 
 
-def _tried(console: Console, standing: Standing) -> list[_Listed]:
+def _tried(client: GroupClient, partition: PartitionState) -> list[_Listed]:
     trials: dict[int, dict[str, float]] = {}
     try:
-        trials.update(frozen_scores(console, standing))
+        trials.update(frozen_scores(client, partition))
     except UserError as error:
-        log.warning("%s: its checkpoints were not all tried: %s", name_of(standing.place), error)
+        log.warning("%s: its checkpoints were not all tried: %s", name_of(partition.place), error)
     return [
-        _Listed(standing.place, one, one.scores | trials.get(one.time, {})) for one in standing.checkpoints
+        _Listed(partition.place, one, one.scores | trials.get(one.time, {})) for one in partition.checkpoints
     ]

@@ -1,6 +1,4 @@
-"""The two topics of steering. A worker does without them if it must."""
-
-from collections.abc import Iterable
+"""The control and checkpoint topics have keys like the state topic's. A worker can do without both."""
 
 from awoe.core.errors import UserError
 from awoe.pipeline.kafka.cluster import Cluster
@@ -8,10 +6,8 @@ from awoe.pipeline.kafka.topics import Topic, ensure_topics, require_rights, top
 from awoe.pipeline.state.topic import StateTopic
 
 
-def open_topic(
-    cluster: Cluster, group: str, topic: Topic, rights: Iterable[str], creates: bool = False
-) -> StateTopic:
-    """Its keys are those of the state topic. Whatever is lacking is raised here, not in a transaction."""
+def open_topic(cluster: Cluster, group: str, topic: Topic, *rights: str, creates: bool = False) -> StateTopic:
+    """Raises for a missing topic or right here, so that no transaction fails for it."""
     if creates:
         ensure_topics(cluster, [topic])
     require_rights(cluster, {topic.name: rights})

@@ -1,4 +1,4 @@
-"""Which checkpoints a partition keeps, and what its list says of each."""
+"""This module decides which checkpoints a partition keeps, and what its list says of each."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -6,7 +6,7 @@ from math import floor, isnan, log2
 from typing import Any
 
 from awoe.pipeline.partition.partition import Partition
-from awoe.pipeline.state.steering import Checkpoint, Parcel
+from awoe.pipeline.state.steering import Checkpoint, ChunkLocation
 
 ALWAYS_KEPT = 4  # This many of the latest scheduled ones are kept, and as many from before a command.
 _DAY_MS = 86_400_000
@@ -15,7 +15,7 @@ _WIDEST_GAP_DAYS = 8
 
 
 def kept(
-    checkpoints: Sequence[Checkpoint], most: int | None, spared: Parcel | None = None
+    checkpoints: Sequence[Checkpoint], most: int | None, spared: ChunkLocation | None = None
 ) -> tuple[Checkpoint, ...]:
     """Keeps the `most` latest scheduled checkpoints or, if that is None, thins them with age.
 
@@ -24,11 +24,11 @@ def kept(
     scheduled = [one for one in checkpoints if not one.before]
     chosen = _thinned(scheduled) if most is None else scheduled[-most:]
     chosen += [one for one in checkpoints if one.before][-ALWAYS_KEPT:]
-    return tuple(one for one in checkpoints if one in chosen or one.parcel == spared)
+    return tuple(one for one in checkpoints if one in chosen or one.location == spared)
 
 
 def free_slot(checkpoints: Sequence[Checkpoint]) -> str:
-    used = {one.parcel.slot for one in checkpoints}
+    used = {one.location.slot for one in checkpoints}
     return next(name for name in map(str, count()) if name not in used)
 
 

@@ -1,4 +1,4 @@
-"""Trying checkpoints on the group's latest labels, without letting them learn.
+"""Checkpoints are tried on the group's latest labels, without learning them.
 
 A frozen model may do far worse than it did while it learnt, so these scores say more than those that were
 stored with it. A label may come weeks after its record, so the records are searched for in the input.
@@ -12,16 +12,15 @@ import numpy as np
 from confluent_kafka import Message
 
 from awoe.core.records.batch import LABEL, RECORD, SHARED_LABEL
+from awoe.pipeline.control import chunks
+from awoe.pipeline.control.client import GroupClient
+from awoe.pipeline.control.restore import PartitionState
 from awoe.pipeline.kafka.offsets import offset_range
 from awoe.pipeline.kafka.reading import Place, offset_of, place_of, read_range
 from awoe.pipeline.partition.inputs import Decoder, Merged
 from awoe.pipeline.partition.partition import Partition
 from awoe.pipeline.recovery.messages import inputs_of, labels_of
 from awoe.pipeline.recovery.positions import positions
-from awoe.pipeline.steering.console import Console
-from awoe.pipeline.steering.parcels import unwrap
-from awoe.pipeline.steering.restoring import Standing
-from awoe.pipeline.steering.topics import open_topic
 
 TRIAL_MESSAGES = 2_000
 SEARCHED_MESSAGES = 2_000_000
@@ -29,16 +28,16 @@ _SEARCH_STEP = 50_000
 _LEAST_PROBABILITY = 1e-15
 
 
-def frozen_scores(console: Console, standing: Standing) -> Iterator[tuple[int, dict[str, float]]]:
+def frozen_scores(client: GroupClient, partition: PartitionState) -> Iterator[tuple[int, dict[str, float]]]:
     """Yields the time and the scores of each trained checkpoint that has not seen all the latest labels."""
-    if not (checkpoints := [one for one in standing.checkpoints if one.labels_seen]):
+    if not (checkpoints := [one for one in partition.checkpoints if one.labels_seen]):
         return
-    store = open_topic(console.cluster, console.job.group, console.job.checkpoints(), ["Read"])
-    place, label_topic, trial = standing.place, standing.progress.label_topic, None
+    store = client.checkpoint_topic("Read")
+    place, label_topic, trial = partition.place, partition.progress.label_topic, None
     for checkpoint in reversed(checkpoints):
-        parts = unwrap(store, place, checkpoint.parcel)
+        parts = chunks.load(store, place, checkpoint.location)
         frozen = Partition.from_checkpoint(place, parts, {})
-        trial = trial or _Trial(console, standing, frozen.decoder)
+        trial = trial or _Trial(client, partition, frozen.decoder)
         if trial.labels or trial.records:  # These are not fed in their real order, so none may time out.
             frozen = Partition.from_checkpoint(place, parts, {"label_timeout": None, "default_label": None})
         frozen.stream.is_paused = True
@@ -64,12 +63,12 @@ def frozen_scores(console: Console, standing: Standing) -> Iterator[tuple[int, d
 
 
 class _Trial:
-    """The latest messages of the input and of the label topic, and the earlier records that they label."""
+    """A trial has the latest messages of input and labels, and the earlier records that they label."""
 
-    def __init__(self, console: Console, standing: Standing, decoder: Decoder) -> None:
-        self._console, self._decoder = console, decoder
-        ends = positions(standing.place, standing.progress)
-        own = {place: end for place, end in ends.items() if place[0] == standing.place[0]}
+    def __init__(self, client: GroupClient, partition: PartitionState, decoder: Decoder) -> None:
+        self._client, self._decoder = client, decoder
+        ends = positions(partition.place, partition.progress)
+        own = {place: end for place, end in ends.items() if place[0] == partition.place[0]}
         self.inputs = self._latest(own)
         self.labels = self._latest({place: end for place, end in ends.items() if place not in own})
         self._ids = {id_ for _, id_, kind in self._decoded(self.inputs) if kind == LABEL}
@@ -112,7 +111,7 @@ class _Trial:
 
     def _read(self, ends: dict[Place, int], count: int) -> Iterable[Message]:
         """Reads so many offsets before each partition's end, and merges them by timestamp."""
-        cluster, group, tails = self._console.cluster, self._console.job.group, []
+        cluster, group, tails = self._client.cluster, self._client.job.group, []
         for place, end in ends.items():
             start = max(end - count, offset_range(cluster, *place)[0])
             tails.append([*chain(*read_range(cluster, group, place, start, end))])

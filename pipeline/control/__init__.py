@@ -1,0 +1,1 @@
+"""This package pauses, restores and resets a group, and keeps its checkpoints."""

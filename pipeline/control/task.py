@@ -1,0 +1,27 @@
+"""Commands and checkpoints need only this much of a worker's task."""
+
+from collections import deque
+from typing import Any, Protocol
+
+from awoe.pipeline.kafka.reading import Place
+from awoe.pipeline.partition.partition import Partition
+from awoe.pipeline.state.records import Progress
+from awoe.pipeline.state.steering import Steering
+from awoe.pipeline.state.topic import Write
+
+
+class Task(Protocol):
+    place: Place
+    partition: Partition
+    state_partition: int
+    progress: Progress
+    steering: Steering
+    steps: deque[Any]
+    steps_made: int
+    is_snapshot_kept: bool
+
+    @property
+    def is_saving(self) -> bool: ...
+    def snapshot(self, is_forced: bool = False, can_wait: bool = False) -> None: ...
+    def record(self, *writes: Write) -> None: ...
+    def take_models(self, new: Partition, /) -> int: ...

@@ -1,1 +1,0 @@
-"""Pausing a running group, and going back to a checkpoint."""
