@@ -10,7 +10,6 @@ from awoe.core.errors import UserError
 from awoe.pipeline.cli.control_options import ControlOptions
 from awoe.pipeline.cli.kafka_options import KafkaOptions
 from awoe.pipeline.cli.learning_options import Texts
-from awoe.pipeline.cli.worker import GroupOptions
 from awoe.pipeline.state.model_file import read_model_file, write_model_file
 from awoe.pipeline.terminal import out
 
@@ -50,22 +49,20 @@ def inspect(
     if file and (group or state_topic or at):
         raise UserError("give a model file or a group, not both")
     notices: list[str] = []
+    options = ControlOptions(group=ControlOptions.group if group is None else group, state_topic=state_topic)
     if file:
         saved = read_model_file(file)
     elif at:
         from awoe.pipeline.control.restore import models_at
         from awoe.pipeline.recovery.job import parse_start
 
-        options = ControlOptions(
-            group=GroupOptions.group if group is None else group, state_topic=state_topic
-        )
         saved = models_at(options.client(kafka), parse_start(at, "--at") or 0)
     else:
         from awoe.pipeline.control.formatting import pauses_of
         from awoe.pipeline.recovery.models import read_group_models
         from awoe.pipeline.state.topic import StateTopic
 
-        cluster, group = kafka.connect(), GroupOptions.group if group is None else group
+        cluster, group = kafka.connect(), options.group
         saved = read_group_models(cluster, group, state_topic)
         notices = pauses_of(StateTopic(cluster, state_topic or f"{group}.state", group))
     if save:  # This comes first, so that a closed pipe cannot cost the file.

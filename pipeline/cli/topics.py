@@ -27,10 +27,11 @@ def topics(
     json
         Print one JSON object instead of tables.
     """
-    from awoe.pipeline.recovery.job import needed_acls, needed_topics, steering_acls, steering_topics
+    from awoe.pipeline.recovery.job import Acl, needed_acls, needed_topics
 
     job = group.job(LearningOptions(), fields)
     outputs = options.outputs(job)
+    optional = [("control", job.control()), ("checkpoints", job.checkpoints())]
     needed = [
         {
             "name": topic.name,
@@ -40,9 +41,10 @@ def topics(
             # This is kept apart from `config`, which holds on a cluster of any size.
             "replication": {"replication.factor": topic.replication_factor, **topic.replica_config},
         }
-        for purpose, topic in needed_topics(job, outputs) + steering_topics(job)
+        for purpose, topic in needed_topics(job, outputs) + optional
     ]
-    acls = [acl._asdict() for acl in needed_acls(job, outputs) + steering_acls(job)]
+    more = [Acl("topic", one.name, "literal", ("Read", "Write", "DescribeConfigs")) for _, one in optional]
+    acls = [acl._asdict() for acl in needed_acls(job, outputs) + more]
     if json:
         print(msgspec.json.encode({"topics": needed, "acls": acls}).decode())
     else:

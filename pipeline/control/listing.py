@@ -2,11 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
+from msgspec.structs import replace
 
 from awoe.core.errors import UserError
 from awoe.pipeline.control.client import GroupClient
@@ -27,33 +26,25 @@ _COLUMNS = {
 }
 
 
-class _Listed(NamedTuple):
-    place: Place
-    checkpoint: Checkpoint
-    scores: Mapping[str, float]
-
-
 def rows_of(client: GroupClient, partitions: list[PartitionState]) -> list[dict[str, str]]:
     """The oldest row comes first. It has at most one checkpoint of each partition, and mean scores."""
-    listed = chain.from_iterable(_tried(client, partition) for partition in partitions)
-    rounds: list[dict[Place, _Listed]] = []
-    for one in sorted(listed, key=lambda one: -one.checkpoint.time):
-        befores = {other.checkpoint.before for other in rounds[-1].values()} if rounds else ()
-        if one.checkpoint.before not in befores or one.place in rounds[-1]:
+    listed = [(partition.place, one) for partition in partitions for one in _tried(client, partition)]
+    rounds: list[dict[Place, Checkpoint]] = []
+    for place, one in sorted(listed, key=lambda pair: -pair[1].time):
+        if not rounds or place in rounds[-1] or any(c.before != one.before for c in rounds[-1].values()):
             rounds.append({})
-        rounds[-1][one.place] = one
+        rounds[-1][place] = one
     return [_row(list(some.values()), len(partitions)) for some in reversed(rounds)]
 
 
-def _row(some: list[_Listed], partitions: int) -> dict[str, str]:
-    checkpoints = [one.checkpoint for one in some]
+def _row(checkpoints: list[Checkpoint], partitions: int) -> dict[str, str]:
     row = {
         "time": time_of(checkpoints[0].time),
-        "partitions": f"{len(some)} of {partitions}",
+        "partitions": f"{len(checkpoints)} of {partitions}",
         "labels": f"{sum(one.labels_seen for one in checkpoints):,}",
     }
     for title, (name, style) in _COLUMNS.items():
-        values = [one.scores[name] for one in some if name in one.scores]
+        values = [one.scores[name] for one in checkpoints if name in one.scores]
         row[title] = format(np.mean(values), style) if values else "-"
     return row | {"alarms": _alarms(checkpoints), "taken before": checkpoints[0].before or "-"}
 
@@ -67,12 +58,10 @@ def _alarms(checkpoints: Iterable[Checkpoint]) -> str:
     return ", ".join([*told, *(f"{kind} firing" for kind in sorted(firing))]) or "none"
 
 
-def _tried(client: GroupClient, partition: PartitionState) -> list[_Listed]:
+def _tried(client: GroupClient, partition: PartitionState) -> list[Checkpoint]:
     trials: dict[int, dict[str, float]] = {}
     try:
         trials.update(frozen_scores(client, partition))
     except UserError as error:
         log.warning("%s: its checkpoints were not all tried: %s", name_of(partition.place), error)
-    return [
-        _Listed(partition.place, one, one.scores | trials.get(one.time, {})) for one in partition.checkpoints
-    ]
+    return [replace(one, scores=one.scores | trials.get(one.time, {})) for one in partition.checkpoints]

@@ -107,16 +107,6 @@ def needed_acls(job: Job, outputs: OutputTopics) -> list[Acl]:
     ]
 
 
-def steering_topics(job: Job) -> list[tuple[str, Topic]]:
-    """A worker runs without these, but then takes no commands and keeps no checkpoints."""
-    return [("control", job.control()), ("checkpoints", job.checkpoints())]
-
-
-def steering_acls(job: Job) -> list[Acl]:
-    rights = ("Read", "Write", "DescribeConfigs")
-    return [Acl("topic", topic.name, "literal", rights) for _, topic in steering_topics(job)]
-
-
 def parse_start(text: str | None, option: str = "--start-from") -> int | None:
     """A time without a zone is in UTC, so that workers on different machines agree."""
     if text is None:
