@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from rich.box import SIMPLE_HEAD
 from rich.console import RenderableType
@@ -12,6 +13,7 @@ from rich.text import Text
 from awoe.core.engine.inspection import Member
 from awoe.core.model.model import Model
 from awoe.core.model.saved import SavedModels, key_of
+from awoe.core.scores.scoreboard import Scores
 from awoe.pipeline.inspect.importance import shares_of
 from awoe.pipeline.inspect.rules import Rule, rules_of
 from awoe.pipeline.terminal import printable
@@ -22,30 +24,45 @@ CLASSES_PER_RULE = 3
 Page = Iterator[RenderableType]
 
 
+class _Line(NamedTuple):
+    """The overview keeps only this of a model, so that one model at a time is in memory."""
+
+    name: str
+    labels: int
+    scores: Scores
+
+
 def report(saved: SavedModels, wanted: Sequence[str], most: int) -> Page:
     """`wanted` are names or keys of models; none stands for all."""
-    names = [name for one in wanted for name in saved.named(one)] or sorted(saved.models)
-    models = [Model(name, saved.options, saved.models[name]) for name in dict.fromkeys(names)]
+    names = list(dict.fromkeys(name for one in wanted for name in saved.named(one))) or sorted(saved.models)
     settings = saved.options.settings
     yield f"{_count(len(saved.models), 'model')}; learner {settings.learner}, detector {settings.detector}"
-    if not wanted and len(models) > MOST_IN_FULL:
-        yield from _overview(saved, models, most)
-        models = [max(models, key=lambda model: model.engine.labels_seen)]
+    if not wanted and len(names) > MOST_IN_FULL:
+        lines = [_line(_opened(saved, name)) for name in names]
+        yield from _overview(saved, lines, most)
+        names = [max(lines, key=lambda line: line.labels).name]
         yield "\nThe model with the most labels follows. Choose another with --model."
-    for model in models:
-        yield from _in_full(saved, model, most)
+    for name in names:
+        yield from _in_full(saved, _opened(saved, name), most)
 
 
-def _overview(saved: SavedModels, models: Sequence[Model], most: int) -> Page:
-    recent = [(model, model.engine.scores(recent=True)) for model in models]
-    recent.sort(key=lambda pair: pair[1].accuracy if pair[1].scored else math.inf)
+def _opened(saved: SavedModels, name: str) -> Model:
+    return Model(name, saved.options, saved.models[name])
+
+
+def _line(model: Model) -> _Line:
+    return _Line(model.name, model.engine.labels_seen, model.engine.scores(recent=True))
+
+
+def _overview(saved: SavedModels, models: Sequence[_Line], most: int) -> Page:
+    ranked = sorted(models, key=lambda line: line.scores.accuracy if line.scores.scored else math.inf)
     rows = [
-        [model.name, f"{model.engine.labels_seen:,}", *map(_share, (one.accuracy, one.no_change_accuracy))]
-        for model, one in recent
+        [name, f"{labels:,}", _share(scores.accuracy), _share(scores.no_change_accuracy)]
+        for name, labels, scores in ranked
     ]
     header = ["model", "labels", "accuracy", "no change"]
     yield from _section("Models, the least accurate on its recent labels first", header, rows, most)
-    some = sorted(models, key=lambda model: -model.engine.labels_seen)[:MOST_RANKED]
+    some = sorted(models, key=lambda model: -model.labels)[:MOST_RANKED]
     shares = (share for model in some for share in shares_of(saved, model.name, len(some)).items())
     whose = "all models" if len(some) == len(models) else f"the {len(some)} models with most labels"
     yield from _features(f"Features that matter, over {whose}", shares, most)
