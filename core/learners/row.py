@@ -38,7 +38,7 @@ class Row(State):
     salts: Longs = array(np.int64, "columns", saved="salts")  # Unlike its number, a column keeps its salt.
     slot_of: Ints = array(np.int32, "categoricals", "codes", saved=False)
 
-    most_tallied: int = integer(saved=False)  # a categorical's later categories get a code, but no slot
+    most_tallied: int = integer("most_tallied")  # A categorical's later categories get a code, but no slot.
     most_entities: int = integer(saved=False)  # whose histories a learner may keep
 
     values: Floats = scratch(np.float64, "columns")  # NaN where missing

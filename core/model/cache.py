@@ -134,7 +134,8 @@ class ModelCache:
     def add_layouts(self, layouts: Mapping[str, Layout]) -> None:
         """This must come before their models. It refuses unknown experts now, and not at some record."""
         self.layouts |= layouts
-        for experts in {tuple(layout.experts) for layout in layouts.values()}:
+        # A migrated model has today's experts, whose layout must be known before a snapshot lists them all.
+        for experts in {one for layout in layouts.values() for one in (tuple(layout.experts), ())}:
             self._copier(Model(EVERY_MODEL, self._options, experts=experts))
 
     def new(self, name: str, key: Key, seed: Arrays | None) -> CachedModel:

@@ -22,16 +22,15 @@ from awoe.core.config.options import Options
 from awoe.core.config.settings import Settings
 from awoe.core.errors import UserError
 from awoe.core.model.evicted import DamagedModel, EvictedModel, Layout, compress
-from awoe.core.model.saved import EVERY_MODEL, Arrays, SavedModels, from_array, to_array
+from awoe.core.model.saved import EVERY_MODEL, Arrays, SavedModels, from_array, to_array, under
 
 # An option that is missing from stored ones gets the value that they ran with, which may not be the default.
 _RAN_WITH = {"envelope": "none", "features_field": "features"}
 _OLD_LIMITS = {"waiting_records": 100_000, "partition_bytes": 512 << 20, "entities": 100_000}
 
-_FIRST_EXPERTS = "slow_vote fast_vote slow_linear fast_linear neighbours sequence awoe_vote stack"
 _FIRST_PREFIXES = {
     r"learner\.awaited\.": "experts.stack.awaited.",
-    rf"learner\.({_FIRST_EXPERTS.replace(' ', '|')})\.": r"experts.\1.",
+    r"learner\.((slow|fast|awoe)_vote|(slow|fast)_linear|neighbours|sequence|stack)\.": r"experts.\1.",
     r"(learner\.forest|learner|judge)\.": "",
 }
 _PICKLED_CLASSES = {
@@ -126,7 +125,9 @@ def migrate_model(arrays: Arrays, settings: Settings) -> Arrays:
     """Returns today's arrays of one model, which was built from `settings`."""
     if "engine/judge.labels_seen" in arrays:
         arrays = _from_format_1(arrays)
-    return _with_ordinary_names(with_trials(arrays))
+    arrays = _with_ordinary_names(_with_trials(arrays))
+    has_eight = "engine/experts.stack.weights" in arrays and "engine/experts.blend.weights" not in arrays
+    return _with_all_experts(arrays, settings) if has_eight else arrays
 
 
 def migrate_pickle(data: bytes, what: str) -> SavedModels | None:
@@ -171,8 +172,6 @@ def _from_format_1(old: Arrays) -> Arrays:
     new["engine/summaries.gaussians"] = np.stack(gaussians, axis=1)
     new["engine/row.entities"] = np.zeros(1, np.int64)
     new["engine/row.column_of_entity"] = np.zeros(0, np.int32)
-    if "engine/experts.stack.weights" in new:
-        new["engine/experts"] = np.frombuffer(_FIRST_EXPERTS.encode(), np.uint8)
 
     names = from_array(new["names"], dict[str, Any])
     columns, is_settled = len(names["features"]), new["engine/labels_seen"].item() >= 100
@@ -187,14 +186,16 @@ def _from_format_1(old: Arrays) -> Arrays:
     return new | {"names": to_array(names | {"fixed": True})}
 
 
-def with_trials(arrays: Arrays) -> Arrays:
+def _with_trials(arrays: Arrays) -> Arrays:
     """Format 2 salted a category's key with its column's number, and put no column or class on trial."""
     if "engine/row.salts" in arrays:
         return arrays
     columns, classes = (arrays[f"engine/row.{axis}"].item() for axis in ("columns", "classes"))
     experts = {name.removeprefix("engine/experts."): one for name, one in arrays.items()}
+    most_tallied = np.array([32 if "ledger.used" in experts else 1 << 50])  # The learner's code implied it.
+    arrays = arrays | {"engine/row.salts": np.arange(columns), "engine/row.most_tallied": most_tallied}
     if "ledger.used" not in experts:
-        return arrays | {"engine/row.salts": np.arange(columns)}
+        return arrays
     latest = experts["ledger.entries.seen_at"][[one for one in experts["ledger.newest"] if one >= 0]]
     added = {
         "inputs.records": experts["ledger.records"].copy(),
@@ -206,8 +207,24 @@ def with_trials(arrays: Arrays) -> Arrays:
         "ledger.forgotten_entities": np.zeros(1, np.int64),
         "ledger.clock": np.array([float(max([experts["ledger.records"].item(), *latest]))]),
     }
-    added = {f"engine/experts.{name}": one for name, one in added.items()}
-    return arrays | added | {"engine/row.salts": np.arange(columns)}
+    return arrays | {f"engine/experts.{name}": one for name, one in added.items()}
+
+
+def _with_all_experts(arrays: Arrays, settings: Settings) -> Arrays:
+    """Format 1's awoe-plus ended at the stack. The later experts start blank, and must earn their weights."""
+    from awoe.core.engine.engine import Engine  # Most commands never need Numba.
+
+    blank, old = Engine(settings, 1 << 50), under("engine/", arrays)
+    categoricals = old["row.column_of_categorical"][: old["row.categoricals"].item()]
+    for column in range(old["row.columns"].item()):
+        blank.add_feature(column in categoricals)
+    for _ in range(old["row.classes"].item()):
+        blank.add_class()
+    new = blank.export()
+    new["experts.inputs.class_sightings"][:] = 5  # No class goes on trial.
+    new["experts.blend.weights"][:] = np.eye(len(new["experts.blend.weights"]))[0]
+    kept = {name: one for name, one in arrays.items() if name != "engine/experts"}
+    return {f"engine/{name}": one for name, one in new.items()} | kept
 
 
 def _with_ordinary_names(arrays: Arrays) -> Arrays:

@@ -26,7 +26,11 @@ def started_from(model_file, topic="t", **given):
 
 def restored(topic, number, entries):
     stored = Stored(0, entries)
-    return Partition.restore(topic, number, stored.parts(stored.manifest()), {})
+    return from_parts(stored.parts(stored.manifest()), topic, number)
+
+
+def from_parts(parts, topic="t", number=0):
+    return Partition.restore(topic, number, parts, {})
 
 
 def blank_like(partition):

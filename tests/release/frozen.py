@@ -57,7 +57,7 @@ FILES = _of_both_formats(
     {
         name: case
         | {"following": _with_partitions(case["following"]), "predictions": _every_tenth(case["predictions"])}
-        for name, case in cases(1, "model-files").items()
+        for name, case in (cases(1, "model-files") | cases(1, "categories")).items()
     },
     cases(2, "model-files"),
 )

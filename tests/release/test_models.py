@@ -61,6 +61,15 @@ def test_a_field_of_format_1_heals_as_any_other_does(written):
     assert ["shop", None] in doors.models_of(partition)["t"]["features"]  # It has gained a numeric feature.
 
 
+def test_a_model_of_eight_experts_gains_the_others_and_learns_with_them(written):
+    old = doors.started_from(written(FILES["1-awoe-plus"]["file"]))
+    (today,) = doors.arrays_of(doors.blank_like(old)).values()
+    doors.outputs_of(old, FILES["1-awoe-plus"]["following"])
+    (arrays,) = doors.arrays_of(old).values()
+    assert arrays.keys() == today.keys()
+    assert 0 < arrays["engine/experts.blend.weights"][1:].sum() < 1
+
+
 def test_a_groups_file_keeps_its_models_names(written):
     case = GROUPS["2-keys-plus"]
     partition = doors.started_from(written(case["file"]), case["topic"])

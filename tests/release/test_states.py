@@ -88,8 +88,18 @@ def test_the_waiting_records_keep_what_the_learner_derived_for_them():
     ((partition, entries),) = partitions_of(case)
     stored = frozen.arrays_in(frozen.parts_in(entries)["waiting"])
     assert stored["notes"].min() > 0
-    kept = frozen.arrays_in(partition.export().changed["waiting"])
+    kept = frozen.arrays_in(partition.export().changed["waiting/0"])
     assert set(kept["values"].astype(str)) >= set(stored["values"].astype(str))
+
+
+def test_models_that_came_through_both_formats_go_on_and_are_stored_again():
+    case = frozen.cases(2, "upgraded")
+    assert case["parts"]["model/t/0/0"].startswith(b"AWOI")
+    partition = doors.from_parts(case["parts"])
+    found = doors.outputs_of(partition, case["following"][:50])["predictions"]
+    partition = doors.from_parts(partition.export(everything=True).changed)
+    found += doors.outputs_of(partition, case["following"][50:])["predictions"]
+    promises.assert_goes_on("2-upgraded", found, case["predictions"])
 
 
 def test_a_firing_alarm_goes_on_and_resolves():
