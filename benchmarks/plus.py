@@ -1,6 +1,7 @@
 """The accuracy of `awoe-plus`: on whole streams, on each half of the tables, and with experts left out."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from statistics import mean
 from typing import Any, cast
 from unittest import mock
@@ -8,8 +9,7 @@ from unittest import mock
 import numpy as np
 
 from awoe.core.config.settings import Settings
-from awoe.core.engine.format_1 import LINEUP
-from awoe.core.learners.plus import lineup
+from awoe.core.learners.plus import registry
 from awoe.core.learners.plus.awoe_plus import AwoePlus
 from awoe.core.learners.plus.blend import Blend
 from awoe.core.learners.plus.stack import Stack
@@ -113,7 +113,8 @@ def ablation(scale: float) -> None:
         [name, *(percent(accuracy(source, "awoe-plus", n, muted=muted), 2) for source, n in lengths.items())]
         for name, muted in ABLATIONS.items()
     )
-    with mock.patch.object(lineup, "DEFAULT", LINEUP):
+    stacked = dict(takewhile(lambda expert: expert[0] != "logistic", registry.EXPERTS.items()))
+    with mock.patch.dict(registry.EXPERTS, stacked, clear=True):
         table("The stack alone, with experts left out", ["", *STREAMS], rows)
     names = [*tables.TABLES, "cards"]
     rows = ([name, *(ranking(each, scale, muted) for each in names)] for name, muted in BLENDS.items())

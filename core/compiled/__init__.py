@@ -1,4 +1,4 @@
-"""What the kernels are built with: the compiler's options and cache, state, and vector arithmetic.
+"""Kernels are built with these: the compiler's options and cache, states, and vector arithmetic.
 
 Only this package reaches into Numba's internals.
 """

@@ -1,4 +1,4 @@
-"""Contiguous arrays and their elements, in a fraction of the instructions that Numba emits for any view."""
+"""Indexes contiguous arrays in a fraction of the instructions that Numba emits for any view."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ def _axes(index: Any) -> tuple[Any, ...]:
 
 
 def is_element(kind: Any, index: Any) -> bool:
-    """Whether an index of this type picks one element of an array of that type."""
+    """Says whether an index of this type picks one element of an array of that type."""
     is_whole = all(isinstance(axis, types.Integer) for axis in _axes(index))
     return (
         isinstance(kind, types.Array) and kind.layout == "C" and kind.ndim == len(_axes(index)) and is_whole
@@ -46,7 +46,7 @@ def pointer_to(context: Any, builder: Any, kind: Any, values: Any, index: list[A
 
 
 def element_at(context: Any, builder: Any, kind: Any, index_kind: Any, values: Any, index: Any) -> Any:
-    """A pointer, where `is_element`. Only a literal may count from the end: testing every index is slow."""
+    """Returns an element's pointer. Only a literal may count from the end, as testing for it is slow."""
     index = cgutils.unpack_tuple(builder, index) if isinstance(index_kind, types.BaseTuple) else [index]
     index = [context.cast(builder, *each, types.intp) for each in zip(index, _axes(index_kind), strict=True)]
     for axis, (at, axis_kind) in enumerate(zip(index, _axes(index_kind), strict=True)):

@@ -1,4 +1,4 @@
-"""Compiled code on disk, one file per function and signature.
+"""Keeps compiled code on disk, in one file per function and signature.
 
 Numba's own cache misses an edit to a callee in another file, reuses unchecked code when bounds checks are on,
 and keeps an index that two processes can corrupt. This one has no index, and is keyed on every
@@ -28,7 +28,7 @@ _X86_64_V3 = {"+avx", "+avx2", "+bmi", "+bmi2", "+f16c", "+fma", "+lzcnt", "+mov
 
 @functools.cache
 def portable_cpu() -> str:
-    """The best target that this CPU shares with most others of its kind."""
+    """Returns the best target that this CPU shares with most others of its kind."""
     return "x86-64-v3" if _X86_64_V3.issubset(codegen.get_host_cpu_features().split(",")) else "generic"
 
 
@@ -47,7 +47,7 @@ def _source_of(module: str) -> bytes:
 
 
 def _as_constant(value: Any) -> Any:
-    """What a kernel would have built in; None for what it cannot read."""
+    """Returns what a kernel would have built in, or None for what it cannot read."""
     if isinstance(value, tuple):
         return list(map(_as_constant, value))
     if isinstance(value, np.ndarray):
@@ -57,13 +57,13 @@ def _as_constant(value: Any) -> Any:
 
 @functools.cache
 def _digest_of(module: str) -> tuple[str, set[str]]:
-    """Of a module's source and the constants that it imports; and the modules whose kernels it may call."""
+    """Returns a digest of a module's source and constants, and the modules whose kernels it may call."""
     names, used = vars(sys.modules[module]), set[str]()
     digest = hashlib.sha256(_source_of(module))
     for name, value in names.items():
         if isinstance(value, ModuleType) and value.__name__.startswith("awoe."):
             used.add(value.__name__)
-        elif hasattr(value, "_numba_type_") and not isinstance(value, ModuleType):  # a kernel or a State
+        elif hasattr(value, "_numba_type_") and not isinstance(value, ModuleType):
             used.add(value.__module__)
         elif name.isupper():
             digest.update(repr(_as_constant(value)).encode())
@@ -89,7 +89,7 @@ class KernelCache(caching.NullCache):
     def __init__(self, function: Callable[..., Any], is_fragment: bool) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}" + ".fragment" * is_fragment
         self._module = function.__module__
-        _source_of(self._module), cache_folder()  # now, lest an upgrade replace the files under this process
+        _source_of(self._module), cache_folder()  # An upgrade may replace the files under this process.
 
     def _path(self, signature: Any, target: tuple[str, str, str]) -> Path:
         """`target` is the system, the CPU and its features."""
@@ -99,7 +99,7 @@ class KernelCache(caching.NullCache):
         return cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
 
     def path(self, signature: Any, context: Any) -> Path:
-        """Of the code for this CPU, or else of the portable code that an image brings."""
+        """Finds the code for this CPU, or else the portable code that an image brings."""
         target = context.codegen().magic_tuple()
         own = self._path(signature, target)
         return own if own.exists() else self._path(signature, (target[0], portable_cpu(), ""))

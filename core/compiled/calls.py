@@ -10,7 +10,7 @@ from awoe.core.compiled.state_type import call_at
 
 
 class Calls(State):
-    addresses: Longs = scratch(np.int64, "calls", 2)  # of the code, and of the state
+    addresses: Longs = scratch(np.int64, "calls", 2)  # A row has a method's address and its state's.
 
     def __init__(self, states: Iterable[State], method: str) -> None:
         """States that lack the method are left out. It takes no argument, and returns a bool or nothing."""

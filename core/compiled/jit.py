@@ -1,4 +1,4 @@
-"""The decorators that compile a function or a `State`'s method.
+"""These decorators compile a function or a `State`'s method.
 
 Kernels allocate nothing, so reference counting is off. So is `fastmath`: missing values are NaN, and a replay
 on another CPU must round alike.
@@ -17,7 +17,7 @@ from awoe.core.compiled.passes import FragmentCompiler, WholeCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-ROUNDING = 1e-9  # values closer than this are tied, so that the last bit of a sum decides nothing
+ROUNDING = 1e-9  # Closer values are tied, so that the last bit of a sum decides nothing.
 
 
 def _compile(function: Function, *, inline: bool, from_python: bool, is_fragment: bool = False) -> Function:
@@ -41,40 +41,40 @@ def _refuse_python_call(*arguments: Any) -> None:
 
 
 def entry(function: Function) -> Function:
-    """Callable from Python and from kernels."""
+    """Compiles a function that both Python and kernels can call."""
     return _compile(function, inline=False, from_python=True)
 
 
 def long_entry(function: Function) -> Function:
-    """An `entry` that lets other threads run meanwhile. One of them may then keep its caller waiting."""
+    """Compiles an `entry` that lets other threads run meanwhile. One of them may keep its caller waiting."""
     dispatcher: Any = entry(function)
     dispatcher.targetoptions["nogil"] = True
     return cast(Function, dispatcher)
 
 
 def kernel(function: Function) -> Function:
-    """Callable from kernels only, which is much quicker to compile."""
+    """Compiles a function that only kernels can call, which takes much less time."""
     return _compile(function, inline=False, from_python=False, is_fragment=True)
 
 
 def inlined(function: Function) -> Function:
-    """A `kernel` that is small and hot enough to be copied into its callers."""
+    """Compiles a `kernel` that is small and hot enough to be copied into its callers."""
     return _compile(function, inline=True, from_python=False, is_fragment=True)
 
 
 def specialise(function: Function, *examples: Any) -> Function:
-    """An `entry` compiled for arguments like these, which no longer spends time on checking their types."""
+    """Compiles an `entry` for arguments like these, so that it spends no time on checking their types."""
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, examples))))
 
 
 def address_of(function: Callable[..., Any], *examples: Any) -> int:
-    """Of the machine code for states like these, for `state_type.call_at`."""
+    """Returns the address of the machine code for states like these, for `state_type.call_at`."""
     return _address(_whole(function), tuple(example._numba_type_ for example in examples))
 
 
 @functools.cache
 def _whole(dispatcher: Any) -> Any:
-    """The kernel with machine code of its own."""
+    """Returns the kernel with machine code of its own."""
     return (
         _compile(dispatcher.py_func, inline=False, from_python=False)
         if dispatcher.is_fragment

@@ -1,4 +1,4 @@
-"""What stays of a model's axes when some columns or classes are dropped."""
+"""Says what stays of a model's axes when some columns or classes are dropped."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ Mask = NDArray[np.bool_]
 
 
 class Kept(dict[str, Mask]):
-    """A mask for each axis that may lose places."""
+    """It has a mask for each axis that may lose places."""
 
     def __init__(self, usual_class: int, **masks: Mask) -> None:
         """`usual_class`, by its new code, stands in for dropped classes among remembered labels."""

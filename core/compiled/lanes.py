@@ -1,4 +1,4 @@
-"""Four floats handled at once, in kernels only.
+"""Lets kernels handle four floats at once.
 
 The compiler may not reorder a sum of floats, so it cannot vectorise one. Here the order is written out, which
 gives vector instructions and the same bits on every CPU. Arithmetic and comparisons mix `Lanes` with numbers.
@@ -19,8 +19,8 @@ from awoe.core.compiled.arrays import pointer_to
 WIDTH = 4
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-Lanes = Any  # four floats
-Mask = Any  # four booleans, from a comparison
+Lanes = Any  # These are four floats.
+Mask = Any  # These are the four booleans of a comparison.
 
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)
@@ -153,70 +153,70 @@ def _sqrt(builder: Any, value: Any) -> Any:
 
 @_native(_lanes, _load, spread=False)
 def load(values: NDArray[Any], *index: int) -> Lanes:
-    """The four floats from `values[index]` on."""
+    """Returns the four floats from `values[index]` on."""
 
 
 @_native(types.none, _store, spread=False)
 def store(value: Lanes, values: NDArray[Any], *index: int) -> None:
-    """The reverse of `load`."""
+    """Writes four floats from `values[index]` on."""
 
 
 @_native(_lanes, lambda builder, value: value)
 def lanes(value: float) -> Lanes:
-    """The same number four times."""
+    """Returns the same number four times."""
 
 
 @_native(_lanes, _four, spread=False)
 def four(first: float, second: float, third: float, fourth: float) -> Lanes:
-    """Side by side."""
+    """Returns four numbers side by side."""
 
 
 @_native(_lanes, ir.IRBuilder.select)
 def where(mask: Mask, chosen: Lanes, otherwise: Lanes) -> Lanes:
-    """As NumPy's."""
+    """Chooses lane by lane, as NumPy's does."""
 
 
 @_native(_lanes, lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
 def least(x: Lanes, y: Lanes) -> Lanes:
-    """The smaller; `y` where either is NaN."""
+    """Returns the smaller, or `y` where either is NaN."""
 
 
 @_native(_lanes, lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
 def greatest(x: Lanes, y: Lanes) -> Lanes:
-    """The larger; `y` where either is NaN."""
+    """Returns the larger, or `y` where either is NaN."""
 
 
 @_native(_mask, lambda builder, value: builder.fcmp_ordered("ord", value, value))
 def is_number(value: Lanes) -> Mask:
-    """Not NaN."""
+    """Says which lanes are not NaN."""
 
 
 @_native(_lanes, _sqrt)
 def sqrt(value: Lanes) -> Lanes:
-    """Correctly rounded."""
+    """Returns the correctly rounded square roots."""
 
 
 @_native(types.float64, _across(ir.IRBuilder.fmul))
 def product(value: Lanes) -> float:
-    """Of the four."""
+    """Returns the product of the four."""
     raise NotImplementedError
 
 
 @_native(types.float64, _across(ir.IRBuilder.fadd))
 def total(value: Lanes) -> float:
-    """The sum of the four."""
+    """Returns the sum of the four."""
     raise NotImplementedError
 
 
 @_native(types.boolean, _any)
 def any_of(mask: Mask) -> bool:
-    """Whether any of the four is true."""
+    """Says whether any of the four is true."""
     raise NotImplementedError
 
 
 @_native(_lanes, _on_bits(lambda builder, bits: builder.shl(bits, _BITS([52] * WIDTH))))
 def low_bits_to_exponent(value: Lanes) -> Lanes:
-    """2 ** (n - 1023), for the float 2 ** 52 + n."""
+    """Returns 2 ** (n - 1023), for the float 2 ** 52 + n."""
 
 
 @_native(
@@ -224,4 +224,4 @@ def low_bits_to_exponent(value: Lanes) -> Lanes:
     _on_bits(lambda b, bits: b.or_(b.lshr(bits, _BITS([52] * WIDTH)), _BITS([0x433 << 52] * WIDTH))),
 )
 def exponent_to_low_bits(value: Lanes) -> Lanes:
-    """The float 2 ** 52 + n, for a positive value from 2 ** (n - 1023) up to twice that."""
+    """Returns the float 2 ** 52 + n, for a positive value from 2 ** (n - 1023) up to twice that."""

@@ -1,4 +1,4 @@
-"""What LLVM does with a kernel. One that only other kernels call is left as a fragment for them to take in.
+"""Sets what LLVM does with a kernel. One that only kernels call is left as a fragment for them to take in.
 
 Numba would optimise each and generate its machine code, and then do both again in every caller above it.
 """
@@ -10,7 +10,7 @@ from numba.core import codegen
 
 
 class Whole(codegen.JITCodeLibrary):
-    """Optimised once, with all that it calls. Numba's own rounds are for reference counts, which are off."""
+    """It is optimised once, with its callees. Numba's own rounds serve reference counts, which are off."""
 
     def _optimize_functions(self, module: Any) -> None:
         """Only shrinks the code, which may be copied many times."""

@@ -1,4 +1,4 @@
-"""Logarithm, exponential and friends on `Lanes`, from basic operations alone.
+"""Computes logarithms, exponentials and the like on `Lanes`, from basic operations alone.
 
 The C library's versions are slower, and round differently from one machine to the next.
 """
@@ -23,14 +23,14 @@ from awoe.core.compiled.lanes import (
 from awoe.core.compiled.state import Floats
 
 LN_2 = 0.6931471805599453
-TINY = 1e-300  # stands in for zero under a division or a logarithm
-_BIASED_ZERO = 2.0**52 + 1023  # adding it rounds to a whole number, and leaves that as an exponent's bits
+TINY = 1e-300  # It stands in for zero under a division or a logarithm.
+_BIASED_ZERO = 2.0**52 + 1023  # Adding it rounds to a whole number, and leaves that as an exponent's bits.
 _SQRT_2 = math.sqrt(2)
 
 
 @inlined
 def log(x: Lanes) -> Lanes:
-    """For x from 1e-300 to 1e300, to within 1e-12: 2 atanh((m - 1) / (m + 1)) as a series, for x = m 2^e."""
+    """Sums 2 atanh((m - 1) / (m + 1)) for x = m 2^e. From 1e-300 to 1e300 it is right to within 1e-12."""
     biased = exponent_to_low_bits(x * _SQRT_2)
     power = low_bits_to_exponent(biased)
     s = (x - power) / (x + power)
@@ -43,8 +43,8 @@ def log(x: Lanes) -> Lanes:
 
 @inlined
 def exp(x: Lanes) -> Lanes:
-    """To within 1e-12 of itself: 2^e times a Taylor series. Arguments are clipped to ±200."""
-    x = least(greatest(x, -200.0), 200.0)  # further out, products would reach the slow subnormal floats
+    """Returns 2^e times a Taylor series, to within 1e-12 of itself. Arguments are clipped to ±200."""
+    x = least(greatest(x, -200.0), 200.0)  # Further out, products would reach the slow subnormal floats.
     biased = x * (1 / LN_2) + _BIASED_ZERO
     r = x - (biased - _BIASED_ZERO) * LN_2
     r2 = r * r
@@ -67,7 +67,7 @@ def x_log_x(x: Lanes) -> Lanes:
 
 @inlined
 def normal_cdf(z: Lanes) -> Lanes:
-    """To within 0.0002 (Bowling et al., 2009), which is finer than the Gaussian assumption that it serves."""
+    """It is right to within 0.0002 (Bowling et al., 2009), which is finer than the Gaussian assumption."""
     return 1 / (1 + exp(z * (-1.5976 - 0.07056 * z * z)))
 
 
@@ -82,7 +82,7 @@ def dot(matrix: Floats, row: int, vector: Floats) -> float:
 
 @inlined
 def first_greatest(values: Floats, count: int) -> int:
-    """Among the first `count`; of values that are tied, the earliest."""
+    """Returns the place of the greatest among the first `count`. The earliest wins a tie."""
     best, top = 0, values[0]
     for at in range(1, count):
         if values[at] > top + ROUNDING:
@@ -92,8 +92,8 @@ def first_greatest(values: Floats, count: int) -> int:
 
 @inlined
 def softmax(values: Floats, count: int) -> None:
-    """In place, over the first `count`. The array is padded to whole lanes."""
-    if not count:  # before a model's first label
+    """Works in place on the first `count`. The array is padded to whole lanes."""
+    if not count:  # A model has no class before its first label.
         return
     top, whole = values[first_greatest(values, count)], 0.0
     for at in range(0, count, WIDTH):
@@ -106,7 +106,7 @@ def softmax(values: Floats, count: int) -> None:
 
 @inlined
 def scramble(number: int) -> int:
-    """53 well-mixed bits, by SplitMix64's steps (Steele, Lea and Flood, 2014)."""
+    """Returns 53 well-mixed bits, by SplitMix64's steps (Steele, Lea and Flood, 2014)."""
     bits = np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

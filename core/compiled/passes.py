@@ -1,4 +1,4 @@
-"""Numba's compiler, less the work that kernels do not need, which is over half of its time.
+"""This is Numba's compiler, less the work that kernels do not need, which is over half of its time.
 
 A kernel has no closure, `with`, array expression or reference count, so the passes for those are left out.
 """
@@ -25,7 +25,7 @@ from numba.cpython import builtins
 from awoe.core.compiled.arrays import element_at, is_element
 from awoe.core.compiled.libraries import Fragment, Whole
 
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # compiling makes millions, and most of them last
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # Compiling makes millions, and most of them last.
 
 
 def _extreme(is_beyond: Any) -> Any:
@@ -63,7 +63,7 @@ class _Lowering(lowering.Lower):
     """Takes the types that inference found, where Numba would resolve each operator and index again."""
 
     def lower_binop(self, result: Any, expression: Any, function: Any) -> Any:
-        if function is operator.pow:  # a constant exponent becomes products
+        if function is operator.pow:  # A constant exponent becomes products.
             return super().lower_binop(result, expression, function)
         signature = self.fndesc.calltypes[expression]
         operands = list(map(self._cast_var, (expression.lhs, expression.rhs), signature.args))
@@ -107,7 +107,7 @@ class _Lower(typed_passes.NativeLowering):
 
 
 class _Typing:
-    """Numba's typing context, which remembers what a function gives for each list of argument types."""
+    """This typing context remembers what a function gives for each list of argument types."""
 
     def __init__(self, context: Any) -> None:
         self._context = context

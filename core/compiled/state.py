@@ -1,4 +1,4 @@
-"""Objects that Python sizes and saves, and that kernels use by attribute and method.
+"""States are objects that Python sizes and saves, and that kernels use by attribute and method.
 
 A `State` declares its fields once. Its arrays have named axes, from which growing, freeing, saving and
 counting memory all follow. A kernel receives one pointer, to a table of the scalars and of the arrays'
@@ -25,10 +25,10 @@ CACHE_LINE_BYTES = 64
 
 
 class Field:
-    words = 1  # of the table
+    words = 1  # It takes this many words of the table.
     offset = 0
     # Its name in a stored model, which outlives any renaming of the attribute; True for the attribute's own.
-    saved: str | bool = False  # False for settings, scratch space and what can be derived
+    saved: str | bool = False  # It is False for settings, scratch space and what can be derived.
     holds = ""  # The axis whose places its values number, such as "classes" for labels.
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -97,17 +97,17 @@ def array(
 
 
 def scratch(dtype: DTypeLike, *axes: str | int, fill: Any = None) -> Any:
-    """An array whose contents matter only within one record."""
+    """Declares an array whose contents matter only within one record."""
     return Array(dtype, axes, fill, saved=False)
 
 
 def part(kind: "type[State]", saved: str | bool = True) -> Any:
-    """A state that this one owns. Its stored name, unless empty, goes before those of its fields."""
+    """Declares a state that this one owns. Its stored name, unless empty, goes before those of its fields."""
     return Part(kind, saved)
 
 
 def link(kind: "type[State]") -> Any:
-    """A state that another owns."""
+    """Declares a state that another owns."""
     return Part(kind, saved=False)
 
 
@@ -158,18 +158,18 @@ class State:
         return {}
 
     def gaps(self) -> Sizes:
-        """How much of those lengths is free, and so not counted as memory."""
+        """Returns how much of those lengths is free, and so not counted as memory."""
         return {}
 
     def make_room(self, spare_bytes: int) -> Sizes:
-        """Called on all that declare axes when any lacks room. Returns the capacities that this one wants.
+        """Returns the capacities that it wants. All that declare axes are asked when any lacks room.
 
         Here it may lengthen its axes, if its saved state calls for that: when the call comes is not saved.
         """
         return {}
 
     def grow(self, capacities: Sizes) -> None:
-        """Lengthen these axes in this state's own arrays, keeping the contents."""
+        """Lengthens these axes in this state's own arrays, and keeps the contents."""
         for name, field in self.fields.items():
             if isinstance(field, Array) and not capacities.keys().isdisjoint(field.axes):
                 old = getattr(self, name)
@@ -193,7 +193,9 @@ class State:
     def select_places(self, places: Mapping[str, Longs]) -> None:
         """Moves these places to the front of each axis, and blanks the rest. A place of -1 is blank too."""
         for name, field in self.fields.items():
-            for at, axis in enumerate(field.axes if isinstance(field, Array) and field.saved else ()):
+            for at, axis in enumerate(
+                map(str, field.axes) if isinstance(field, Array) and field.saved else ()
+            ):
                 if axis in places and (old := getattr(self, name)).size:
                     new, is_known = field.allocate(old.shape), places[axis] >= 0
                     chosen = old.swapaxes(0, at)[places[axis][is_known]]
@@ -201,7 +203,7 @@ class State:
                     setattr(self, name, new)
 
     def views(self, used: Sizes) -> dict[str, NDArray[Any]]:
-        """What is saved, by name and without spare capacity. Writing to a view writes to the state."""
+        """Returns what is saved, by name and without spare room. Writing to a view writes to the state."""
         views = {}
         for prefix, owner in self.walk():
             for field in owner.fields.values():

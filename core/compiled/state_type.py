@@ -37,7 +37,7 @@ def _unbox(state: StateType, instance: Any, call: Any) -> Any:
 
 
 def state_at(like: AnyState, address: int) -> AnyState:
-    """In a kernel: the state of the same class as `like` whose table is at `address`."""
+    """Gives a kernel the state of the same class as `like` whose table is at `address`."""
     raise NotImplementedError
 
 
@@ -50,7 +50,7 @@ def _state_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
 
 
 def call_at(address: int, *states: Any) -> int:
-    """In a kernel: call `jit.address_of` a function from states (or their addresses) to an int."""
+    """Lets a kernel call the code at `jit.address_of` with states, or with their addresses."""
     raise NotImplementedError
 
 

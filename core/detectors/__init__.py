@@ -1,4 +1,4 @@
-"""Drift detectors: each watches a sequence of errors, and raises an alarm when they become more frequent."""
+"""A drift detector watches a sequence of errors, and raises an alarm when they become more frequent."""
 
 from awoe.core.detectors.detector import find_alarms
 

@@ -1,4 +1,4 @@
-"""ADWIN (Bifet and Gavaldà, 2007), with the variance-aware bound of its section 3.2."""
+"""This is ADWIN (Bifet and Gavaldà, 2007), with the variance-aware bound of its section 3.2."""
 
 import math
 
@@ -6,8 +6,8 @@ from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.maths import log_of
 from awoe.core.detectors.windows import Windows
 
-INTERVAL = 32  # records between searches for a cut
-LEAST_PART = 5  # records on each side of a cut
+INTERVAL = 32  # A cut is sought after every so many records.
+LEAST_PART = 5  # Each side of a cut needs this many records.
 
 
 @kernel
@@ -31,7 +31,7 @@ def _has_cut(windows: Windows, window: int, confidence: float) -> bool:
 
 @inlined
 def shrink_by_adwin(windows: Windows, window: int, confidence: float) -> bool:
-    """Drop the oldest bucket while some cut parts two different means. Returns whether errors rose."""
+    """Drops the oldest bucket while some cut parts two different means. Returns whether errors rose."""
     if not windows.is_due(window, INTERVAL):
         return False
     rate = windows.error_rate(window)

@@ -1,11 +1,11 @@
-"""DDM (Gama et al., 2004) and EDDM (Baena-García et al., 2006), which recall their best moment."""
+"""DDM (Gama et al., 2004) and EDDM (Baena-García et al., 2006) compare the present with their best moment."""
 
 import math
 
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import State, integer, real
 
-WARM_UP = 30  # records for DDM, errors for EDDM
+WARM_UP = 30  # DDM counts this in records, and EDDM in errors.
 DDM_DEVIATIONS = 3.0
 EDDM_SHARE = 0.9
 
@@ -32,7 +32,7 @@ class ControlChart(State):
 
     @kernel
     def add_ddm(self, error: int) -> bool:
-        """Whether the error rate is three deviations above its least."""
+        """Returns whether the error rate is three deviations above its least."""
         self.records += 1
         self.errors += error
         if self.records <= WARM_UP:
@@ -45,7 +45,7 @@ class ControlChart(State):
 
     @kernel
     def add_eddm(self, error: int) -> bool:
-        """Whether the gap between errors, plus two deviations, is under 90% of its greatest."""
+        """Returns whether the gap between errors, plus two deviations, is under 90% of its greatest."""
         self.records += 1
         if not error:
             return False

@@ -1,4 +1,4 @@
-"""Any of the detectors behind one type, so that a learner is compiled once for them all."""
+"""Puts all detectors behind one type, so that a learner is compiled once for them all."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,7 +87,7 @@ def _mark_alarms(detector: Detector, marks: NDArray[np.uint8]) -> None:
 
 
 def find_alarms(name: str, confidence: float, errors: NDArray[np.uint8]) -> Longs:
-    """The positions, from 0, at which a new detector raises alarms on a sequence of ones and zeros."""
+    """Returns the positions, from 0, at which a new detector raises alarms on these ones and zeros."""
     marks = np.array(errors, np.uint8)
     _mark_alarms(Detector(Settings(detector=name, drift_confidence=confidence)), marks)
     return np.flatnonzero(marks)

@@ -1,4 +1,4 @@
-"""The paper's detector (Algorithm 1), as printed and as calibrated. Both compare by relative entropy."""
+"""The paper's detector (Algorithm 1) compares by relative entropy, both as printed and as calibrated."""
 
 import math
 
@@ -9,18 +9,18 @@ from awoe.core.compiled.lanes import WIDTH, Lanes, any_of, greatest, lanes, leas
 from awoe.core.compiled.maths import TINY, exp, first_greatest, log, log_of
 from awoe.core.detectors.windows import Windows
 
-INTERVAL = 16  # records between searches for a cut; ADWIN's is a multiple
-USUAL_CHANGE = 0.2  # the expected size of a change, in standard deviations of one record's error
-LEAST_CHI_SQUARED = 4.0  # cuts below it would add next to no evidence, and are spared the logarithms
-FIRM_CONFIDENCE = 0.002  # a needless cut blinds the detector for a while, so none is made on less
-FALL_CAUTION = 20.0  # and a fall in error is never urgent
+INTERVAL = 16  # A cut is sought after every so many records. ADWIN's interval is a multiple.
+USUAL_CHANGE = 0.2  # This is the expected size of a change, in standard deviations of one record's error.
+LEAST_CHI_SQUARED = 4.0  # Cuts below it would add next to no evidence, and are spared the logarithms.
+FIRM_CONFIDENCE = 0.002  # A needless cut blinds the detector for a while, so none is made on less.
+FALL_CAUTION = 20.0  # A fall in error is never urgent, so it needs stronger odds.
 
 _LANE = np.arange(WIDTH, dtype=np.float64)
 
 
 @inlined
 def relative_entropy(p: Lanes, q: Lanes) -> Lanes:
-    """Equation 5, between two error rates, in nats."""
+    """Computes equation 5, between two error rates, in nats."""
     return p * log(greatest(p / q, TINY)) + (1 - p) * log(greatest((1 - p) / (1 - q), TINY))
 
 
@@ -32,7 +32,7 @@ def _threshold(confidence: float) -> float:
 
 @kernel
 def _weigh_cuts(windows: Windows, direction: float, skipped: int) -> float:
-    """Set each cut's log odds that errors rose there (for direction -1, fell), and return the summed odds.
+    """Sets each cut's log odds that errors rose there (for direction -1, fell), and returns the summed odds.
 
     n0 KL(p0, p) + n1 KL(p1, p) is the log likelihood ratio of a change. It is discounted as a Gaussian
     prior on the change's size demands, and a cut stands for as many moments of change as its bucket has
@@ -62,7 +62,7 @@ def _weigh_cuts(windows: Windows, direction: float, skipped: int) -> float:
 
 @kernel
 def search_by_entropy(windows: Windows, confidence: float) -> int:
-    """The cut at which errors rose, once the odds of a rise anywhere are high enough; else -1.
+    """Returns the cut at which errors rose, once the odds of a rise anywhere are high enough, or else -1.
 
     Summing over the cuts, and not taking the best, is the rule of Shiryaev (1963) and Roberts (1966). What is
     older than a change is dropped only on firm odds. Until then, only a later change can raise another alarm.
@@ -85,7 +85,7 @@ def search_by_entropy(windows: Windows, confidence: float) -> int:
 
 @kernel
 def search_as_printed(windows: Windows, confidence: float) -> int:
-    """The middle cut, if KL(older, newer) passes equation 4's bound; else -1. A fall in error counts too."""
+    """Returns the middle cut if KL(older, newer) passes equation 4's bound either way, or else -1."""
     records, errors = windows.totals[0]["records"], windows.totals[0]["errors"]
     windows.list_cuts(0)
     cut = 0

@@ -1,4 +1,4 @@
-"""Adaptive windows of errors, as exponential histograms (Datar et al., 2002).
+"""Keeps adaptive windows of errors, as exponential histograms (Datar et al., 2002).
 
 Level l holds up to `BUCKETS` buckets of 2^l records each, the oldest first; higher levels are older. So a
 window of n records can be cut at about 5 log2(n) places, which lie closest together at its recent end.
@@ -10,14 +10,14 @@ from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Floats, Ints, Records, State, array, integer, scratch
 
 BUCKETS = 5
-LEVELS = 44  # enough for 8e13 records
+LEVELS = 44  # This is enough for 8e13 records.
 
 TOTALS = np.dtype(
     [
         ("records", np.int64),
         ("errors", np.int64),
-        ("added", np.int64),  # dropped records included
-        ("reported", np.int64),  # the oldest records, which an alarm has covered without dropping any
+        ("added", np.int64),  # Dropped records count too.
+        ("reported", np.int64),  # An alarm has covered this many of the oldest records, and dropped none.
     ]
 )
 
@@ -30,10 +30,12 @@ class Windows(State):
 
     # Set by `list_cuts`: what is older than each place where the window can be cut, the oldest place first.
     cuts: int = integer(saved=False)
-    bucket_sizes: Floats = scratch(np.float64, LEVELS * BUCKETS)  # of the bucket just before the place
+    # Each is of the bucket just before its place.
+    bucket_sizes: Floats = scratch(np.float64, LEVELS * BUCKETS)
     older_records: Floats = scratch(np.float64, LEVELS * BUCKETS)
     older_errors: Floats = scratch(np.float64, LEVELS * BUCKETS)
-    log_odds: Floats = scratch(np.float64, LEVELS * BUCKETS)  # of a change there, for the entropy detector
+    # The entropy detector finds these for a change at each cut.
+    log_odds: Floats = scratch(np.float64, LEVELS * BUCKETS)
 
     @inlined
     def _shift(self, window: int, level: int, count: int) -> None:
@@ -74,7 +76,7 @@ class Windows(State):
                 self.older_records[cuts], self.older_errors[cuts] = records, errors
                 self.bucket_sizes[cuts] = 1 << level
                 cuts += 1
-        self.cuts = max(cuts - 1, 0)  # nothing is newer than the last bucket
+        self.cuts = max(cuts - 1, 0)  # Nothing is newer than the last bucket.
 
     @kernel
     def drop_oldest(self, window: int, buckets: int) -> None:

@@ -1,1 +1,1 @@
-"""One learner with its detector and scores, over numbered columns and classes."""
+"""An engine is one learner with its detector and scores, over numbered columns and classes."""

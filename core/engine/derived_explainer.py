@@ -13,21 +13,21 @@ from awoe.core.compiled.jit import entry, inlined
 from awoe.core.compiled.state import State, part
 from awoe.core.engine.explainer import Explainer
 from awoe.core.engine.reasons import Reasons
-from awoe.core.engine.slate import DONE
-from awoe.core.learners.plus.derived.inputs import COLUMN, KIND
-from awoe.core.learners.plus.derived.kinds import Kind
+from awoe.core.features.inputs import COLUMN, KIND
+from awoe.core.features.recipes import Kind
+from awoe.core.features.row import DONE
 from awoe.core.learners.plus.logistic import Logistic
 
 
 class DerivedExplainer(State):
     own: Explainer = part(Explainer)
-    logistic: Logistic = part(Logistic)  # which knows each input's mean logarithm
+    logistic: Logistic = part(Logistic)  # It knows each input's mean logarithm.
     readers: Calls = part(Calls)
     predictors: Calls = part(Calls)
 
     def __init__(self, learner: Any, own: Explainer) -> None:
         super().__init__()
-        later = [learner.by_name[name] for name in learner.lineup[learner.lineup.index("logistic") :]]
+        later = [*learner.by_name.values()][[*learner.by_name].index("logistic") :]
         self.own, self.logistic = own, later[0]
         self.readers, self.predictors = Calls(later, "read"), Calls(later, "predict")
         self.readers.load()
@@ -53,7 +53,7 @@ class DerivedExplainer(State):
 
     @inlined
     def try_input(self, at: int, reasons: Reasons) -> None:
-        inputs, row, slate = self.logistic.inputs, self.own.row, self.own.slate
+        inputs, row = self.logistic.inputs, self.own.row
         value, mean = inputs.values[at], self.logistic.means[at]
         if np.isnan(value) or not self._is_named(inputs.recipes[at, KIND], inputs.recipes[at, COLUMN]):
             return
@@ -64,16 +64,16 @@ class DerivedExplainer(State):
         for label in range(row.classes):
             whole += row.support[label]
         for label in range(row.classes):
-            slate.probabilities[label] = row.support[label] / whole
+            row.probabilities[label] = row.support[label] / whole
         reasons.offer(-1 - at, value, self.own.published - self.own.log_odds())
 
 
 @entry
 def explain_derived(explainer: DerivedExplainer, reasons: Reasons) -> int:
-    """Like `explain`. An entity is told by its history, and not by its name."""
+    """Works like `explain`, but tells an entity by its history and not by its name."""
     own = explainer.own
     own.begin()
-    for at in range(explainer.logistic.inputs.count):  # first, while the experts still hold the record itself
+    for at in range(explainer.logistic.inputs.count):  # The experts still hold the record itself.
         explainer.try_input(at, reasons)
     for numeric in range(own.row.numerics):
         own.try_numeric(numeric, reasons)

@@ -13,26 +13,24 @@ from awoe.core.compiled.jit import entry, inlined, kernel
 from awoe.core.compiled.maths import TINY
 from awoe.core.compiled.state import Longs, State, integer, link, real, scratch
 from awoe.core.engine.reasons import Reasons
-from awoe.core.engine.slate import DONE, PEEK, Slate
+from awoe.core.features.row import DONE, PEEK, Row
 from awoe.core.learners.base import Learner
-from awoe.core.learners.row import Row
 from awoe.core.learners.summaries import COUNT, MEAN, RECENT, Summaries
 from awoe.core.records.tokens import NO_TOKEN
 
-DOUBT = 1e-9  # added to both sides of the odds, so that certainty has a logarithm
+DOUBT = 1e-9  # It is added to both sides of the odds, so that certainty has a logarithm.
 
 
 class Explainer(State):
-    slate: Slate = link(Slate)
     row: Row = link(Row)
     summaries: Summaries = link(Summaries)
-    tokens: Longs = scratch(np.int64, "slots")  # of the categories, for a learner that reads tokens
+    tokens: Longs = scratch(np.int64, "slots")  # A learner that reads tokens needs the categories'.
     label: int = integer(saved=False)
-    published: float = real(saved=False)  # its log odds
+    published: float = real(saved=False)  # These are the label's published log odds.
 
-    def __init__(self, learner: Learner, slate: Slate) -> None:
+    def __init__(self, learner: Learner) -> None:
         super().__init__()
-        self.slate, self.row, self.summaries = slate, learner.row, learner.summaries
+        self.row, self.summaries = learner.row, learner.summaries
 
     def note_tokens(self, token_of: Callable[[int, int], int]) -> None:
         """`token_of` takes a column and a category's code."""
@@ -43,31 +41,31 @@ class Explainer(State):
 
     @inlined
     def begin(self) -> None:
-        self.label, self.slate.mode = self.slate.prediction, PEEK
+        self.label, self.row.mode = self.row.prediction, PEEK
         self.published = self.log_odds()
 
     @inlined
     def log_odds(self) -> float:
         others = 0.0
-        for label in range(self.slate.classes):
-            others += self.slate.probabilities[label] * (label != self.label)
-        return math.log((self.slate.probabilities[self.label] + DOUBT) / (others + DOUBT))
+        for label in range(self.row.classes):
+            others += self.row.probabilities[label] * (label != self.label)
+        return math.log((self.row.probabilities[self.label] + DOUBT) / (others + DOUBT))
 
     @kernel
     def _try(self, column: int, other: float, share: float, reasons: Reasons) -> None:
         """`other` stands for the `share` of recent records that differ from this one in the column."""
-        slate, own = self.slate, self.slate.values[column]
+        row, own = self.row, self.row.values[column]
         if share > 0 and own != other:
-            slate.values[column] = other
-            slate.run()
-            slate.values[column] = own
+            row.values[column] = other
+            row.run()
+            row.values[column] = own
             reasons.offer(column, own, share * (self.published - self.log_odds()))
 
     @inlined
     def try_numeric(self, numeric: int, reasons: Reasons) -> None:
         column, recent = self.row.column_of_numeric[numeric], self.summaries.gaussians[RECENT]
-        own, other = self.slate.values[column], recent[MEAN, numeric]
-        share = recent[COUNT, numeric] / max(self.summaries.weights[RECENT], TINY)  # that have a value
+        own, other = self.row.values[column], recent[MEAN, numeric]
+        share = recent[COUNT, numeric] / max(self.summaries.weights[RECENT], TINY)
         if share < 0.5:
             other, share = np.nan, (1 - share) * (abs(own) < np.inf)
         elif (own == 0 or own == 1) and not self.summaries.is_real[numeric]:
@@ -76,10 +74,10 @@ class Explainer(State):
 
     @inlined
     def try_categorical(self, categorical: int, reasons: Reasons) -> None:
-        """Against the commonest other category, where lacking one counts as a category."""
+        """Tries the commonest other category, where lacking one counts as a category."""
         row, tallies = self.row, self.summaries.tallies[RECENT]
         column, whole = row.column_of_categorical[categorical], self.summaries.weights[RECENT]
-        own, other, same, most, rest = self.slate.values[column], np.nan, 0.0, 0.0, whole
+        own, other, same, most, rest = self.row.values[column], np.nan, 0.0, 0.0, whole
         for code in range(min(row.category_counts[categorical], row.most_tallied)):
             tally = tallies[row.slot_of[categorical, code]]
             rest -= tally
@@ -87,21 +85,19 @@ class Explainer(State):
                 same = tally
             elif tally > most:
                 other, most = float(code), tally
-        if not (abs(own) < np.inf or self.slate.tokens[column]):
+        if not (abs(own) < np.inf or self.row.tokens[column]):
             same = rest if 2 * rest < whole else whole
         elif rest > most:
             other = np.nan
-        token, is_known = self.slate.tokens[column], len(self.tokens) > 0 and not np.isnan(other)
-        self.slate.tokens[column] = (
-            self.tokens[row.slot_of[categorical, int(other)]] if is_known else NO_TOKEN
-        )
+        token, is_known = self.row.tokens[column], len(self.tokens) > 0 and not np.isnan(other)
+        self.row.tokens[column] = self.tokens[row.slot_of[categorical, int(other)]] if is_known else NO_TOKEN
         self._try(column, other, 1 - same / max(whole, TINY), reasons)
-        self.slate.tokens[column] = token
+        self.row.tokens[column] = token
 
 
 @entry
 def explain(explainer: Explainer, reasons: Reasons) -> int:
-    """After a step that ended in HELD. The slate keeps its record, and loses its prediction."""
+    """Follows a step that ended in HELD. The row keeps its record, and loses its prediction."""
     explainer.begin()
     for numeric in range(explainer.row.numerics):
         explainer.try_numeric(numeric, reasons)

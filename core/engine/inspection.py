@@ -1,7 +1,6 @@
 """Reads a learner's arrays for people: its members, their trees, and the features that moved."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,23 +18,23 @@ DAY_MS = 86_400_000
 
 @dataclass(frozen=True)
 class Node:
-    """A leaf if `left` is None. Only records with `x <= cut`, or `x == cut` for a category, go left."""
+    """It is a leaf if `left` is None. Records with `x <= cut`, or `x == cut` for a category, go left."""
 
-    counts: list[float]  # by class
+    counts: list[float]  # There is one for each class.
     column: int | None = None
     cut: float = 0.0
     is_category: bool = False
-    left: int | None = None  # positions in `Member.nodes`; the right child follows the left
+    left: int | None = None  # This is a position in `Member.nodes`. The right child follows the left.
 
 
 @dataclass(frozen=True)
 class Member:
-    weight: float  # its share of the trees' vote
-    nodes: list[Node]  # the root first
+    weight: float  # This is its share of the trees' vote.
+    nodes: list[Node]  # The root comes first.
 
 
 def describe_members(learner: Learner) -> list[Member]:
-    """The trees that have learnt anything, the heaviest first."""
+    """Returns the trees that have learnt anything, the heaviest first."""
     if not isinstance(learner, Ensemble):
         return []
     forest = learner.forest
@@ -58,7 +57,7 @@ def _member(forest: Forest, tree: int, weight: float) -> Member:
 
 
 def drawn_records(learner: Learner, count: int) -> NDArray[np.float64]:
-    """By column, like the recent records in each feature alone. The same model gives the same draws."""
+    """Draws records that are like the recent ones in each feature alone, and the same ones every time."""
     row, summaries, rng = learner.row, learner.summaries, np.random.default_rng(0)
     values, whole = np.full((count, row.columns), np.nan), max(summaries.weights[RECENT], 1)
     for numeric, column in enumerate(row.column_of_numeric[: row.numerics]):
@@ -72,23 +71,23 @@ def drawn_records(learner: Learner, count: int) -> NDArray[np.float64]:
         slots = np.flatnonzero(row.categorical_of_slot[: row.slots] == categorical)
         places = np.searchsorted(np.cumsum(summaries.tallies[RECENT, slots]), rng.random(count) * whole)
         values[:, column] = np.append(row.code_of_slot[slots], np.nan)[places]
-        if len(slots) < (known := row.category_counts[categorical]):  # the later ones have no tallies
+        if len(slots) < (known := row.category_counts[categorical]):  # The later ones have no tallies.
             values[:, column] = np.where(
                 places < len(slots), values[:, column], rng.integers(len(slots), known, count)
             )
     return values
 
 
-def drawn_times(learner: Any, count: int) -> NDArray[np.int64]:
-    """Through the day after the latest record that it remembers; -1 if it remembers none."""
-    if "ledger" not in learner.lineup or not (ledger := learner.by_name["ledger"]).used:
+def drawn_times(learner: Learner, count: int) -> NDArray[np.int64]:
+    """Spreads times through the day after the latest record that it remembers, or returns -1 for each."""
+    if not ((store := learner.entity_store) and store.used):
         return np.full(count, -1)
-    latest = np.median(np.sort(ledger.entries["seen_at"][: ledger.used])[-5:])  # one time may be wrong
+    latest = np.median(np.sort(store.entries["seen_at"][: store.used])[-5:])  # One time may be wrong.
     return np.linspace(1000 * latest, 1000 * latest + DAY_MS, count).astype(np.int64)
 
 
 def moved_columns(learner: Learner) -> list[tuple[int, float]]:
-    """The columns whose recent values differ beyond chance from those since the last alarm.
+    """Returns the columns whose recent values differ beyond chance from those since the last alarm.
 
     A column's distance is in standard deviations: the shift of a numeric's mean or half that of its spread,
     whichever is greater, or the greatest shift of one category's share.
@@ -101,7 +100,7 @@ def moved_columns(learner: Learner) -> list[tuple[int, float]]:
     if row.slots:
         weights = summaries.weights[sides, None].repeat(row.slots, axis=1)
         shares = summaries.tallies[sides, : row.slots] / np.maximum(weights, 1)
-        spreads = np.maximum(shares * (1 - shares), 0.01)  # a rare category is no evidence
+        spreads = np.maximum(shares * (1 - shares), 0.01)  # A rare category is no evidence.
         counts, means, variances = np.concatenate(
             [(counts, means, variances), (weights, shares, spreads)], axis=2
         )

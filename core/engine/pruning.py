@@ -6,7 +6,7 @@ import numpy as np
 
 from awoe.core.compiled.kept import Kept
 from awoe.core.engine.engine import Engine
-from awoe.core.learners.translation import Translation
+from awoe.core.features.translation import Translation
 
 
 def pruned(engine: Engine, columns: Collection[int], classes: Collection[int]) -> tuple[Engine, Translation]:

@@ -1,16 +1,16 @@
-"""Where an explainer leaves what it finds: for each record, the few features that moved it most."""
+"""An explainer leaves here, for each record, the few features that moved its prediction most."""
 
 import numpy as np
 
 from awoe.core.compiled.jit import inlined
 from awoe.core.compiled.state import Records, State, integer, scratch
 
-LEAST_EFFECT = 1e-6  # less is rounding
+LEAST_EFFECT = 1e-6  # A smaller effect is rounding.
 REASON = np.dtype(
     [
         ("row", np.int64),
-        ("model", np.int64),  # its codebook's address
-        ("feature", np.int64),  # a column; or -1 - n for the learner's derived input n
+        ("model", np.int64),  # This is its codebook's address.
+        ("feature", np.int64),  # This is a column, or -1 - n for the learner's derived input n.
         ("value", np.float64),
         ("effect", np.float64),
     ]
@@ -18,11 +18,11 @@ REASON = np.dtype(
 
 
 class Reasons(State):
-    most: int = integer(saved=False)  # for each record; 0 if none is to be explained
-    label: int = integer(saved=False)  # the token of the only class to explain, or 0
+    most: int = integer(saved=False)  # A record gets at most so many. With 0, none is explained.
+    label: int = integer(saved=False)  # This is the token of the only class to explain, or 0.
     found: Records = scratch(REASON, "reasons")
     count: int = integer(saved=False)
-    first: int = integer(saved=False)  # of the record in hand
+    first: int = integer(saved=False)  # The current record's reasons start here.
     row: int = integer(saved=False)
     model: int = integer(saved=False)
 

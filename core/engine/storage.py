@@ -1,4 +1,4 @@
-"""A model's arrays as a whole: lengthening them, counting their contents, saving and restoring them."""
+"""Lengthens, counts, saves and restores a model's arrays as a whole."""
 
 import functools
 import math
@@ -13,7 +13,7 @@ from awoe.core.compiled.state import Array, Scalar, Sizes, State
 from awoe.core.errors import UserError
 from awoe.core.learners.base import Learner
 
-_Terms = frozenset[tuple[tuple[int, ...], int]]  # growing axes, and the bytes for each cell that they span
+_Terms = frozenset[tuple[tuple[int, ...], int]]  # A term is some growing axes, and the bytes of each cell.
 
 
 class Storage:
@@ -25,7 +25,7 @@ class Storage:
         self._declaring = [part for part in parts if type(part).lengths is not State.lengths]
         growing = self.contents()
         self._capacities: dict[str, int] = {}
-        self._arrays: dict[str, list[tuple[State, str, int]]] = {}  # that have each axis, and where
+        self._arrays: dict[str, list[tuple[State, str, int]]] = {}  # It lists the arrays that have each axis.
         # The model's size is a polynomial in the lengths of the growing axes.
         self._growing, terms = list(growing), Counter[tuple[int, ...]]()
         for part in parts:
@@ -43,7 +43,7 @@ class Storage:
         self.reserve(growing)
 
     def lengths(self, **added: int) -> dict[str, int]:
-        """Of each growing axis, with so many more of the row's. Where parts share an axis, theirs add up."""
+        """Returns each growing axis's length, with so many more of the row's. Parts that share one add up."""
         schema = {axis: size + added.get(axis, 0) for axis, size in self._learner.row.schema().items()}
         lengths = dict(schema)
         for part in self._declaring:
@@ -66,11 +66,11 @@ class Storage:
         self._learner.price(lambda changed: self.bytes_of({**contents, **changed}))
 
     def recount(self) -> None:
-        """After arrays were replaced from outside."""
+        """It must be called after arrays were replaced from outside."""
         self._capacities.clear()
 
     def capacities(self) -> dict[str, int]:
-        """Of the axes that grow."""
+        """Returns the capacity of each axis that grows."""
         return {axis: self._capacity(axis) for axis in self.lengths()}
 
     def _capacity(self, axis: str) -> int:
@@ -103,7 +103,7 @@ class Storage:
         return {name: compacted[name] if name in compacted else view.copy() for name, view in views.items()}
 
     def restore(self, arrays: Mapping[str, NDArray[Any]], has_spare: bool = False) -> None:
-        """Into a new model of the same settings. Single numbers come first, since they tell the lengths."""
+        """Fills a new model of the same settings. Scalars come first, since they tell the lengths."""
         for prefix, part in self._learner.walk():
             for field in part.fields.values():
                 if isinstance(field, Scalar) and field.saved and arrays[f"{prefix}{field.saved}"].size == 1:
@@ -119,11 +119,11 @@ class Storage:
 
 @functools.lru_cache(64)
 def _shared(terms: _Terms) -> _Terms:
-    """One object for all models of a kind, which compares equal at once."""
+    """Returns one object for all models of a kind, which compares equal at once."""
     return terms
 
 
 @functools.lru_cache(4_096)
 def _polynomial(terms: _Terms, lengths: tuple[int, ...]) -> int:
-    """Young models are much alike."""
+    """The result is cached, since young models are much alike."""
     return sum(size * math.prod(map(lengths.__getitem__, axes)) for axes, size in terms)

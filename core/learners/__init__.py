@@ -1,1 +1,1 @@
-"""A file for each algorithm. To add one, subclass `base.Learner` and name it in `settings.LEARNERS`."""
+"""Each algorithm has a file. To add one, subclass `base.Learner` and name it in `settings.LEARNERS`."""

@@ -1,4 +1,4 @@
-"""Accuracy Updated Ensemble 1 (Brzezinski and Stefanowski, 2011): AWE, whose good members learn on."""
+"""Accuracy Updated Ensemble 1 (Brzezinski and Stefanowski, 2011) is AWE whose good members learn on."""
 
 from awoe.core.compiled.jit import kernel
 from awoe.core.config.settings import Settings

@@ -1,4 +1,4 @@
-"""Accuracy Updated Ensemble (Brzezinski and Stefanowski, 2014): weigh on a chunk, then train on it."""
+"""Accuracy Updated Ensemble (Brzezinski and Stefanowski, 2014) weighs on a chunk, and then trains on it."""
 
 from awoe.core.compiled.jit import kernel
 from awoe.core.config.settings import Settings
@@ -19,7 +19,7 @@ class Aue2(ChunkLearner):
         if not self.store(label):
             return
         candidate = self.candidate
-        self.errors[candidate] = 0  # it is taken to be a perfect classifier
+        self.errors[candidate] = 0  # It is taken to be a perfect classifier.
         for tree in range(self.started):
             self.weights[tree] = 1 / (self.chance_error() + self.errors[tree] + EPSILON)
         self.begin_chunk(weakest(self.weights, self.started, candidate), self.members)

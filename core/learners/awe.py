@@ -1,4 +1,4 @@
-"""Accuracy Weighted Ensemble (Wang, Fan, Yu and Han, 2003): a tree for each chunk, and then frozen."""
+"""Accuracy Weighted Ensemble (Wang, Fan, Yu and Han, 2003) trains a tree on each chunk, and freezes it."""
 
 from awoe.core.compiled.jit import kernel
 from awoe.core.config.settings import Settings
@@ -6,7 +6,7 @@ from awoe.core.learners.chunks import ChunkLearner
 from awoe.core.learners.ensemble import weakest
 from awoe.core.learners.errors import EPSILON
 
-FOLDS = 10  # the candidate's error is cross-validated, on trees that stand after the members
+FOLDS = 10  # The candidate's error is cross-validated, on trees that stand after the members.
 
 
 class Awe(ChunkLearner):
@@ -31,7 +31,7 @@ class Awe(ChunkLearner):
         dropped = weakest(self.weights, self.started, -1)
         self.begin_chunk(dropped, self.members)
         for tree in range(self.started):
-            if tree != self.candidate:  # one that is no better than chance counts only if all are so
+            if tree != self.candidate:  # One no better than chance counts only if all are so.
                 self.weights[tree] = max(self.weights[tree], EPSILON)
 
     @kernel

@@ -1,4 +1,4 @@
-"""Online ensemble using adaptive windowing: Algorithm 2 of Sun, Wang, Liu, Du and Yuan (2016).
+"""This is Algorithm 2 of Sun, Wang, Liu, Du and Yuan (2016): an online ensemble using adaptive windowing.
 
 The paper builds the candidate C' from the buffer B. The online learner C0 has learnt exactly those records,
 so it is promoted instead, and only the buffer's length is kept. Line numbers are the paper's.
@@ -13,9 +13,9 @@ from awoe.core.learners.errors import RecentErrors
 
 class Awoe(Ensemble):
     errors: RecentErrors = part(RecentErrors, "errors")
-    online: int = integer("online")  # the tree that is C0; those before it are E until all k + 1 are started
+    online: int = integer("online")  # This tree is C0. Those before it are E until all k + 1 are started.
     started: int = integer("planted")
-    buffered: int = integer("buffered")  # |B|
+    buffered: int = integer("buffered")  # This is |B|.
 
     def __init__(self, settings: Settings, other_trees: int = 0) -> None:
         trees = settings.members + 1 + other_trees
@@ -34,7 +34,7 @@ class Awoe(Ensemble):
         forest = self.forest
         self.errors.add(forest.votes, label)
         self.errors.weigh(self.weights, forest.row.classes)  # lines 5 and 6, after every record
-        for tree in range(self.started):  # line 2; the members learn too (section 3.3)
+        for tree in range(self.started):  # line 2. The members learn too (section 3.3).
             forest.select(tree, 1.0)
         forest.train(label)
         self.buffered += 1  # line 3

@@ -1,4 +1,4 @@
-"""Trees that learn each record a random number of times, and are replaced only when errors rise."""
+"""Bagged trees learn each record a random number of times, and are replaced only when errors rise."""
 
 import math
 
@@ -12,14 +12,14 @@ from awoe.core.detectors.adwin import shrink_by_adwin
 from awoe.core.detectors.windows import Windows
 from awoe.core.learners.tree.forest import Forest
 
-MEAN_WEIGHT = 6  # λ of the Poisson distribution
-_CHANCE_OF_ZERO = 0.0024787521766663585  # e^-λ
+MEAN_WEIGHT = 6  # This is λ of the Poisson distribution.
+_CHANCE_OF_ZERO = 0.0024787521766663585  # This is e^-λ.
 _CUMULATIVE = np.cumsum([_CHANCE_OF_ZERO * MEAN_WEIGHT**k / math.factorial(k) for k in range(20)])
 
 
 @inlined
 def poisson(draw: int) -> int:
-    """The draw-th weight: the generator's whole state is a count."""
+    """Returns the weight with this number, since the generator's whole state is a count."""
     uniform = scramble(draw) * 2.0**-53
     weight = 0
     for at in range(len(_CUMULATIVE)):
@@ -32,7 +32,7 @@ class Bag(State):
     trees: int = integer(saved=False)
     confidence: float = real(saved=False)
     draws: int = integer("draws")
-    windows: Windows = part(Windows, "windows")  # an ADWIN for each tree
+    windows: Windows = part(Windows, "windows")  # Each tree has an ADWIN.
 
     def __init__(self, settings: Settings, first_tree: int, trees: int) -> None:
         super().__init__()
@@ -41,7 +41,7 @@ class Bag(State):
 
     @kernel
     def learn(self, forest: Forest, label: int) -> int:
-        """If any tree's errors rose, replace the one that errs most, and return it; else -1."""
+        """Replaces and returns the tree that errs most if any tree's errors rose, or else returns -1."""
         has_risen = False
         for member in range(self.trees):
             tree = self.first_tree + member

@@ -1,4 +1,4 @@
-"""What AWE, AUE1 and AUE2 share: they keep a chunk of `buffer_size` records, and act when it is full."""
+"""AWE, AUE1 and AUE2 all keep a chunk of `buffer_size` records, and act when it is full."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class ChunkLearner(Ensemble):
     def __init__(self, settings: Settings, trees: int) -> None:
         super().__init__(settings, trees, chunk=settings.buffer_size)
         self.started = 1
-        self.weights[0] = 1  # until there is a member, the candidate answers
+        self.weights[0] = 1  # Until there is a member, the candidate answers.
 
     def free(self, kept: Kept) -> None:
         super().free(kept)
@@ -51,7 +51,7 @@ class ChunkLearner(Ensemble):
 
     @kernel
     def revisit(self, at: int) -> int:
-        """Have the trees vote on a stored record, and return its label."""
+        """Has the trees vote on a stored record, and returns its label."""
         self.row.read(self.values[at])
         self.forest.vote()
         return int(self.labels[at])
@@ -71,7 +71,7 @@ class ChunkLearner(Ensemble):
 
     @kernel
     def update_members(self, newest: int, least_weight: float) -> None:
-        """After `begin_chunk`: those above this weight learn the last chunk, which `newest` already has."""
+        """After `begin_chunk`, those above this weight learn the last chunk, which `newest` already has."""
         for at in range(self.buffer_size):
             label = self.revisit(at)
             for tree in range(self.started):

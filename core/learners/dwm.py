@@ -1,4 +1,4 @@
-"""Dynamic Weighted Majority (Kolter and Maloof, 2007), with at most `members` experts."""
+"""This is Dynamic Weighted Majority (Kolter and Maloof, 2007), with at most `members` experts."""
 
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.maths import first_greatest
@@ -6,9 +6,9 @@ from awoe.core.compiled.state import integer
 from awoe.core.config.settings import Settings
 from awoe.core.learners.ensemble import Ensemble, weakest
 
-PERIOD = 50  # p: records between changes to the experts and their weights
-PENALTY = 0.5  # β
-LEAST_WEIGHT = 0.01  # θ: an expert below it is removed, which leaves its tree with no weight
+PERIOD = 50  # This is p, the records between changes to the experts and their weights.
+PENALTY = 0.5  # This is β.
+LEAST_WEIGHT = 0.01  # This is θ. An expert below it is removed, which leaves its tree with no weight.
 
 
 class Dwm(Ensemble):

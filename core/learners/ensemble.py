@@ -1,4 +1,4 @@
-"""What the learners that are made of Hoeffding trees share: a forest, and a weight for each tree's vote."""
+"""An ensemble is a learner with a forest of Hoeffding trees, and a weight for each tree's vote."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -26,7 +26,7 @@ class Ensemble(Learner):
     members: int = integer(saved=False)
     buffer_size: int = integer(saved=False)
     weights: Floats = array(np.float64, "tree_lanes", saved="weights")
-    _fixed_bytes = 0  # of all that is neither node nor summary
+    _fixed_bytes = 0  # This counts all that is neither node nor summary.
 
     def __init__(self, settings: Settings, trees: int = 1, **sizes: int) -> None:
         super().__init__(settings, trees=trees, tree_lanes=padded(trees), **sizes)
@@ -65,7 +65,7 @@ class Ensemble(Learner):
         return bool(between >= LEAST_SEPARATION * (leaves[:, SQUARES] + counts * gaps**2).sum())
 
     def compacted(self, saved: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        """The summaries that are in use, numbered afresh."""
+        """Returns the summaries that are in use, numbered afresh."""
         ids = saved["nodes.summary_ids"].copy()
         in_use = ids != NO_SUMMARY
         kept = np.concatenate([np.arange(STREAM_SUMMARIES), ids[in_use]])
@@ -77,7 +77,7 @@ class Ensemble(Learner):
 
 @kernel
 def weakest(weights: Floats, trees: int, spared: int) -> int:
-    """The first of the lightest trees, other than `spared`."""
+    """Returns the first of the lightest trees, other than `spared`."""
     found = -1
     for tree in range(trees):
         if tree != spared and (found < 0 or weights[tree] < weights[found] - ROUNDING * abs(weights[found])):

@@ -1,4 +1,4 @@
-"""Mean squared errors over a sliding window, from which AWOE and OAUE weigh their trees."""
+"""Keeps mean squared errors over a sliding window, from which AWOE and OAUE weigh their trees."""
 
 import numpy as np
 
@@ -6,12 +6,12 @@ from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Floats, Ints, State, array, integer
 
-EPSILON = 1e-6  # keeps a weight finite when there is one class and no error
+EPSILON = 1e-6  # It keeps a weight finite when there is one class and no error.
 
 
 @inlined
 def random_error(class_counts: Floats, classes: int, records: int) -> float:
-    """MSE_r of equation 6: the error of guessing by the class distribution."""
+    """Returns MSE_r of equation 6, which is the error of guessing by the class distribution."""
     error, scale = 0.0, 1 / records
     for label in range(classes):
         share = class_counts[label] * scale
@@ -25,7 +25,7 @@ class RecentErrors(State):
     class_counts: Floats = array(np.float64, "classes", saved="class_counts")
     errors: Floats = array(np.float64, "window", "trees", saved="errors")
     sums: Floats = array(np.float64, "trees", saved="sums")
-    ages: Floats = array(np.float64, "trees", saved="ages")  # records scored, up to the window's length
+    ages: Floats = array(np.float64, "trees", saved="ages")  # Each counts the scored records in the window.
 
     def free(self, kept: Kept) -> None:
         super().free(kept)
@@ -62,7 +62,7 @@ class RecentErrors(State):
 
     @inlined
     def weigh(self, weights: Floats, classes: int) -> None:
-        """Equation 6: 1 / (MSE_r + MSE_i + ε). A tree that has not been scored has no weight."""
+        """Applies equation 6, 1 / (MSE_r + MSE_i + ε). A tree that has not been scored has no weight."""
         floor = self._floor(classes)
         for tree in range(len(self.sums)):
             weights[tree] = self.ages[tree] / (floor * max(self.ages[tree], 1.0) + self.sums[tree])

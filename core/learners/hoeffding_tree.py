@@ -1,4 +1,4 @@
-"""One Hoeffding tree (Domingos and Hulten, 2000). It never forgets."""
+"""This is one Hoeffding tree (Domingos and Hulten, 2000). It never forgets."""
 
 from awoe.core.compiled.jit import kernel
 from awoe.core.config.settings import Settings

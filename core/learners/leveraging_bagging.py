@@ -1,4 +1,4 @@
-"""Leveraging Bagging (Bifet, Holmes and Pfahringer, 2010), without output codes."""
+"""This is Leveraging Bagging (Bifet, Holmes and Pfahringer, 2010), without output codes."""
 
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.state import part

@@ -1,4 +1,4 @@
-"""Online Accuracy Updated Ensemble (Brzezinski and Stefanowski, 2014).
+"""This is the Online Accuracy Updated Ensemble (Brzezinski and Stefanowski, 2014).
 
 It weighs its members as AWOE does, but its candidate has no vote, and only the end of a window promotes it.
 """
@@ -14,7 +14,7 @@ class Oaue(Awoe):
         if self.buffered == self.buffer_size:
             candidate = self.online
             self.promote_online()
-            self.errors.forget(candidate)  # a member is judged from when it joins
+            self.errors.forget(candidate)  # A member is judged from when it joins.
             self.weights[candidate] = self.errors.flawless_weight(self.row.classes)
-        if self.started > 1:  # until it has a member, the candidate answers
+        if self.started > 1:  # Until it has a member, the candidate answers.
             self.weights[self.online] = 0

@@ -1,4 +1,4 @@
-"""Online bagging (Oza and Russell, 2001): each tree learns each record a Poisson(1) number of times."""
+"""In online bagging (Oza and Russell, 2001), each tree learns each record a Poisson(1) number of times."""
 
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.lanes import WIDTH, lanes, total
@@ -7,11 +7,11 @@ from awoe.core.compiled.state import integer
 from awoe.core.config.settings import Settings
 from awoe.core.learners.ensemble import Ensemble
 
-LARGEST_DRAWN_MEAN = 100.0  # a draw would lie close to a larger mean, and take as many steps
+LARGEST_DRAWN_MEAN = 100.0  # A draw would lie close to a larger mean, and take as many steps.
 
 
 class OzaBagging(Ensemble):
-    draws: int = integer("draws")  # the generator's whole state
+    draws: int = integer("draws")  # This is the generator's whole state.
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, trees=settings.members)
@@ -29,7 +29,7 @@ class OzaBagging(Ensemble):
         if mean > LARGEST_DRAWN_MEAN:
             return mean
         left, chance, count = scramble(self.draws) * 2.0**-53, total(exp(lanes(-mean))) / WIDTH, 0.0
-        while left >= chance > 1e-50:  # rounding may leave the chances' sum short of one
+        while left >= chance > 1e-50:  # Rounding may leave the chances' sum short of one.
             left -= chance
             count += 1
             chance *= mean / count

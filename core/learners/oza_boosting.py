@@ -1,4 +1,4 @@
-"""Online boosting (Oza and Russell, 2001): a record counts for more after each tree that gets it wrong."""
+"""In online boosting (Oza and Russell, 2001), a record counts for more after each tree that gets it wrong."""
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from awoe.core.learners.oza_bagging import OzaBagging
 
 class OzaBoosting(OzaBagging):
     records: int = integer("records")
-    right: Floats = array(np.float64, "trees", saved="right")  # the paper's λ_sc
-    wrong: Floats = array(np.float64, "trees", saved="wrong")  # and λ_sw
+    right: Floats = array(np.float64, "trees", saved="right")  # This is the paper's λ_sc.
+    wrong: Floats = array(np.float64, "trees", saved="wrong")  # This is its λ_sw.
 
     @kernel
     def learn(self, label: int, has_drifted: bool) -> None:
@@ -25,8 +25,8 @@ class OzaBoosting(OzaBagging):
             mean *= self.records / (2 * sums[tree])
         self.forest.train(label)
         is_voting = True
-        for tree in range(self.members):  # as in AdaBoost.M1, up to the first that is mostly wrong
+        for tree in range(self.members):  # As in AdaBoost.M1, it stops at the first that is mostly wrong.
             odds = (self.right[tree] + EPSILON) / (self.wrong[tree] + EPSILON)
             is_voting &= odds > 1
             self.weights[tree] = log_of(odds) if is_voting else 0.0
-        self.weights[0] = max(self.weights[0], EPSILON)  # so that one always answers
+        self.weights[0] = max(self.weights[0], EPSILON)  # One tree must always answer.

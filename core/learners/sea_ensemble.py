@@ -1,4 +1,4 @@
-"""Streaming Ensemble Algorithm (Street and Kim, 2001): frozen trees, and a plain majority of their choices.
+"""Streaming Ensemble Algorithm (Street and Kim, 2001) takes a plain majority of frozen trees' choices.
 
 A tree learns one chunk and is on trial during the next. It then replaces a member that is no better, if any.
 """
@@ -16,12 +16,12 @@ class SeaEnsemble(Ensemble):
     on_trial: int = integer("on_trial")
     started: int = integer("planted")
     buffered: int = integer("buffered")
-    qualities: Floats = array(np.float64, "trees", saved="qualities")  # in votes, so they are exact
+    qualities: Floats = array(np.float64, "trees", saved="qualities")  # They count votes, and so are exact.
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, trees=settings.members + 2)
         self.started = 1
-        self.weights[0] = 1  # the first tree answers until it is a member
+        self.weights[0] = 1  # The first tree answers until it is a member.
 
     @kernel
     def predict(self) -> None:

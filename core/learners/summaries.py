@@ -1,4 +1,4 @@
-"""What is remembered of a set of records.
+"""Summaries are what a learner remembers of sets of records.
 
 A *summary* is a Gaussian for each numeric and a tally for each category. Every model has two, of the whole
 stream, and a learner may allocate more: a tree has one for each class at each leaf. A numeric is *binary*
@@ -26,23 +26,23 @@ from awoe.core.compiled.lanes import (
 )
 from awoe.core.compiled.maths import TINY, log
 from awoe.core.compiled.state import Floats, Ints, Sizes, State, array, integer, scratch
-from awoe.core.learners.row import Row
+from awoe.core.features.row import Row
 
-MEASURES = ("mean", "scale", "offset", "count", "squares", "low", "high")  # predicting reads the first three
+MEASURES = ("mean", "scale", "offset", "count", "squares", "low", "high")  # Predicting reads the first three.
 MEAN, SCALE, OFFSET, COUNT, SQUARES, LOW, HIGH = range(len(MEASURES))
 BLANK = (0.0, 0.0, 0.0, 0.0, 0.0, np.inf, -np.inf)
 
-REALS, BITS = 1, 2  # what there is among four numerics
+REALS, BITS = 1, 2  # These flags say what there is among four numerics.
 
-RECENT = 0  # the summary of the last few hundred records
-REFERENCE = 1  # the summary of a sample of the records since the last alarm
+RECENT = 0  # This summary is of the last few hundred records.
+REFERENCE = 1  # This one is of a sample of the records since the last alarm.
 STREAM_SUMMARIES = 2
 RECENT_HALF_LIFE = 128
 REFERENCE_STRIDE = 4
 
-VARIANCE_FLOOR = 1e-4  # the share of a feature's recent variance that is added to each class's
-BINARY_PRIOR = 0.1  # imagined records of each value; a whole one would count heavily against a new class
-LEAST_VARIANCE = 1e-100  # below it a feature is constant, and says nothing
+VARIANCE_FLOOR = 1e-4  # This share of a feature's recent variance is added to each class's.
+BINARY_PRIOR = 0.1  # Each value imagines so many records. A whole one would weigh against a new class.
+LEAST_VARIANCE = 1e-100  # Below it a feature is constant, and says nothing.
 
 
 class Summaries(State):
@@ -55,9 +55,9 @@ class Summaries(State):
     tallies: Floats = array(np.float64, "summaries", "slots", saved="tallies")
     is_real: Floats = array(np.float64, "numerics", saved="is_real")
     variance_floors: Floats = array(np.float64, "numerics", saved="variance_floors")
-    kinds: np.ndarray = scratch(np.uint8, "numerics")  # at the first of each four; `observe` sets them
+    kinds: np.ndarray = scratch(np.uint8, "numerics")  # `observe` sets the first of each four.
 
-    # The summaries that are to learn the current record, and its weight for each.
+    # These summaries are to learn the current record, with these weights.
     selected_count: int = integer(saved=False)
     selected: np.ndarray = scratch(np.uint32, "summaries")
     selected_weights: Floats = scratch(np.float64, "summaries")
@@ -109,7 +109,7 @@ class Summaries(State):
 
     @kernel
     def add(self, row: Row) -> None:
-        """Add the record to every summary that is selected."""
+        """Adds the record to every summary that is selected."""
         selected, count, numerics, present = self.selected, self.selected_count, row.numerics, row.present
         for each in range(count):
             summary, weight = selected[each], self.selected_weights[each]
@@ -118,13 +118,13 @@ class Summaries(State):
                 self._add_numbers(summary, weight, at, load(row.numbers, at))
             for at in range(present):
                 self.tallies[summary, np.uint32(row.present_slots[at])] += weight
-        for each in range(count):  # apart, so that the divisions of several summaries overlap
+        for each in range(count):  # In a loop of their own, the divisions of several summaries overlap.
             self._fit_offsets(selected[each], numerics)
         self.selected_count = 0
 
     @inlined
     def _add_numbers(self, summary: int, weight: float, at: int, x: Lanes) -> None:
-        """Welford's update, weighted."""
+        """Makes Welford's update, with a weight."""
         gaussians = self.gaussians
         # Stored straight away, these two would compile to masked stores, which are slow on AMD's cores.
         low = least(x, load(gaussians, summary, LOW, at))
@@ -134,7 +134,7 @@ class Summaries(State):
         mean = load(gaussians, summary, MEAN, at)
         distance = where(is_number(x), x - mean, 0)
         step = distance * (weight / greatest(grown, LEAST_VARIANCE))
-        mean = where(is_number(x) & (count == 0), x, mean + step)  # exact, so a constant has no variance
+        mean = where(is_number(x) & (count == 0), x, mean + step)  # A constant must have no variance.
         squares = load(gaussians, summary, SQUARES, at) + count * distance * step
         store(grown, gaussians, summary, COUNT, at)
         store(mean, gaussians, summary, MEAN, at)
@@ -168,7 +168,7 @@ class Summaries(State):
 
     @kernel
     def observe(self, row: Row) -> None:
-        """Once for each labelled record, before any leaf learns it."""
+        """Runs once for each labelled record, before any leaf learns it."""
         has_new_real = False
         for at in range(0, row.numerics, WIDTH):
             x, was_real = load(row.numbers, at), load(self.is_real, at)
@@ -212,4 +212,4 @@ class Summaries(State):
 
 @inlined
 def _halved(value: Lanes) -> Lanes:
-    return where(value > LEAST_VARIANCE, value * 0.5, 0)  # ends at zero, and not in the slow subnormal floats
+    return where(value > LEAST_VARIANCE, value * 0.5, 0)  # It ends at zero, since subnormal floats are slow.

@@ -1,4 +1,4 @@
-"""Scratch space that is too large for each of many models to have its own."""
+"""A workspace is scratch space that is too large for each of many models to have its own."""
 
 from typing import TypeVar, cast
 

@@ -115,7 +115,7 @@ class ModelCache:
     def __init__(self, options: Options) -> None:
         self._options = options
         self.layouts: dict[str, Layout] = {}  # It has the layout of every model that was evicted, by its id.
-        self._copiers: dict[tuple[str, ...], Copier] = {}  # There is one for each list of experts.
+        self._known_copier: Copier | None = None
         self._loaded = OrderedDict[CachedModel, None]()  # These are in the order of loading.
         self._large: dict[CachedModel, None] = {}
         self._evicted_bytes = self._loads = 0
@@ -132,11 +132,10 @@ class ModelCache:
         return self._evicted_bytes + sum(model.size for model in self.loaded())
 
     def add_layouts(self, layouts: Mapping[str, Layout]) -> None:
-        """This must come before their models. It refuses unknown experts now, and not at some record."""
+        """This must come before their models."""
         self.layouts |= layouts
-        # A migrated model has today's experts, whose layout must be known before a snapshot lists them all.
-        for experts in {one for layout in layouts.values() for one in (tuple(layout.experts), ())}:
-            self._copier(Model(EVERY_MODEL, self._options, experts=experts))
+        if layouts:  # Today's layout must be known before a snapshot lists them all.
+            self._copier()
 
     def new(self, name: str, key: Key, seed: Arrays | None) -> CachedModel:
         """Once the cache is full, loading a blank model is much quicker than building one."""
@@ -179,10 +178,8 @@ class ModelCache:
     def load(self, cached: CachedModel) -> Model:
         evicted = EvictedModel.from_bytes(cached.evicted)
         layout, memory = self.layouts[evicted.layout], self._make_way()
-        copier = self._copiers[experts := tuple(layout.experts)]
-        if evicted.layout == copier.layout_id:
-            if not memory or memory.model.engine.learner.lineup != experts:
-                memory = copier.memory_of(Model(cached.name, self._options, experts=experts))
+        if evicted.layout == (copier := self._copier()).layout_id:
+            memory = memory or copier.memory_of(Model(cached.name, self._options))
             copier.copy_in(evicted, memory)
             model = memory.model
         else:
@@ -207,18 +204,18 @@ class ModelCache:
             if cached.size > LARGEST_EVICTED:
                 self._large[cached] = None
             else:
-                copier = self._copier(model := cached.load())
+                copier, model = self._copier(), cached.load()
                 evicted = copier.copy_out(vacated := copier.memory_of(model))
                 cached.detach(evicted, evicted.to_bytes())
                 self._evicted_bytes += evicted.size
         return vacated
 
     def _compress(self, model: Model) -> bytes:
-        copier = self._copier(model)
+        copier = self._copier()
         return copier.copy_out(copier.memory_of(model)).to_bytes()
 
-    def _copier(self, model: Model) -> Copier:
-        if not (copier := self._copiers.get(experts := model.engine.learner.lineup)):
-            copier = self._copiers[experts] = Copier(model)
+    def _copier(self) -> Copier:
+        if not (copier := self._known_copier):
+            copier = self._known_copier = Copier(Model(EVERY_MODEL, self._options))
             self.layouts[copier.layout_id] = copier.layout
         return copier

@@ -1,4 +1,4 @@
-"""Values as kernels read them. Each *cell* is a number and a token, because a model may take it as either.
+"""Kernels read values as cells. A cell is a number and a token, because a model may take it as either.
 
 A number has no token. Text, a boolean or a huge integer has one, and its number is what it parses as.
 That of a mark for "missing" is NaN.
@@ -29,11 +29,11 @@ from awoe.core.records.values import (
     text_of,
 )
 
-TOO_LONG = inf  # in place of UNPARSED, for a text that is too long to be a category of its own
+TOO_LONG = inf  # It replaces UNPARSED for a text that is too long to be a category of its own.
 _MISSING = (nan, NO_TOKEN)
 _REMEMBERED_LETTERS = 64
 
-known_token = lru_cache(maxsize=1 << 15)(token_of)  # for names, which are short and recur
+known_token = lru_cache(maxsize=1 << 15)(token_of)  # Names are short, and recur.
 
 
 def cell_of(value: Value, category_bytes: int) -> tuple[float, int]:
@@ -62,7 +62,7 @@ def label_token(label: Value) -> int:
 
 
 def label_tokens(label: Value) -> tuple[int, int]:
-    """As it is spelt, and in its plain spelling. An empty text is no label."""
+    """Returns the tokens of a label as it is spelt and in its plain spelling. An empty text is no label."""
     if label is None or label == "":
         return NO_TOKEN, NO_TOKEN
     text = text_of(label)
@@ -83,11 +83,11 @@ def cells_of(column: Sequence[Value], category_bytes: int) -> tuple[Floats, Long
 
 
 def distinct_of(column: Sequence[Any]) -> tuple[list[Any], Longs]:
-    """The distinct values, and each row's place among them. Booleans may come back as their texts."""
+    """Returns the distinct values, and each row's place among them. Booleans may come back as their texts."""
     known = defaultdict[Any, int](count().__next__)
     # With several, an itemgetter makes no call for each. It has no tuple to give for fewer.
     found = itemgetter(*column)(known) if len(column) > 1 else [known[one] for one in column]
     places = np.frombuffer(Struct(f"{len(column)}q").pack(*found), np.int64)
     if (0 in known or 1 in known) and bool in (kinds := set(map(type, column))) and kinds & {int, float}:
-        return distinct_of([text_of(one) if type(one) is bool else one for one in column])  # True == 1
+        return distinct_of([text_of(one) if type(one) is bool else one for one in column])
     return list(known), places

@@ -1,6 +1,6 @@
-"""The evidence for a model's fields or classes: how often each was seen, and which are on trial.
+"""The admission filter counts how often each field or class was seen, and which are on trial.
 
-A new name is admitted at once until a burst of them meets a settled model. From then on the census is *wary*,
+A new name is admitted at once until a burst of them meets a settled model. From then on `is_wary` is set,
 and a name must recur first. Those that go long unseen are retired, once there are enough to matter.
 """
 
@@ -13,18 +13,19 @@ from awoe.core.compiled.state import Longs, Records, State, array, integer, part
 from awoe.core.model.saved import Arrays
 from awoe.core.model.table import Table
 
-QUIET_TICKS, SETTLED_TICKS = 100, 1_000  # it is settled after so many without a new name, or in all
-PROVEN = 3  # sightings
-PATIENCE, MOST_PATIENCE = 5_000, 1_000_000  # ticks for which a name may go unseen: for each sighting, at most
+QUIET_TICKS, SETTLED_TICKS = 100, 1_000  # It is settled after so many without a new name, or in all.
+PROVEN = 3  # A name is proven after this many sightings.
+# A name may go unseen for so many ticks per sighting, and at most.
+PATIENCE, MOST_PATIENCE = 5_000, 1_000_000
 FEW_CANDIDATES, MOST_CANDIDATES = 64, 4_096
 USE = np.dtype([("seen", np.int64), ("last", np.int64)])
 _SAVED = ("ticks", "newest_at", "is_settled", "is_wary")
 
 
 class Terms(NamedTuple):
-    sightings: int  # that admit a name on trial
-    least_burst: int  # so many unproven names are never a burst,
-    burst_share: float  # nor is this share of the proven ones
+    sightings: int  # This many admit a name on trial.
+    least_burst: int  # This many unproven names are never a burst.
+    burst_share: float  # Nor is this share of the proven ones.
     least_retired: int
 
 
@@ -40,8 +41,8 @@ class Census(State):
     is_settled: int = integer("is_settled")
     is_wary: int = integer("is_wary")
     sightings: int = integer(saved=False)
-    uses: Records = array(USE, "names", saved="uses")  # by column or class
-    candidates: Table = part(Table, "candidates")  # the sightings of each token on trial
+    uses: Records = array(USE, "names", saved="uses")  # There is one for each column or class.
+    candidates: Table = part(Table, "candidates")  # It counts the sightings of each token on trial.
 
     def __init__(self, terms: Terms) -> None:
         super().__init__()
@@ -56,7 +57,7 @@ class Census(State):
 
     @staticmethod
     def exported(stored: Arrays) -> Arrays:
-        """As `export` gives them, from its fields by their stored names."""
+        """Returns what `export` would, given its fields by their stored names."""
         places = stored["candidates.places"]
         return {
             "state": np.concatenate([stored[name] for name in _SAVED]),
@@ -71,14 +72,14 @@ class Census(State):
         self.candidates.update(*arrays["candidates"].T)
 
     def is_burst(self, new: int, known: list[int]) -> bool:
-        """Whether so many new names would make it wary."""
+        """Says whether so many new names would put all later ones on trial."""
         if self.is_wary or not (new and self._has_settled()):
             return False
         proven = int(np.count_nonzero(self.uses["seen"][known] >= PROVEN))
         return len(known) - proven + new > max(self.terms.least_burst, self.terms.burst_share * proven)
 
     def are_ripe(self, tokens: list[int]) -> list[bool]:
-        """Whether the sighting in hand admits each to a wary census."""
+        """Says of each token on trial whether the current sighting admits it."""
         return list(self.candidates.values_of(tokens) >= self.sightings - 1)
 
     def admit(self, at: int) -> None:
@@ -88,7 +89,7 @@ class Census(State):
         self.is_settled, self.newest_at = self._has_settled(), self.ticks
 
     def stale(self, known: list[int], is_full: bool) -> list[int]:
-        """Those that are due to retire. A full model makes way sooner, with those that were never proven."""
+        """Returns those that are due to retire. A full model gives up unproven ones sooner."""
         uses = self.uses[known]
         idle = self.ticks - uses["last"]
         is_stale = idle > np.minimum(PATIENCE * np.maximum(uses["seen"], 1), MOST_PATIENCE)
@@ -100,7 +101,7 @@ class Census(State):
         return stale >= self.terms.least_retired and 3 * stale >= known
 
     def keep(self, kept: Longs, forgotten: list[int]) -> None:
-        """What was forgotten must earn its way back."""
+        """Drops the other names, which must then pass a trial to come back."""
         items, self.candidates = self.candidates.items(), Table()
         self.candidates.update(*items[~np.isin(items[:, 0], forgotten)].T)
         self.uses, self.is_wary = self.uses[kept], True

@@ -1,12 +1,12 @@
-"""A model's names as kernels look them up: fields to columns, categories and labels to codes."""
+"""The codebook lets kernels look up a field's column, and the code of a category or a label."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from awoe.core.compiled.jit import inlined
-from awoe.core.compiled.state import Ints, Longs, Records, State, integer, part, scratch
-from awoe.core.engine.slate import Slate
+from awoe.core.compiled.state import Ints, Longs, Records, State, integer, link, part, scratch
+from awoe.core.features.row import FieldKind, Row
 from awoe.core.model.cells import TOO_LONG, known_token
 from awoe.core.model.census import CLASS_TERMS, FIELD_TERMS, Census
 from awoe.core.model.features import NO_BUCKET, Feature
@@ -17,7 +17,7 @@ from awoe.core.records.tokens import NO_TOKEN, number_token
 from awoe.core.records.values import plain_class
 
 UNLABELLED, NEW_CLASS, HELD_BACK = -1, -2, -3
-NEW = np.inf  # in place of a code, for a value that the model must grow for; to an engine, it is missing
+NEW = np.inf  # A value that the model must grow for has this code. An engine takes it as missing.
 FIRST_REVIEW, REVIEW_RECORDS = 512, 4_096
 
 # `numeric` and `categorical` are the columns of the same field, or -1.
@@ -37,21 +37,21 @@ _SPREAD = 0x9E3779B1
 
 
 class Codebook(State):
-    """But for its evidence it follows from the model's names. Its address stands for the model."""
+    """All but its statistics follow from the model's names. Its address stands for the model."""
 
-    # Only these hold while the model sleeps.
-    waits: int = integer(saved=False)  # how many of its records wait
-    idle_place: int = integer(saved=False)  # in the queue of --key-timeout, or -1
-    needs_seat: int = integer(saved=False)  # it is new, or has slept or grown since it was made runnable
+    # Only these hold while the model is evicted.
+    waits: int = integer(saved=False)  # This many of its records wait.
+    idle_place: int = integer(saved=False)  # This is in the queue of --key-timeout, or -1.
+    needs_seat: int = integer(saved=False)  # It is new, or was evicted or grew since it was last bound.
 
-    slate: Slate = part(Slate)
+    row: Row = link(Row)
     watch: Watch = part(Watch)
     codes: Table = part(Table)
     columns: Records = scratch(_COLUMN, "columns")
-    serials: Ints = scratch(np.int32, "classes")  # by code: its place in `Model.classes_ever`
-    default_class: int = integer(saved=False)  # of --default-label
+    serials: Ints = scratch(np.int32, "classes")  # Each is a place in `Model.classes_ever`.
+    default_class: int = integer(saved=False)  # This is --default-label's.
 
-    field_census: Census = part(Census)  # a field is counted at its first column
+    field_census: Census = part(Census)  # A field is counted at its first column.
     class_census: Census = part(Census)
     habits: Habits = part(Habits)
 
@@ -62,14 +62,14 @@ class Codebook(State):
 
     @staticmethod
     def vacant_table() -> Longs:
-        """For a model that starts asleep."""
+        """Returns a table for a model that is not loaded yet."""
         table = np.zeros(Codebook.words, np.int64)
         table[Codebook.fields["idle_place"].offset], table[Codebook.fields["needs_seat"].offset] = -1, 1
         return table
 
     def move_to(self, table: Longs, address: int) -> None:
-        """To serve the model that owns this table."""
-        first = Codebook.fields["slate"].offset
+        """Makes it serve the model that owns this table."""
+        first = Codebook.fields["row"].offset
         table[first:] = self.table[first:]
         self.table, self.address, self.words_as = table, address, {"i": table.data}
 
@@ -80,17 +80,17 @@ class Codebook(State):
         for own, others in ((self.field_census, other.field_census), (self.class_census, other.class_census)):
             own.grow({"names": len(others.uses)})
 
-    def start(self, slate: Slate) -> None:
-        """With no names."""
-        self.slate, self.codes = slate, Table()
+    def start(self, row: Row) -> None:
+        """Starts with no names."""
+        self.row, self.codes = row, Table()
 
     def note_fields(self, fields: Iterable[Sequence[Feature]]) -> None:
-        """The features of each field that is new or has changed."""
+        """Notes the features of each field that is new or has changed."""
         firsts = {}
         for features in fields:
             if (needed := features[-1].column + 1) > len(self.columns):
                 self.columns = np.resize(self.columns, 2 * needed)
-            numeric = next((one.column for one in features if one.categories is None), -1)
+            numeric = next((one.column for one in features if one.kind is FieldKind.NUMBER), -1)
             entry: tuple[float | None, ...] = (numeric, -1, False, False, NEW)
             for one in features:
                 if one.categories is not None:
@@ -126,7 +126,7 @@ class Codebook(State):
 
     @inlined
     def class_for(self, label: int, plain: int) -> int:
-        """Of a record's label, however it is spelt."""
+        """Returns the code of a record's label, however it is spelt."""
         if label == NO_TOKEN:
             return UNLABELLED
         code = self.codes.get(label + _LABEL * _SPREAD)
@@ -153,11 +153,11 @@ class Codebook(State):
 
     @inlined
     def write_category(self, column: int, number: float, token: int, is_admitted: int) -> float:
-        """Puts a cell that is not missing on the slate, and returns its code."""
+        """Puts a cell that is not missing in the row, and returns its code."""
         token = token or number_token(number)
         code = float(self.codes.get(token + (_FIRST_COLUMN + column) * _SPREAD))
         if code == NOT_FOUND:
             entry = self.columns[column]
             code = entry["bucket"] if entry["is_full"] or number == TOO_LONG or is_admitted else NEW
-        self.slate.values[column], self.slate.tokens[column] = code, token
+        self.row.values[column], self.row.tokens[column] = code, token
         return code

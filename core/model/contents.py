@@ -1,6 +1,6 @@
-"""What a model holds: an engine, the names of its features, categories and classes, and their size."""
+"""A model's contents are an engine, and the names of its features, categories and classes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import compress
 from typing import NamedTuple
 
@@ -11,7 +11,8 @@ from awoe.core.config.limits import Refusal, size_of
 from awoe.core.config.options import Options
 from awoe.core.engine.engine import Engine
 from awoe.core.engine.pruning import pruned
-from awoe.core.learners.translation import Translation
+from awoe.core.features.row import FieldKind
+from awoe.core.features.translation import Translation
 from awoe.core.model.cells import known_token, label_tokens
 from awoe.core.model.codebook import NEW_CLASS, Codebook
 from awoe.core.model.features import Feature
@@ -26,13 +27,13 @@ from awoe.core.records.values import (
     text_of,
 )
 
-_BYTES_PER_NAME = 100  # what Python spends on a string and its place in a dict, beside its text
-_MOST_PROBABILITY_BYTES = 600_000  # a prediction lists every class, and must fit a message
+_BYTES_PER_NAME = 100  # Python spends this on a string and its place in a dict, beside its text.
+_MOST_PROBABILITY_BYTES = 600_000  # A prediction lists every class, and must fit a message.
 ENGINE, FIELDS, CLASSES, HABITS = "engine/", "field_census/", "class_census/", "habits/"
 
 
 class Classes(NamedTuple):
-    """A model's classes at one moment, by code."""
+    """These are a model's classes at one moment, by code."""
 
     model: str
     labels: tuple[Label, ...]
@@ -58,30 +59,28 @@ class Full(Refusal):
 class _Names(msgspec.Struct):
     features: list[Feature] = []
     labels: list[Label] = []
-    unseen: list[str] = []  # declared classes, whose first label will tell their type
+    unseen: list[str] = []  # The first label of each of these declared classes will tell its type.
 
 
 class Contents:
-    features: list[Feature]  # by column
+    features: list[Feature]  # They are in the order of their columns.
     classes: Classes
     _unseen: set[str]
     _name_bytes: int
 
-    def __init__(
-        self, name: str, options: Options, saved: Arrays | None = None, experts: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, name: str, options: Options, saved: Arrays | None = None) -> None:
         self.name, self._options, self._limits = name, options, options.limits
-        self.key: Key = None  # in its fleet
-        self._exported_at = -1  # the count of changes then, or -1 if names have changed since
-        self._measured = -1, 0  # that count and the engine's size: counting for a thousand models is slow
+        self.key: Key = None  # The model pool knows it by this.
+        self._exported_at = -1  # This is the count of changes then, or -1 if names have changed since.
+        self._measured = -1, 0  # The engine's size is kept with that count, since measuring is slow.
         self._take_names(saved["names"].tobytes() if saved else b"{}")
-        self.classes_ever: dict[str, int] = {}  # of this process, numbered in order
+        self.classes_ever: dict[str, int] = {}  # It numbers all that this process has met.
         self.allowance = options.limits.model_bytes
         most = self.allowance - self._name_bytes
         if saved:
             self.engine = Engine.restore(options.settings, most, under(ENGINE, saved))
         else:
-            self.engine = Engine(options.settings, most, experts)
+            self.engine = Engine(options.settings, most)
         self.engine.learner.row.most_entities = options.limits.entities
         self.monitors = Monitors(saved)
         self.codebook = Codebook(self.monitors.watch)
@@ -105,7 +104,7 @@ class Contents:
 
     @property
     def waits(self) -> int:
-        """How many of its records wait."""
+        """This many of its records wait."""
         return self.codebook.waits
 
     @waits.setter
@@ -114,9 +113,9 @@ class Contents:
 
     @property
     def size(self) -> int:
-        """In bytes, counted from contents."""
-        if self._measured[0] != self.engine.slate.changes:
-            self._measured = self.engine.slate.changes, self.engine.model_bytes
+        """Counts the bytes of its contents."""
+        if self._measured[0] != self.engine.row.changes:
+            self._measured = self.engine.row.changes, self.engine.model_bytes
         return self._measured[1] + self._name_bytes
 
     @property
@@ -140,16 +139,16 @@ class Contents:
         )
 
     def reserve_like(self, other: "Contents") -> None:
-        """As much spare room as the other has, so that growing to be like it moves no array."""
+        """Reserves as much room as the other has, so that growing to be like it moves no array."""
         self.engine.reserve_like(other.engine)
         self.codebook.reserve_like(other.codebook)
 
     def judge(self) -> list[Notice]:
-        """When its watch has said that the monitors' rules are due."""
+        """Runs the monitors' rules, once its watch has said that they are due."""
         return self.monitors.judge(self._columns(), self.classes.texts)
 
     def take_monitors(self, other: "Contents") -> None:
-        """They know the stream, and each of their incidents must be resolved. The other is given these."""
+        """Swaps monitors with the other, whose own know the stream and have incidents to resolve."""
         self.monitors, other.monitors = other.monitors, self.monitors
         self.codebook.watch, other.codebook.watch = self.monitors.watch, other.monitors.watch
         self.monitors.follow(self._columns(), self.classes.texts)
@@ -169,21 +168,21 @@ class Contents:
         return fits
 
     def code_of(self, text: str) -> int | None:
-        """Of the class with this text, or else with another spelling of it."""
+        """Returns the code of the class with this text, or else with another spelling of it."""
         if text in self.classes.texts:
             return self.classes.texts.index(text)
         return self._plain_codes.get(plain_class(text))
 
     def note_field(self, name: str) -> None:
-        """After a change to its features."""
+        """It must be called after a change to the field's features."""
         self.codebook.note_fields([self.fields[name]])
         self._note_change()
 
-    def mortal_fields(self) -> dict[int, str]:
-        """Those that may retire, by their first column."""
+    def retirable_fields(self) -> dict[int, str]:
+        """Returns the fields that may retire, by their first column."""
         return {one.column: one.name for one, *_ in self.fields.values() if not one.is_fixed}
 
-    def mortal_classes(self) -> dict[int, str]:
+    def retirable_classes(self) -> dict[int, str]:
         spared = {self.classes.texts[code] for code in self.declared_codes()}
         return {code: text for code, text in enumerate(self.classes.texts) if text not in spared}
 
@@ -211,13 +210,13 @@ class Contents:
         self._note_change()
         return translation
 
-    def succeed(self, translation: Translation) -> None:
+    def take_over(self, translation: Translation) -> None:
         """Takes what does not depend on labels from the model that this one replaces."""
-        self.engine.succeed(translation)
+        self.engine.take_over(translation)
         self._note_change()
 
     def _changes(self) -> int:
-        return self.engine.slate.changes + self.codebook.class_census.ticks + self.codebook.field_census.ticks
+        return self.engine.row.changes + self.codebook.class_census.ticks + self.codebook.field_census.ticks
 
     def encoded_names(self) -> bytes:
         unseen = [text for text in self.classes.texts if text in self._unseen]
@@ -242,7 +241,7 @@ class Contents:
 
     def _fill_codebook(self) -> None:
         codebook = self.codebook
-        codebook.start(self.engine.slate)
+        codebook.start(self.engine.row)
         self.monitors.follow(self._columns(), self.classes.texts)
         codebook.note_fields(self.fields.values())
         for feature in self.features:
@@ -266,11 +265,13 @@ class Contents:
         codebook.serials[code] = self.classes_ever.setdefault(text, len(self.classes_ever))
 
     def _columns(self) -> Columns:
-        return {(feature.name, feature.categories is not None): feature.column for feature in self.features}
+        return {
+            (feature.name, feature.kind is not FieldKind.NUMBER): feature.column for feature in self.features
+        }
 
     def _note_change(self) -> None:
         self._exported_at, self._measured = -1, (-1, 0)
-        self.codebook.needs_seat = True  # its arrays may have moved, and a restore grows it outside the loop
+        self.codebook.needs_seat = True  # Its arrays may have moved, even outside the loop.
 
     def _class_growth(self, text: str) -> Growth:
         self._limits.check_name("the label", text)
@@ -282,12 +283,12 @@ class Contents:
             raise Refusal("with the label as a new class, a prediction would not fit a message")
         return Growth(classes=1, name_bytes=cost_of(text))
 
-    def _add_feature(self, name: str, is_categorical: bool, is_fixed: bool) -> None:
-        is_entity = self._options.fields.is_entity(name)
-        column = self.engine.add_feature(is_categorical, is_entity, known_token(name))
-        self.features.append(
-            feature := Feature(name, column, {} if is_categorical else None, is_fixed=is_fixed)
+    def _add_feature(self, name: str, kind: FieldKind, is_fixed: bool) -> None:
+        column, categories = self.engine.add_feature(kind, known_token(name)), dict[str, int]()
+        feature = Feature(
+            name, column, None if kind is FieldKind.NUMBER else categories, kind, is_fixed=is_fixed
         )
+        self.features.append(feature)
         self.fields.setdefault(name, []).append(feature)
         self.codebook.field_census.admit(column)
         self.codebook.habits.reserve(column + 1)
@@ -299,15 +300,15 @@ class Contents:
         self.classes = Classes(
             self.name, (*self.classes.labels, label), (*self.classes.texts, text_of(label))
         )
-        self.monitors.follow(self._columns(), self.classes.texts)  # now, as a restored model would
+        self.monitors.follow(self._columns(), self.classes.texts)  # A restored model would do so now.
         self._count(text_of(label))
         self._set_threshold()
 
     def _set_threshold(self) -> None:
-        threshold, slate = self._options.threshold, self.engine.slate
+        threshold, row = self._options.threshold, self.engine.row
         if threshold and (code := self.code_of(threshold.label)) is not None:
-            slate.threshold_class = code
-            slate.threshold = threshold.probability
+            row.threshold_class = code
+            row.threshold = threshold.probability
 
     def _count(self, name: str) -> None:
         self._name_bytes += cost_of(name)

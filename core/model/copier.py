@@ -11,8 +11,7 @@ from awoe.core.compiled.calls import Calls
 from awoe.core.compiled.state import Array, Part, Scalar, State
 from awoe.core.config.settings import Settings
 from awoe.core.engine.engine import Engine
-from awoe.core.engine.slate import Slate
-from awoe.core.learners.row import Row
+from awoe.core.features.row import Row
 from awoe.core.model.census import Census
 from awoe.core.model.codebook import Codebook
 from awoe.core.model.contents import CLASSES, ENGINE, FIELDS, HABITS
@@ -30,11 +29,10 @@ from awoe.core.model.model import Model
 from awoe.core.model.saved import Arrays, under
 from awoe.core.monitors.monitors import RULES
 
-# These hold addresses, alias other arrays, or stay in the cache while a model is evicted.
+# These hold addresses, or stay in the cache while a model is evicted.
 _NOT_COPIED: set[Any] = {
     Calls.addresses,
-    *(field for name, field in Slate.fields.items() if name.endswith("_address")),
-    *(Row.tokens, Row.notes),
+    *(field for name, field in Row.fields.items() if name.endswith("_address")),
     *(Codebook.waits, Codebook.idle_place, Codebook.needs_seat),
 }
 
@@ -52,7 +50,7 @@ class Memory(NamedTuple):
 
 
 class Copier:
-    """It serves all models that have the example's learner and experts, since their states line up."""
+    """It serves all models that have the example's learner, since their states line up."""
 
     def __init__(self, example: Model) -> None:
         # The engine's states stay for its whole life, but those of the codebook may be replaced.
@@ -72,7 +70,7 @@ class Copier:
                     arrays.append(ArrayLayout(len(field.axes), field.dtype.itemsize, _columns(field, name)))
                     shape_places += range(place + 1, place + field.words)
                     self._arrays.append((at, field))
-        self.layout = Layout(code_digest(), list(example.engine.learner.lineup), scalars, arrays)
+        self.layout = Layout(code_digest(), scalars, arrays)
         self.layout_id = self.layout.id()
         self._owners_in = itemgetter(*(at for at, _ in self._arrays))
         self._array_names = [field.name for _, field in self._arrays]
@@ -124,7 +122,6 @@ class Copier:
 def exported(evicted: EvictedModel, layout: Layout, settings: Settings) -> Arrays:
     """Returns what the model would have exported, whichever version evicted it."""
     texts = {"names": evicted.names, RULES: evicted.monitor_rules}
-    texts[ENGINE + "experts"] = " ".join(layout.experts).encode()
     arrays = layout.named_arrays(evicted.memory())
     arrays |= {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
     for prefix in (FIELDS, CLASSES):
@@ -139,7 +136,7 @@ def _paths(path: str, state: State) -> Iterator[str]:
     """Yields the attribute path of this state and of each below it, but for the engine's."""
     yield path
     for name, field in state.fields.items():
-        if isinstance(field, Part) and field.kind is not Slate:
+        if isinstance(field, Part) and field.kind is not Row:
             yield from _paths(f"{path}.{name}", getattr(state, name))
 
 

@@ -70,7 +70,6 @@ class Layout(Struct):
     """A model's memory is a word for each scalar, a word for each axis of each array, and then the arrays."""
 
     code: str  # This is the digest of the code that wrote the memory.
-    experts: list[str]
     scalars: list[Column | None]
     arrays: list[ArrayLayout]
 

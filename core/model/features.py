@@ -1,8 +1,9 @@
-"""What a model knows of one field. A field whose first values misled has a feature of each type."""
+"""A feature is what a model knows of one field. A field whose first values misled has one of each type."""
 
 from msgspec import Struct
 
 from awoe.core.config.limits import Limits, is_longer
+from awoe.core.features.row import FieldKind
 
 NO_BUCKET = -1
 
@@ -10,12 +11,13 @@ NO_BUCKET = -1
 class Feature(Struct, array_like=True):
     name: str
     column: int
-    categories: dict[str, int] | None  # None for a numeric feature
-    is_full: bool = False  # it takes no more categories
-    bucket: int | None = None  # the code that categories past the limits share; NO_BUCKET if none fitted
+    categories: dict[str, int] | None  # A numeric feature has None.
+    kind: FieldKind
+    is_full: bool = False  # It takes no more categories.
+    bucket: int | None = None  # Categories past the limits share this code, or NO_BUCKET if none fitted.
     is_fixed: bool = False  # Its source declares it a code, so it neither changes its type nor retires.
-    counts_numbers: bool = True  # as categories
-    may_hold_codes: bool = False  # it has given its whole numbers to a numeric feature, on trial
+    counts_numbers: bool = True  # It takes numbers as categories.
+    may_hold_codes: bool = False  # It has given its whole numbers to a numeric feature, on trial.
 
     def has_code_for(self, text: str, limits: Limits) -> bool:
         if self.categories is None or text in self.categories:

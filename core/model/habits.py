@@ -1,4 +1,4 @@
-"""What each numeric feature's values have been like, which tells a wild value and a wrong type."""
+"""Column stats say what a numeric feature's values have been like, which shows outliers and wrong types."""
 
 import numpy as np
 
@@ -6,10 +6,10 @@ from awoe.core.compiled.jit import inlined
 from awoe.core.compiled.state import Longs, Records, State, array
 from awoe.core.model.saved import Arrays
 
-WILD_FACTOR = 1e5  # over the largest value so far, or over 1
-FIRST_BOUND = 1e20  # while there have been too few values to tell
-KNOWN_VALUES = 100  # that are not 0; and so many wild ones in excess of the tame make a new scale
-MOST_MISFITS = 20  # texts in excess of the numbers
+WILD_FACTOR = 1e5  # An outlier is this many times the largest value so far, and over this.
+FIRST_BOUND = 1e20  # This holds while there have been too few values to tell.
+KNOWN_VALUES = 100  # So many nonzero values fix a scale, and so many more outliers than others a new one.
+MOST_MISFITS = 20  # This many more texts than numbers show that a field holds categories.
 HABIT = np.dtype([("largest", np.float64), ("sized", np.int32), ("wild", np.int16), ("misfits", np.int16)])
 
 
@@ -40,7 +40,7 @@ class Habits(State):
 
     @inlined
     def note_number(self, column: int, size: float) -> bool:
-        """Returns whether it is wild."""
+        """Returns whether it is an outlier."""
         habit = self.columns[column]
         if size <= habit["largest"] and not (
             habit["wild"] | habit["misfits"] | habit["sized"] - KNOWN_VALUES

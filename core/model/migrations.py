@@ -125,7 +125,7 @@ def migrate_model(arrays: Arrays, settings: Settings) -> Arrays:
     """Returns today's arrays of one model, which was built from `settings`."""
     if "engine/judge.labels_seen" in arrays:
         arrays = _from_format_1(arrays)
-    arrays = _with_ordinary_names(_with_trials(arrays))
+    arrays = _with_kinds(_with_ordinary_names(_with_trials(arrays)))
     has_eight = "engine/experts.stack.weights" in arrays and "engine/experts.blend.weights" not in arrays
     return _with_all_experts(arrays, settings) if has_eight else arrays
 
@@ -201,7 +201,7 @@ def _with_trials(arrays: Arrays) -> Arrays:
         "inputs.records": experts["ledger.records"].copy(),
         "inputs.classes": np.array([classes]),
         "inputs.column_sightings": np.full(columns, 20),
-        "inputs.class_sightings": np.full(classes, 5),
+        "inputs.class_sightings": np.full(classes, 100),
         "history.compared": np.pad(arrays["engine/row.column_of_numeric"], (0, 8))[:8],
         "ledger.entries.salt": np.full(len(experts["ledger.entries.key"]), -1),
         "ledger.forgotten_entities": np.zeros(1, np.int64),
@@ -213,18 +213,18 @@ def _with_trials(arrays: Arrays) -> Arrays:
 def _with_all_experts(arrays: Arrays, settings: Settings) -> Arrays:
     """Format 1's awoe-plus ended at the stack. The later experts start blank, and must earn their weights."""
     from awoe.core.engine.engine import Engine  # Most commands never need Numba.
+    from awoe.core.features.row import FieldKind
 
     blank, old = Engine(settings, 1 << 50), under("engine/", arrays)
     categoricals = old["row.column_of_categorical"][: old["row.categoricals"].item()]
     for column in range(old["row.columns"].item()):
-        blank.add_feature(column in categoricals)
+        blank.add_feature(FieldKind("category" if column in categoricals else "number"))
     for _ in range(old["row.classes"].item()):
         blank.add_class()
     new = blank.export()
-    new["experts.inputs.class_sightings"][:] = 5  # No class goes on trial.
+    new["experts.inputs.class_sightings"][:] = 100  # No class goes on trial.
     new["experts.blend.weights"][:] = np.eye(len(new["experts.blend.weights"]))[0]
-    kept = {name: one for name, one in arrays.items() if name != "engine/experts"}
-    return {f"engine/{name}": one for name, one in new.items()} | kept
+    return {f"engine/{name}": one for name, one in new.items()} | arrays
 
 
 def _with_ordinary_names(arrays: Arrays) -> Arrays:
@@ -234,3 +234,16 @@ def _with_ordinary_names(arrays: Arrays) -> Arrays:
         return arrays
     features = [[*feature[:5], False, *feature[6:]] for feature in names["features"]]
     return arrays | {"names": to_array(names | {"features": features, "fixed": []})}
+
+
+def _with_kinds(arrays: Arrays) -> Arrays:
+    """Before format 3, only its categories told a feature's kind."""
+    names = from_array(arrays["names"], dict[str, Any])
+    if all(isinstance(feature[3], str) for feature in names["features"]):
+        return arrays
+    entities = arrays["engine/row.column_of_entity"][: arrays["engine/row.entities"].item()]
+    for feature in names["features"]:
+        feature.insert(
+            3, "number" if feature[2] is None else "entity" if feature[1] in entities else "category"
+        )
+    return arrays | {"names": to_array(names)}

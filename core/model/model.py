@@ -5,6 +5,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from awoe.core.config.limits import Refusal, is_longer, quoted
+from awoe.core.features.row import FieldKind
 from awoe.core.model.cells import known_token, label_tokens
 from awoe.core.model.contents import Contents, Full, Growth, cost_of
 from awoe.core.model.features import NO_BUCKET, Feature
@@ -89,7 +90,7 @@ class Model(Contents):
                         News(f"the labels look like quantities, and each value is a class: {_CLASSIFIER}")
                     )
         kinds = self._new_features(names, values)
-        categorical = sum(kinds.values())
+        categorical = sum(kind is not FieldKind.NUMBER for kind in kinds.values())
         growth = Growth(
             len(kinds) - categorical,
             categorical,
@@ -105,8 +106,8 @@ class Model(Contents):
         classes.is_wary |= is_class_burst
         fields.candidates.reserve(unknown_fields - len(names))
         classes.candidates.reserve(1)
-        for name, is_categorical in kinds.items():
-            self._add_feature(name, is_categorical, name in codes)
+        for name, kind in kinds.items():
+            self._add_feature(name, kind, name in codes)
         self.codebook.note_fields(self.fields[name] for name in kinds)
         for name, value in sorted(values.items()):
             for feature in self.fields.get(name, ()):
@@ -130,13 +131,13 @@ class Model(Contents):
 
     def add_other_type(self, feature: Feature, make_room: MakeRoom, kept: Growth = _NO_GROWTH) -> bool:
         """Gives the field a second feature, of the other type, if that is allowed and fits."""
-        was_numeric, name = feature.categories is None, feature.name
+        was_numeric, name = feature.kind is FieldKind.NUMBER, feature.name
         growth = Growth(
             int(not was_numeric), int(was_numeric), 0, kept.classes, kept.name_bytes + cost_of(name)
         )
         if not (self._may_heal(feature) and make_room(self, growth)):
             return False
-        self._add_feature(name, was_numeric, is_fixed=False)
+        self._add_feature(name, FieldKind.CATEGORY if was_numeric else FieldKind.NUMBER, is_fixed=False)
         for one in self.fields[name]:
             one.counts_numbers = False
         self.note_field(name)
@@ -154,14 +155,19 @@ class Model(Contents):
         is_free = is_categorical(name, "") and not is_categorical(name, 0.0) and not feature.is_fixed
         return is_free and len(self.fields[name]) == 1 and len(self.features) < self._limits.features
 
-    def _new_features(self, names: list[str], values: Mapping[str, Value]) -> dict[str, bool]:
-        """Checks the new names against the limits, and returns whether each is categorical."""
+    def _new_features(self, names: list[str], values: Mapping[str, Value]) -> dict[str, FieldKind]:
+        """Checks the new names against the limits, and returns the kind of each."""
         for name in names:
             self._limits.check_name("a field name", name)
         if names and len(self.features) + len(names) > self._limits.features:
             cause = f"the field {quoted(names[-1])} would be one feature too many"
             raise Full(self._limits.refusal(cause, "features"), "features", "--forget-field")
-        return {name: self._options.fields.is_categorical(name, values[name]) for name in names}
+        return {name: self._kind_of(name, values[name]) for name in names}
+
+    def _kind_of(self, name: str, value: Value) -> FieldKind:
+        if not self._options.fields.is_categorical(name, value):
+            return FieldKind.NUMBER
+        return FieldKind.ENTITY if self._options.fields.is_entity(name) else FieldKind.CATEGORY
 
     def _admit_value(self, feature: Feature, value: Value, kept: Growth, make_room: MakeRoom) -> list[News]:
         """Adds a value to a categorical feature, unless it is a number that belongs to a numeric one."""

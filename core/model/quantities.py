@@ -1,4 +1,4 @@
-"""Telling quantities from codes, among a feature's categories and among a model's classes."""
+"""Tells quantities from codes, among a feature's categories and among a model's classes."""
 
 import re
 from collections.abc import Collection
@@ -8,24 +8,24 @@ from awoe.core.engine.engine import Engine
 from awoe.core.learners.summaries import COUNT, RECENT
 from awoe.core.records.values import MISSING_MARKS, UNPARSED, Value, number_of, text_of
 
-FEW_NUMBERS, SMALL_CODES = 8, 32  # distinct ones; so months, hours and days stay codes
+FEW_NUMBERS, SMALL_CODES = 8, 32  # These count distinct numbers, so months, hours and days stay codes.
 WIDE_SPAN = 100
 CODE_DIGITS = 4
 MANY_CLASSES = 30
-LEAST_LABELS = 100  # recent ones, before they may say that numbers are codes
+LEAST_LABELS = 100  # It takes this many recent labels to show that numbers are codes.
 _CODE_NAME = re.compile(r"(?i:(^|[^a-z])(id|key|no|mcc|sku)|code|zip)$|[a-z](I[dD]|Key)$")
 _PADDED = re.compile(r"0\d")
 
 
 class Verdict(IntEnum):
     CATEGORIES = 0
-    WHOLE_NUMBERS = 1  # which may yet prove to be codes
+    WHOLE_NUMBERS = 1  # These may yet prove to be codes.
     QUANTITIES = 2
 
 
 def judge(name: str, categories: Collection[str], value: Value) -> Verdict:
-    """What a categorical feature holds, now that it has a new value that is a number."""
-    if len(categories) > 2 * SMALL_CODES and len(categories) % SMALL_CODES:  # or it would take quadratic time
+    """Says what a categorical feature holds, now that it has a new value that is a number."""
+    if len(categories) > 2 * SMALL_CODES and len(categories) % SMALL_CODES:  # Or the time is quadratic.
         return Verdict.CATEGORIES
     assert value is not None
     texts = [text for text in (*categories, text_of(value)) if text not in MISSING_MARKS]
@@ -47,7 +47,7 @@ def judge(name: str, categories: Collection[str], value: Value) -> Verdict:
 
 
 def do_sizes_matter(engine: Engine, column: int) -> bool | None:
-    """Whether the classes differ in their means of this column. None if it is too early."""
+    """Says whether the classes differ in their means of this column, or None if it is too early."""
     learner = engine.learner
     numeric = learner.row.column_of_numeric[: learner.row.numerics].tolist().index(column)
     is_early = learner.summaries.gaussians[RECENT, COUNT, numeric] < LEAST_LABELS

@@ -1,4 +1,4 @@
-"""A hash table from one whole number to another, for kernels."""
+"""This hash table lets kernels map one whole number to another."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ _KEY, _VALUE = range(2)
 
 
 class Table(State):
-    """Open addressing, at most half full. No key is 0. Only Python makes room."""
+    """It has open addressing, and is at most half full. No key is 0. Only Python makes room."""
 
     count: int = integer(saved=False)
     places: Longs = array(np.int64, "places", 2, saved="places")
@@ -38,7 +38,7 @@ class Table(State):
         return values
 
     def items(self) -> Longs:
-        """A row for each key and its value, in the order of the keys."""
+        """Returns a row for each key and its value, in the order of the keys."""
         held: Longs = self.places[self.places[:, _KEY] != 0]
         return held[np.argsort(held[:, _KEY])]
 
@@ -52,7 +52,7 @@ class Table(State):
 
     @inlined
     def _place(self, key: int) -> int:
-        """Where the key is, or else where it would go."""
+        """Returns where the key is, or else where it would go."""
         last = len(self.places) - 1
         place = self._home(key) & last
         while self.places[place, _KEY] != key and self.places[place, _KEY] != 0:
@@ -72,7 +72,7 @@ class Table(State):
 
     @inlined
     def remove(self, key: int) -> None:
-        """Of a key that is there. Those that were pushed past it move back (Knuth's Algorithm R)."""
+        """The key must be there. Those that were pushed past it move back (Knuth's Algorithm R)."""
         places, last = self.places, len(self.places) - 1
         gap = self._place(key)
         place = (gap + 1) & last

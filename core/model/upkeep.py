@@ -1,4 +1,4 @@
-"""What a model sees to now and then: types that its values belie, and names that have gone unseen."""
+"""Now and then a model mends types that its values contradict, and retires names that have gone unseen."""
 
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class Stale(NamedTuple):
 
 def review(model: Model, make_room: MakeRoom) -> list[News]:
     news, codebook = [], model.codebook
-    if model.engine.learner.has_forgotten_entities():
+    if (store := model.engine.learner.entity_store) and store.forgotten_entities:
         news.append(News(FORGOTTEN_ENTITIES))
     codebook.field_census.thin()
     codebook.class_census.thin()
@@ -56,25 +56,19 @@ def review(model: Model, make_room: MakeRoom) -> list[News]:
 
 
 def stale(model: Model, lacks: str = "") -> Stale:
-    """The names to retire now. `lacks` is the limit that the model has met, if any."""
-    costly_columns, costly_classes = model.engine.learner.costly()
-    fields = _due(model.codebook.field_census, model.mortal_fields(), len(model.fields), lacks, "features")
-    if not lacks and not fields:
-        fields = _costly(model.codebook.field_census, model.mortal_fields(), costly_columns)
-    known = len(model.classes.texts)
-    classes = _due(model.codebook.class_census, model.mortal_classes(), known, lacks, "classes")
-    if not lacks and not classes:
-        # An expert for two classes works again once the others are gone.
-        costly = _costly(model.codebook.class_census, model.mortal_classes(), costly_classes)
-        classes = costly if len(costly_classes) - len(costly) == 2 else []
-    return Stale(fields, classes if len(classes) < known else [])
+    """Returns the names to retire now. `lacks` is the limit that the model has met, if any."""
+    codebook, inputs, known = model.codebook, model.engine.learner.inputs, len(model.classes.texts)
+    fields, classes = model.retirable_fields(), model.retirable_classes()
+    columns = _due(codebook.field_census, fields, len(model.fields), lacks, "features")
+    codes = _due(codebook.class_census, classes, known, lacks, "classes")
+    if inputs and not lacks:
+        # Even one stale name retires if it holds inputs, or keeps the experts for two classes switched off.
+        columns = columns or list(filter(inputs.is_proven, codebook.field_census.stale(list(fields), False)))
+        proven = [code for code in codebook.class_census.stale(list(classes), False) if code < inputs.classes]
+        codes = codes or (proven if inputs.classes - len(proven) == 2 else [])
+    return Stale([fields[at] for at in columns], [classes[at] for at in codes if len(codes) < known])
 
 
-def _due(census: Census, names: dict[int, str], known: int, lacks: str, limit: str) -> list[str]:
+def _due(census: Census, names: dict[int, str], known: int, lacks: str, limit: str) -> list[int]:
     due = census.stale(list(names), is_full=lacks == limit)
-    is_worth = lacks == limit or (not lacks and census.is_worth_retiring(len(due), known))
-    return [names[at] for at in due] if is_worth else []
-
-
-def _costly(census: Census, names: dict[int, str], costly: set[int]) -> list[str]:
-    return [names[at] for at in census.stale(list(names), is_full=False) if at in costly]
+    return due if lacks == limit or (not lacks and census.is_worth_retiring(len(due), known)) else []

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Floats, Longs, Records, State, array, integer, scratch
-from awoe.core.engine.slate import Slate
+from awoe.core.features.row import Row
 from awoe.core.records.tokens import hash_in
 
 WINDOW = 250  # records
@@ -38,7 +38,7 @@ _TALLY = np.dtype([*((name, np.int64) for name in _COUNTS), ("size", np.float64)
 class Fields(State):
     """The categorical fields come first."""
 
-    columns: Longs = scratch(np.int64, "fields")  # on the slate
+    columns: Longs = scratch(np.int64, "fields")  # in the row
     tallies: Records = array(_TALLY, "fields")
     measures: Floats = array(np.float64, "fields", MEASURES, fill=np.nan)
     past: Floats = array(np.float64, "fields", MEASURES, 5, fill=[np.inf, -np.inf, np.inf, -np.inf, np.nan])
@@ -55,9 +55,9 @@ class Fields(State):
     is_any_odd: int = integer(saved=False)
 
     @inlined
-    def add(self, slate: Slate, side: int) -> None:
+    def add(self, row: Row, side: int) -> None:
         for field in range(len(self.known)):
-            token = int(slate.tokens[self.columns[field]])
+            token = int(row.tokens[self.columns[field]])
             slot = hash_in(token) & (SLOTS - 1)
             if token and not self.known[field, slot >> 3] >> (slot & 7) & 1:
                 self.strangers[field, side, self.stranger_counts[field, side]] = slot
@@ -66,7 +66,7 @@ class Fields(State):
         for field in range(len(self.known), len(self.columns)):
             tally, bits = (
                 self.tallies[field],
-                int(np.float64(slate.values[self.columns[field]]).view(np.int64)),
+                int(np.float64(row.values[self.columns[field]]).view(np.int64)),
             )
             magnitude = bits & ~(-1 << 63)
             if (

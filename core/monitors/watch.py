@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.maths import log_of
 from awoe.core.compiled.state import Ints, State, array, integer, part, real
-from awoe.core.engine.slate import Slate
+from awoe.core.features.row import Row
 from awoe.core.monitors.fields import WINDOW, Fields
 
 ROUND = 4 * WINDOW  # records, after which the rules are always due
@@ -71,15 +71,15 @@ class Watch(State):
         self.inputs, self.block = Fields(), Block()
 
     @kernel
-    def add_record(self, slate: Slate) -> bool:
+    def add_record(self, row: Row) -> bool:
         """Just after its step. Returns whether the rules are due."""
         side = self.records // WINDOW % 2
         if self.records % WINDOW == 0:
             self.inputs.open(side)
-        self.inputs.add(slate, side)
+        self.inputs.add(row, side)
         self.records += 1
-        if 0 <= slate.prediction < CLASSES:
-            self.predicted[slate.prediction] += 1
+        if 0 <= row.prediction < CLASSES:
+            self.predicted[row.prediction] += 1
         if self.records % WINDOW:
             return False
         return self.inputs.close(side) or self.has_suspects != 0 or self.records % ROUND == 0

@@ -1,15 +1,14 @@
-"""What to explain, and the explanations in the user's terms."""
+"""Says what to explain, and puts the explanations in the user's terms."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf, isfinite
-from typing import Any, cast
 
 import numpy as np
 
 from awoe.core.engine.reasons import REASON, Reasons
 from awoe.core.errors import UserError
-from awoe.core.learners.plus.derived.kinds import Kind, Recipe
+from awoe.core.features.recipes import Kind, Recipe
 from awoe.core.model.cache import CachedModel
 from awoe.core.model.cells import label_token
 from awoe.core.model.model import Model
@@ -17,16 +16,16 @@ from awoe.core.records.values import Value
 from awoe.core.stream.outcome import Reason
 from awoe.core.stream.sheet import Sheet
 
-MOST_REASONS = 100  # so that a prediction fits a message
-_MOST_LETTERS = 256  # of a value
+MOST_REASONS = 100  # A prediction must fit a message.
+_MOST_LETTERS = 256  # A longer value is cut.
 
 
 @dataclass(frozen=True)
 class Explaining:
     """It decides no prediction, so it is not saved."""
 
-    count: int = 0  # of features for each prediction
-    label: str | None = None  # the only class to explain
+    count: int = 0  # Each prediction names this many features.
+    label: str | None = None  # Only this class is explained.
 
     def __post_init__(self) -> None:
         if type(self.count) is not int or not 0 <= self.count <= MOST_REASONS:
@@ -71,10 +70,11 @@ def name_reasons(
 
 
 def _derived(model: Model, at: int, number: float, time_field: str) -> tuple[str, float]:
-    kind, *rest = cast(Any, model.engine.learner).by_name["inputs"].recipes[at].tolist()
-    if kind in (Kind.AGAINST_USUAL, Kind.LATELY_AGAINST_USUAL):  # from -1 to 1, and shown as a multiple
+    assert model.engine.learner.inputs
+    kind, *rest = model.engine.learner.inputs.recipes[at].tolist()
+    if kind in (Kind.AGAINST_USUAL, Kind.LATELY_AGAINST_USUAL):  # It is shown as a multiple.
         number = (1 + number) / (1 - number) if number < 1 else inf
-    by_column = [feature.name for feature in model.features]  # a healed field has two
+    by_column = [feature.name for feature in model.features]  # A healed field has two.
     return Recipe(Kind(kind), *rest).name(by_column, list(model.classes.texts), time_field), number
 
 

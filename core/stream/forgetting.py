@@ -1,4 +1,4 @@
-"""Dropping the fields and classes that a user names from all of a stream's models."""
+"""Drops the fields and classes that a user names from all of a stream's models."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

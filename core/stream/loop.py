@@ -11,7 +11,7 @@ from awoe.core.compiled.jit import inlined, kernel, long_entry
 from awoe.core.compiled.state import Floats, Ints, Longs, Records, State, integer, part, scratch
 from awoe.core.compiled.state_type import call_at, state_at
 from awoe.core.engine.reasons import Reasons
-from awoe.core.engine.slate import (
+from awoe.core.features.row import (
     ALARM,
     ANY_CLASS,
     BOTH,
@@ -94,7 +94,7 @@ class Loop(State):
     needs_upkeep: int = integer(saved=False)  # the model of the row that was taken last
     time: int = integer(saved=False)
     model: int = integer(saved=False)
-    offset: int = integer(saved=False)  # of the record on the slate
+    offset: int = integer(saved=False)  # of the record in the row buffer
     place: int = integer(saved=False)  # of the waiting record that was learnt last, or -1 if it did not wait
 
     # What it finds, by row and then in order.
@@ -121,35 +121,35 @@ class Loop(State):
 
     @inlined
     def _step(self, model: Codebook, mode: int, label: int, time: int) -> int:
-        slate = model.slate
-        slate.mode, slate.label, slate.time = mode, label, time if self.has_times else -1
-        return slate.run()
+        buffer = model.row
+        buffer.mode, buffer.label, buffer.time = mode, label, time if self.has_times else -1
+        return buffer.run()
 
     @inlined
     def _explained_step(self, model: Codebook, mode: int, label: int, time: int) -> int:
         """A prediction is explained before its record changes the model."""
-        slate, reasons = model.slate, self.reasons
-        slate.is_paused = self.is_paused
+        buffer, reasons = model.row, self.reasons
+        buffer.is_paused = self.is_paused
         if reasons.most:
-            slate.held_class = model.class_of(reasons.label) if reasons.label else ANY_CLASS
-        stop, slate.held_class = self._step(model, mode, label, time), NO_CLASS
+            buffer.held_class = model.class_of(reasons.label) if reasons.label else ANY_CLASS
+        stop, buffer.held_class = self._step(model, mode, label, time), NO_CLASS
         if stop != HELD:
             return stop
         reasons.begin(self.row, self.model)
-        call_at(slate.explain_address, slate.explainer_address, reasons)
+        call_at(buffer.explain_address, buffer.explainer_address, reasons)
         return self._step(model, mode, label, time)
 
     @inlined
     def _publish(self, model: Codebook) -> float:
         """Returns the probability of the second class."""
-        slate, row = model.slate, self.row
-        self.predictions[row], self.labels_seen[row] = slate.prediction, slate.labels_seen
+        buffer, row = model.row, self.row
+        self.predictions[row], self.labels_seen[row] = buffer.prediction, buffer.labels_seen
         self.row_editions[row] = self.editions[self.sheet.owners[row]]
-        if slate.prediction < 0:
+        if buffer.prediction < 0:
             return np.nan
-        for label in range(slate.classes):
-            self.probabilities[row, label] = slate.probabilities[label]
-        return float(slate.probabilities[1]) if slate.classes > 1 else 0.0
+        for label in range(buffer.classes):
+            self.probabilities[row, label] = buffer.probabilities[label]
+        return float(buffer.probabilities[1]) if buffer.classes > 1 else 0.0
 
     @inlined
     def _score(self, model: Codebook, label: int, published: int, probability: float) -> None:
@@ -166,7 +166,7 @@ class Loop(State):
     def _learn_late(self, model: Codebook, place: int, label: int, time: int) -> int:
         self.waits.recall(place, model)
         self.offset = self.waits.columns[place]["offset"]
-        model.slate.is_paused = self.is_paused or self.waits.columns[place]["is_paused"]
+        model.row.is_paused = self.is_paused or self.waits.columns[place]["is_paused"]
         stop, self.place = self._step(model, LATE, label, time), place
         if stop != NEEDS_ROOM:
             wait = self.waits.columns[place]
@@ -194,7 +194,7 @@ class Loop(State):
             model.count_label(label, self.plain_label)
         self.counts[tally.HELD_BACK_LABELS if label == HELD_BACK else outcome] += 1
         self.labelled_model = self.model
-        self.label_counts.add_taken(label != HELD_BACK or self.is_paused != 0, model.slate.classes)
+        self.label_counts.add_taken(label != HELD_BACK or self.is_paused != 0, model.row.classes)
         self.needs_upkeep |= model.class_census.is_crowded()
 
     @kernel
@@ -264,7 +264,7 @@ class Loop(State):
     @kernel
     def _is_only_label(self, model: Codebook) -> bool:
         """Tells whether a row with an id and a label has fields of its own, and none of the model's."""
-        if self.sheet.kinds[self.row] != RECORD or model.slate.columns == 0:
+        if self.sheet.kinds[self.row] != RECORD or model.row.columns == 0:
             return False
         others = self.sheet.count_unknown(self.row, model)
         # Where no label has ever been late, a row with many new fields is a record whose schema has changed.
@@ -282,7 +282,7 @@ class Loop(State):
             if sheet.kinds[row] == LEARN_ONLY:
                 return DONE
             label = UNLABELLED
-        if model.slate.classes > self.probabilities.shape[1]:
+        if model.row.classes > self.probabilities.shape[1]:
             return WIDEN
         mode, self.offset = PEEK if is_question else PREDICT, sheet.offsets[row]
         if sheet.kinds[row] == LEARN_ONLY:
@@ -297,11 +297,11 @@ class Loop(State):
             self.is_drafted = 0
             return stop
         if self.is_watched and not is_question:
-            self.must_judge |= model.watch.add_record(model.slate)
+            self.must_judge |= model.watch.add_record(model.row)
         if mode != LEARN:
             probability = self._publish(model)
             if mode == BOTH:
-                self._score(model, label, model.slate.prediction, probability)
+                self._score(model, label, model.row.prediction, probability)
             elif self.is_drafted:
                 self.waits.draft(model, probability)
         if not is_question:

@@ -8,7 +8,7 @@ import numpy as np
 
 from awoe.core.compiled.jit import specialise
 from awoe.core.config.limits import Refusal, quoted
-from awoe.core.engine.slate import ALARM, DONE, NEEDS_ROOM
+from awoe.core.features.row import ALARM, DONE, NEEDS_ROOM
 from awoe.core.model import upkeep
 from awoe.core.model.contents import Classes, Full
 from awoe.core.model.model import Model, News
@@ -308,8 +308,8 @@ class Pass:
         self.events.alarms += [Alarm(*about, *notice, None) for notice in notices]
 
     def _pack_waits(self) -> None:
-        slate = self._model.engine.slate
-        self._waiting.make_room(slate.columns + len(slate.notes))
+        row = self._model.engine.row
+        self._waiting.make_room(row.columns + len(row.notes))
 
     def _retire(self) -> None:
         self.sheet.mapped = 0  # another model may get a retired one's address

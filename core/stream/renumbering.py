@@ -1,4 +1,4 @@
-"""Keeping waiting records right when their model loses columns or classes, or is replaced."""
+"""Keeps waiting records right when their model loses columns or classes, or is replaced."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from awoe.core.compiled.state import Floats, Longs
-from awoe.core.learners.translation import Notes, Translation
+from awoe.core.features.translation import Notes, Translation
 from awoe.core.model.codebook import UNLABELLED
 from awoe.core.model.model import Model
 from awoe.core.stream.waiting import Packed, Waiting, spans
@@ -15,11 +15,11 @@ _CHUNK = 4_096  # So many records' notes are translated at once, which bounds th
 
 
 class Held(NamedTuple):
-    """The records that wait for one model, in order."""
+    """These records wait for one model, in this order."""
 
     model: Model
-    waits: Any  # of WAIT
-    values: Any  # by record and column
+    waits: Any  # Its type is WAIT.
+    values: Any  # It has a row for each record.
 
 
 # It gives the records with their new model, widths and values, and the translation for the rest; or None.
@@ -27,7 +27,7 @@ Change = Callable[[Held], tuple[Held, Translation] | None]
 
 
 def prune(waiting: Waiting, model: Model, translation: Translation) -> int:
-    """For a model that has lost columns or classes. Returns how many go with their label's class."""
+    """Follows a model's loss of columns or classes. Returns how many records go with their label's class."""
     labels, is_kept = waiting.waits.columns["label"], translation.columns[:-1] >= 0
     own = np.flatnonzero(waiting.waits.queue.marks["model"] == model.address)
     waiting.remove(lost := own[(labels[own] != UNLABELLED) & (translation.classes[labels[own]] < 0)])

@@ -133,14 +133,14 @@ class Sheet(State):
 
     @inlined
     def write(self, row: int, model: Codebook, address: int, is_admitted: int) -> bool:
-        """Puts the row on the model's slate. Returns whether the model must grow for it first."""
-        slate, held_back, must_grow = model.slate, 0, False
+        """Puts the row in the model's row buffer. Returns whether the model must grow for it first."""
+        buffer, held_back, must_grow = model.row, 0, False
         if self.mapped != address:
             self.mapped = address
             for field in range(len(self.name_tokens)):
                 self.columns[field] = model.column_of(self.name_tokens[field])
-        for column in range(slate.columns):
-            slate.values[column], slate.tokens[column] = np.nan, NO_TOKEN
+        for column in range(buffer.columns):
+            buffer.values[column], buffer.tokens[column] = np.nan, NO_TOKEN
         for field in range(len(self.name_tokens)):
             (number, token), column = self._cell(row, field), self.columns[field]
             is_number = abs(number) < np.inf
@@ -154,7 +154,7 @@ class Sheet(State):
             numeric, categorical = entry["numeric"], entry["categorical"]
             if is_number and numeric >= 0:
                 is_wild = model.habits.is_wild(numeric, abs(number))
-                slate.values[numeric] = np.nan if is_wild else number
+                buffer.values[numeric] = np.nan if is_wild else number
             if categorical >= 0 and (entry["counts_numbers"] or not is_number):
                 must_grow |= model.write_category(categorical, number, token, is_admitted) == NEW
         return must_grow or not model.field_census.candidates.has_room_for(held_back)

@@ -1,4 +1,4 @@
-"""Putting other models in the place of a running stream's. Waiting records, monitors and histories stay."""
+"""A hot swap gives a stream new models. Its waiting records, monitors and entities' histories stay."""
 
 from contextlib import suppress
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from awoe.core.config.limits import Refusal
-from awoe.core.learners.translation import Translation
+from awoe.core.features.row import FieldKind
+from awoe.core.features.translation import Translation
 from awoe.core.model.contents import Growth
 from awoe.core.model.features import Feature
 from awoe.core.model.model import MakeRoom, Model
@@ -17,21 +18,21 @@ from awoe.core.stream.renumbering import Held, rewrite
 from awoe.core.stream.stream import Stream
 
 
-def hand_over(stream: Stream, heirs: Fleet) -> int:
-    """A key that has no heir starts anew. Returns how many waiting records found no room."""
+def hand_over(stream: Stream, pool: Fleet) -> int:
+    """A key that has no new model starts anew. Returns how many waiting records found no room."""
     for key, model in stream.fleet.by_key.items():
-        heir = heirs.by_key.get(key)
+        new = pool.by_key.get(key)
         # Thousands of keys would take too long, so a key's monitors move only for the sake of an incident.
-        has_monitors_to_move = model.firing or (heir and heir.firing) or not heirs.is_keyed
-        if has_monitors_to_move or (model.waits and not heir):
+        has_monitors_to_move = model.firing or (new and new.firing) or not pool.is_keyed
+        if has_monitors_to_move or (model.waits and not new):
             with suppress(Refusal):
-                if heirs.make_room(loaded := heir.load() if heir else heirs.candidate(key), Growth()):
+                if pool.make_room(loaded := new.load() if new else pool.candidate(key), Growth()):
                     loaded.take_monitors(model.load())
-    for key, heir in heirs.by_key.items():
-        if heir.firing and key not in stream.fleet.by_key:  # they were resolved when the key retired
-            heir.load().monitors.end_incidents()
-    lost = _move_to(heirs, stream)
-    stream.replace_fleet(heirs)
+    for key, new in pool.by_key.items():
+        if new.firing and key not in stream.fleet.by_key:  # They were resolved when the key retired.
+            new.load().monitors.end_incidents()
+    lost = _move_to(pool, stream)
+    stream.replace_fleet(pool)
     return lost
 
 
@@ -53,70 +54,71 @@ def take_waiting(new: Stream, old: Stream) -> int:
     return lost
 
 
-def _move_to(heirs: Fleet, stream: Stream, keeps_uses: bool = True) -> int:
-    heirs.take_last_uses(stream.fleet if keeps_uses else heirs)
+def _move_to(pool: Fleet, stream: Stream, keeps_uses: bool = True) -> int:
+    pool.take_last_uses(stream.fleet if keeps_uses else pool)
     with_records = {key for key, model in stream.fleet.by_key.items() if model.waits}
 
     def translate(held: Held) -> tuple[Held, Translation] | None:
-        if not (heir := heirs.by_key.get(held.model.key)):
+        if not (new := pool.by_key.get(held.model.key)):
             return None
-        return _translated(held, heir.load(), heirs.make_room), _succeed(held.model, heir.load())
+        return _translated(held, new.load(), pool.make_room), _take_over(held.model, new.load())
 
     loaders = {address: model.load for address, model in stream.fleet.by_address.items()}
     lost = rewrite(stream.waiting, loaders, translate)
     # Loading thousands of keys takes long, so one without waiting records is loaded only for its entities.
-    if stream.options.fields.entity_field or not heirs.is_keyed:
+    if stream.options.fields.entity_field or not pool.is_keyed:
         for key, model in stream.fleet.by_key.items():
-            if key not in with_records and (heir := heirs.by_key.get(key)):
-                _succeed(model.load(), heir.load())
+            if key not in with_records and (new := pool.by_key.get(key)):
+                _take_over(model.load(), new.load())
     return lost
 
 
-def _succeed(model: Model, heir: Model) -> Translation:
+def _take_over(model: Model, new: Model) -> Translation:
     """Two models number their columns and classes differently, so these go by name."""
-    columns = [own.column if (own := _counterpart(feature, heir)) else -1 for feature in model.features]
-    classes = [-1 if (code := heir.code_of(text)) is None else code for text in model.classes.texts]
-    learners = model.engine.learner, heir.engine.learner
-    heir.succeed(translation := Translation(*learners, np.array([*columns, -1]), np.array([*classes, -1])))
+    columns = [own.column if (own := _counterpart(feature, new)) else -1 for feature in model.features]
+    classes = [-1 if (code := new.code_of(text)) is None else code for text in model.classes.texts]
+    learners = model.engine.learner, new.engine.learner
+    new.take_over(translation := Translation(*learners, np.array([*columns, -1]), np.array([*classes, -1])))
     return translation
 
 
-def _translated(held: Held, heir: Model, make_room: MakeRoom) -> Held:
-    """The heir is given the fields, categories and classes that the records have."""
+def _translated(held: Held, new: Model, make_room: MakeRoom) -> Held:
+    """The new model is given the fields, categories and classes that the records have."""
     model = held.model
     known = dict(enumerate(model.features[: held.values.shape[1]]))
     used = {column: _values_in(held.values[:, column], feature) for column, feature in known.items()}
     firsts = {known[column].name: next(iter(one.values())) for column, one in used.items() if one}
     with suppress(Refusal):
-        heir.grow(firsts, None, make_room)
+        new.grow(firsts, None, make_room)
     moved = {}
     for column, feature in known.items():
-        if own := _counterpart(feature, heir):
+        if own := _counterpart(feature, new):
             cells = held.values[:, column]
-            is_numeric = own.categories is None
-            moved[own.column] = cells if is_numeric else _recoded(cells, used[column], own, heir, make_room)
-    values = np.full((len(held.values), len(heir.features)), np.nan)
+            is_numeric = own.kind is FieldKind.NUMBER
+            moved[own.column] = cells if is_numeric else _recoded(cells, used[column], own, new, make_room)
+    values = np.full((len(held.values), len(new.features)), np.nan)
     for column, cells in moved.items():
         values[:, column] = cells
 
     waits = held.waits
-    waits["width"] = len(heir.features)
+    waits["width"] = len(new.features)
     for code in np.unique(waits["label"][waits["label"] >= 0]).tolist():
         with suppress(Refusal):
-            heir.grow({}, model.classes.labels[code], make_room)
-            heir.add_class(model.classes.labels[code])
-    return Held(heir, waits, values)
+            new.grow({}, model.classes.labels[code], make_room)
+            new.add_class(model.classes.labels[code])
+    return Held(new, waits, values)
 
 
-def _counterpart(feature: Feature, heir: Model) -> Feature | None:
-    is_numeric = feature.categories is None
+def _counterpart(feature: Feature, new: Model) -> Feature | None:
+    is_numeric = feature.kind is FieldKind.NUMBER
     return next(
-        (one for one in heir.fields.get(feature.name, ()) if (one.categories is None) == is_numeric), None
+        (one for one in new.fields.get(feature.name, ()) if (one.kind is FieldKind.NUMBER) == is_numeric),
+        None,
     )
 
 
 def _values_in(cells: Any, feature: Feature) -> dict[float, Value]:
-    """Each category among the cells, by its code; or one of their numbers."""
+    """Returns each category among the cells by its code, or else one of their numbers."""
     present = cells[np.isfinite(cells)]
     if feature.categories is None:
         return {number: number for number in present[:1].tolist()}
@@ -124,8 +126,8 @@ def _values_in(cells: Any, feature: Feature) -> dict[float, Value]:
     return {code: text for text, code in feature.categories.items() if code in codes}
 
 
-def _recoded(cells: Any, texts: dict[float, Value], own: Feature, heir: Model, make_room: MakeRoom) -> Any:
-    """A value that had no category of its own shares the heir's bucket, if it has one."""
+def _recoded(cells: Any, texts: dict[float, Value], own: Feature, new: Model, make_room: MakeRoom) -> Any:
+    """A value that had no category of its own shares the new model's bucket, if it has one."""
     assert own.categories is not None
     bucket = np.nan if own.bucket is None or own.bucket < 0 else own.bucket
     is_present, recoded = np.isfinite(cells), np.full(len(cells), np.nan)
@@ -133,7 +135,7 @@ def _recoded(cells: Any, texts: dict[float, Value], own: Feature, heir: Model, m
     for code, text in texts.items():
         if text not in own.categories:
             with suppress(Refusal):
-                heir.grow({own.name: text}, None, make_room)
+                new.grow({own.name: text}, None, make_room)
         codes[int(code)] = own.categories.get(str(text), bucket)
     recoded[is_present] = codes[cells[is_present].astype(np.int64)]
     return recoded

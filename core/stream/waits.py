@@ -63,7 +63,7 @@ class Waits(State):
 
     @inlined
     def has_room_for(self, model: Codebook) -> bool:
-        needed = model.slate.columns + len(model.slate.notes)
+        needed = model.row.columns + len(model.row.notes)
         return not self.queue.is_full() and self.values_end + needed <= len(self.values)
 
     @inlined
@@ -82,26 +82,26 @@ class Waits(State):
     @kernel
     def draft(self, model: Codebook, probability: float) -> None:
         """Keeps the record that the model has just predicted."""
-        slate, wait, start = model.slate, self.columns[self.queue.end], self.values_end
-        wait["start"], wait["width"], wait["notes"] = start, slate.columns, slate.note_count
-        wait["published"], wait["probability"] = slate.prediction, probability
-        wait["overruled"] = slate.overruled
-        for column in range(slate.columns):
-            self.values[start + column] = slate.values[column]
-        for note in range(slate.note_count):
-            self.values[start + slate.columns + note] = slate.notes[note]
+        row, wait, start = model.row, self.columns[self.queue.end], self.values_end
+        wait["start"], wait["width"], wait["notes"] = start, row.columns, row.note_count
+        wait["published"], wait["probability"] = row.prediction, probability
+        wait["overruled"] = row.overruled
+        for column in range(row.columns):
+            self.values[start + column] = row.values[column]
+        for note in range(row.note_count):
+            self.values[start + row.columns + note] = row.notes[note]
 
     @kernel
     def recall(self, place: int, model: Codebook) -> None:
-        """Puts the record back on its model's slate."""
-        slate, wait = model.slate, self.columns[place]
+        """Puts the record back in its model's row."""
+        row, wait = model.row, self.columns[place]
         start, width = wait["start"], wait["width"]
-        for column in range(slate.columns):
-            slate.values[column] = self.values[start + column] if column < width else np.nan
+        for column in range(row.columns):
+            row.values[column] = self.values[start + column] if column < width else np.nan
         for note in range(wait["notes"]):
-            slate.notes[note] = self.values[start + width + note]
-        slate.note_count, slate.overruled = wait["notes"], wait["overruled"]
-        slate.published, slate.published_probability = wait["published"], wait["probability"]
+            row.notes[note] = self.values[start + width + note]
+        row.note_count, row.overruled = wait["notes"], wait["overruled"]
+        row.published, row.published_probability = wait["published"], wait["probability"]
 
     @kernel
     def add(self, address: int, name_bytes: int) -> None:

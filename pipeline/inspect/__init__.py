@@ -1,1 +1,1 @@
-"""What `awoe inspect` shows of a model."""
+"""This is what `awoe inspect` shows of a model."""

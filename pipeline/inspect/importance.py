@@ -1,4 +1,4 @@
-"""Which features matter to a model: the mean size of their effects in its explanations.
+"""Ranks a model's features by the mean size of their effects in its explanations.
 
 A model keeps no records, so some are drawn from what it remembers of each feature's recent values.
 """
@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from awoe.core.engine.inspection import drawn_records, drawn_times
+from awoe.core.features.row import FieldKind
 from awoe.core.model.model import Model
 from awoe.core.model.saved import SavedModels
 from awoe.core.records.batch import QUESTION, Batch
@@ -17,7 +18,7 @@ from awoe.core.stream.stream import Stream
 from awoe.pipeline.compiling import compile_progress
 
 MOST_DRAWS, LEAST_DRAWS = 2_000, 20
-_MOST_WORK = 20_000_000  # draws times features squared: each feature costs a prediction, which reads them all
+_MOST_WORK = 20_000_000  # This bounds draws times features squared, as each feature costs a prediction.
 
 
 def shares_of(saved: SavedModels, name: str, among: int = 1) -> dict[str, float]:
@@ -39,7 +40,7 @@ def shares_of(saved: SavedModels, name: str, among: int = 1) -> dict[str, float]
 
 def _questions(model: Model, count: int) -> Batch:
     values = drawn_records(model.engine.learner, count)
-    numeric = [feature for feature in model.features if feature.categories is None]
+    numeric = [feature for feature in model.features if feature.kind is FieldKind.NUMBER]
     categories = {}
     for feature in model.features:
         if feature.categories is not None:

@@ -1,4 +1,4 @@
-"""Models as text for people. No table has more than `most` rows, and users' text goes through `printable`."""
+"""Shows models as text. No table has more than `most` rows, and users' text goes through `printable`."""
 
 import math
 from collections import defaultdict
@@ -18,8 +18,8 @@ from awoe.pipeline.inspect.importance import shares_of
 from awoe.pipeline.inspect.rules import Rule, rules_of
 from awoe.pipeline.terminal import printable
 
-MOST_IN_FULL = 6  # models; more get a line each
-MOST_RANKED = 24  # models whose features are ranked together
+MOST_IN_FULL = 6  # More models than this get a line each.
+MOST_RANKED = 24  # The features of this many models are ranked together.
 CLASSES_PER_RULE = 3
 Page = Iterator[RenderableType]
 

@@ -1,4 +1,4 @@
-"""A tree as a few rules that cover every record once, in the user's own names."""
+"""Turns a tree into a few rules that cover every record once, in the user's own names."""
 
 import heapq
 import math
@@ -6,27 +6,28 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from awoe.core.engine.inspection import Node
+from awoe.core.features.row import FieldKind
 from awoe.core.model.features import Feature
 from awoe.pipeline.terminal import printable
 
-MOST_EXCLUDED = 6  # categories that one condition spells out
+MOST_EXCLUDED = 6  # One condition spells out this many categories.
 
 
-class Step(NamedTuple):
+class Turn(NamedTuple):
     node: Node
     goes_left: bool
 
 
 class Rule(NamedTuple):
-    conditions: list[str]  # one for each feature; all hold
-    counts: list[float]  # of labels, by class
-    leaves: int  # that it stands for
+    conditions: list[str]  # Each feature has one, and all hold.
+    counts: list[float]  # These count labels by class.
+    leaves: int  # It stands for this many.
 
 
 class _Branch(NamedTuple):
     counts: list[float]
     leaves: int
-    leaf_bits: float  # the doubt that is left in its leaves
+    leaf_bits: float  # This much entropy is left in its leaves.
 
 
 def rules_of(nodes: Sequence[Node], features: Sequence[Feature], most: int) -> list[Rule]:
@@ -36,7 +37,7 @@ def rules_of(nodes: Sequence[Node], features: Sequence[Feature], most: int) -> l
     """
     branches = _branches(nodes)
 
-    def entry(at: int, path: list[Step]) -> tuple[float, int, list[Step]]:
+    def entry(at: int, path: list[Turn]) -> tuple[float, int, list[Turn]]:
         told = _bits(branches[at].counts) - branches[at].leaf_bits
         return math.inf if nodes[at].left is None else -told, at, path
 
@@ -44,7 +45,7 @@ def rules_of(nodes: Sequence[Node], features: Sequence[Feature], most: int) -> l
     while len(ends) < most and (left := nodes[ends[0][1]].left) is not None:
         _, at, path = heapq.heappop(ends)
         for child in (left, left + 1):
-            heapq.heappush(ends, entry(child, [*path, Step(nodes[at], child == left)]))
+            heapq.heappush(ends, entry(child, [*path, Turn(nodes[at], child == left)]))
     rules = (Rule(_conditions(path, features), *branches[at][:2]) for _, at, path in ends)
     usual = branches[0].counts.index(max(branches[0].counts))
     return sorted(
@@ -53,7 +54,7 @@ def rules_of(nodes: Sequence[Node], features: Sequence[Feature], most: int) -> l
 
 
 def _branches(nodes: Sequence[Node]) -> dict[int, _Branch]:
-    """Summed from the leaves, because a node stops counting when it splits."""
+    """Sums from the leaves, because a node stops counting when it splits."""
     branches: dict[int, _Branch] = {}
     for at, node in reversed(list(enumerate(nodes))):
         if node.left is None:
@@ -70,18 +71,18 @@ def _bits(counts: Sequence[float]) -> float:
     return sum(count * (math.log2(total) - math.log2(count)) for count in counts if count > 0)
 
 
-def _conditions(path: Sequence[Step], features: Sequence[Feature]) -> list[str]:
-    by_column: dict[int, list[Step]] = {}
+def _conditions(path: Sequence[Turn], features: Sequence[Feature]) -> list[str]:
+    by_column: dict[int, list[Turn]] = {}
     for step in path:
         assert step.node.column is not None
         by_column.setdefault(step.node.column, []).append(step)
     return [
-        (_range if features[column].categories is None else _membership)(features[column], steps)
+        (_range if features[column].kind is FieldKind.NUMBER else _membership)(features[column], steps)
         for column, steps in by_column.items()
     ]
 
 
-def _range(feature: Feature, steps: Sequence[Step]) -> str:
+def _range(feature: Feature, steps: Sequence[Turn]) -> str:
     low = max((node.cut for node, goes_left in steps if not goes_left), default=None)
     high = min((node.cut for node, goes_left in steps if goes_left), default=None)
     name = printable(feature.name)
@@ -91,11 +92,11 @@ def _range(feature: Feature, steps: Sequence[Step]) -> str:
 
 
 def _number(cut: float) -> str:
-    """To six figures, or whole if that takes more, so that a time in milliseconds keeps its meaning."""
+    """Writes six figures, or the whole number if it has more, so that a time in ms keeps its meaning."""
     return f"{cut:.0f}" if 1e5 <= abs(cut) < 1e16 else f"{cut:.6g}"
 
 
-def _membership(feature: Feature, steps: Sequence[Step]) -> str:
+def _membership(feature: Feature, steps: Sequence[Turn]) -> str:
     texts = {code: repr(text) for text, code in (feature.categories or {}).items()}
     values = [texts.get(int(node.cut), "a value past the limits") for node, _ in steps]
     name = printable(feature.name)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from awoe.core.config.settings import Settings
-from awoe.core.engine.slate import BOTH, LATE, PREDICT
+from awoe.core.features.row import BOTH, LATE, PREDICT, FieldKind
 from tests.core.rows import Engine, Rows
 
 MAX_BYTES = 64 << 20
@@ -20,7 +20,7 @@ class Coded(NamedTuple):
     def engine(self, settings=None, max_bytes=MAX_BYTES):
         engine = Engine(settings or Settings("awoe"), max_bytes)
         for count in self.categories:
-            column = engine.add_feature(categorical=count > 0)
+            column = engine.add_feature(FieldKind.CATEGORY if count else FieldKind.NUMBER)
             for _ in range(count):
                 engine.add_category(column)
         for _ in range(self.classes):

@@ -11,7 +11,7 @@ from awoe.core.compiled.jit import entry
 from awoe.core.compiled.state import Floats, Ints, Longs
 from awoe.core.compiled.state_type import state_at
 from awoe.core.engine.engine import Engine as BareEngine
-from awoe.core.engine.slate import ALARM, DONE, LATE, NEEDS_ROOM, PEEK, PREDICT, Slate
+from awoe.core.features.row import ALARM, DONE, LATE, NEEDS_ROOM, PEEK, PREDICT, Row
 from awoe.core.records.tokens import NO_TOKEN, number_token
 
 BAD_LABEL = ALARM + 1
@@ -34,40 +34,40 @@ class Results(NamedTuple):
 
 @entry
 def run_rows(
-    like: Slate, slates: Longs, rows: tuple[Any, ...], results: tuple[Any, ...], start: int
+    like: Row, buffers: Longs, rows: tuple[Any, ...], results: tuple[Any, ...], start: int
 ) -> tuple[int, int]:
     """Run the rows from `start` on, and return why and at which row it stopped. An alarm's row was run."""
     values, labels, modes, published, owners, times, notes = rows
     predictions, probabilities, labels_seen = results
     for at in range(start, len(modes)):
-        slate = state_at(like, slates[owners[at]])
-        slate.mode, slate.label = modes[at], labels[at]
-        if slate.mode not in (PREDICT, PEEK) and not 0 <= slate.label < slate.classes:
+        buffer = state_at(like, buffers[owners[at]])
+        buffer.mode, buffer.label = modes[at], labels[at]
+        if buffer.mode not in (PREDICT, PEEK) and not 0 <= buffer.label < buffer.classes:
             return BAD_LABEL, at
-        if slate.mode == LATE:
-            if not -2 - at < published[at] < slate.classes:
+        if buffer.mode == LATE:
+            if not -2 - at < published[at] < buffer.classes:
                 return BAD_LABEL, at
-            slate.published = published[at] if published[at] >= -1 else predictions[-2 - published[at]]
+            buffer.published = published[at] if published[at] >= -1 else predictions[-2 - published[at]]
             noted = notes[(-2 - published[at]) % len(notes)]
-            slate.note_count = int(noted[-1]) if published[at] < -1 else 0
-            for note in range(slate.note_count):
-                slate.notes[note] = noted[note]
-        slate.time = times[at]
-        given = min(slate.columns, values.shape[1])
+            buffer.note_count = int(noted[-1]) if published[at] < -1 else 0
+            for note in range(buffer.note_count):
+                buffer.notes[note] = noted[note]
+        buffer.time = times[at]
+        given = min(buffer.columns, values.shape[1])
         for column in range(given):
-            slate.values[column] = value = values[at, column]
-            slate.tokens[column] = number_token(value) if abs(value) < np.inf else NO_TOKEN
-        for column in range(given, slate.columns):
-            slate.values[column], slate.tokens[column] = np.nan, NO_TOKEN
-        ending = slate.run()
+            buffer.values[column] = value = values[at, column]
+            buffer.tokens[column] = number_token(value) if abs(value) < np.inf else NO_TOKEN
+        for column in range(given, buffer.columns):
+            buffer.values[column], buffer.tokens[column] = np.nan, NO_TOKEN
+        ending = buffer.run()
         if ending == NEEDS_ROOM:
             return ending, at
-        notes[at % len(notes), -1] = slate.note_count
-        for note in range(slate.note_count):
-            notes[at % len(notes), note] = slate.notes[note]
-        predictions[at], labels_seen[at] = slate.prediction, slate.labels_seen
-        for label in range(slate.classes if slate.prediction >= 0 else 0):
-            probabilities[at, label] = slate.probabilities[label]
+        notes[at % len(notes), -1] = buffer.note_count
+        for note in range(buffer.note_count):
+            notes[at % len(notes), note] = buffer.notes[note]
+        predictions[at], labels_seen[at] = buffer.prediction, buffer.labels_seen
+        for label in range(buffer.classes if buffer.prediction >= 0 else 0):
+            probabilities[at, label] = buffer.probabilities[label]
         if ending == ALARM:
             return ending, at
     return DONE, len(modes)
@@ -85,11 +85,11 @@ def run_many(engines: Sequence[Any], owners: Ints, rows: Rows, times: Longs | No
         engine.prepare()
     classes = max(engine.class_count for engine in engines)
     results = Results(np.empty(count, np.int32), np.zeros((count, classes)), np.empty(count, np.int64), [])
-    slates, row = np.array([engine.slate.address for engine in engines], np.int64), 0
+    buffers, row = np.array([engine.row.address for engine in engines], np.int64), 0
     waits = np.where(arrays[3] < -1, np.arange(count) + 2 + arrays[3], 0)
-    notes = np.zeros((1 + waits.max(initial=0), 1 + max(len(engine.slate.notes) for engine in engines)))
+    notes = np.zeros((1 + waits.max(initial=0), 1 + max(len(engine.row.notes) for engine in engines)))
     while True:
-        ending, row = run_rows(engines[0].slate, slates, (*arrays, notes), results[:3], row)
+        ending, row = run_rows(engines[0].row, buffers, (*arrays, notes), results[:3], row)
         if ending == DONE:
             return results
         if ending == BAD_LABEL:

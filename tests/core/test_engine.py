@@ -6,8 +6,8 @@ import pytest
 from river import metrics
 
 from awoe.core.config.settings import Settings
-from awoe.core.engine.slate import BOTH, LATE, LEARN, PEEK
 from awoe.core.errors import UserError
+from awoe.core.features.row import BOTH, LATE, LEARN, PEEK
 from tests.core.coded import MAX_BYTES, Coded, mixed, numeric
 from tests.core.rows import Engine, Rows
 
@@ -78,15 +78,13 @@ def test_scores_of_nothing_are_undefined():
 def test_one_row_at_a_time_is_the_same():
     whole, engine = STREAM.engine(), STREAM.engine()
     expected = whole.run(STREAM.rows())
-    slate = engine.slate
+    row = engine.row
     for at, (values, label) in enumerate(zip(STREAM.values, STREAM.labels.tolist(), strict=True)):
-        slate.values[: len(values)], slate.label = values, label
-        for slate.mode in (PEEK, BOTH):
+        row.values[: len(values)], row.label = values, label
+        for row.mode in (PEEK, BOTH):
             engine.step()
-            assert slate.prediction == expected.predictions[at]
-            assert (
-                not at or slate.probabilities[: slate.classes].tolist() == expected.probabilities[at].tolist()
-            )
+            assert row.prediction == expected.predictions[at]
+            assert not at or row.probabilities[: row.classes].tolist() == expected.probabilities[at].tolist()
     assert expected.alarms
     np.testing.assert_equal(engine.export(), whole.export())
 

@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from awoe.core.config.settings import Settings
-from awoe.core.engine.format_1 import LINEUP
-from awoe.core.engine.slate import PEEK
+from awoe.core.features.row import PEEK
+from awoe.core.learners.plus import registry
 from awoe.core.learners.plus.boosted.grower import DEPTH, Grower
 from awoe.core.stream import stored_waiting
 from tests.core import tables
 from tests.core.coded import MAX_BYTES, mixed, numeric
-from tests.core.rows import Engine
 from tests.core.tables import CARD_ENTITIES, Table, chances, plus_stream, roc_auc
 
 slow = pytest.mark.slow
@@ -119,18 +118,15 @@ def test_wide_models_stay_within_their_memory_and_note_little(features, classes)
     before = engine.export()
     engine.run(stream.rows(0, 10, PEEK))
     np.testing.assert_equal(engine.export(), before)
-    assert engine.model_bytes <= MAX_BYTES and len(engine.slate.notes) < 128
+    assert engine.model_bytes <= MAX_BYTES and len(engine.row.notes) < 128
 
 
-def test_a_new_model_starts_small():
+def test_a_new_model_starts_small(monkeypatch):
     stream = mixed(30)
-    new, stack_alone = stream.engine(Settings("awoe-plus")), Engine(Settings("awoe-plus"), MAX_BYTES, LINEUP)
-    for column, count in enumerate(stream.categories):
-        stack_alone.add_feature(count > 0)
-        for _ in range(count):
-            stack_alone.add_category(column)
-    for _ in range(stream.classes):
-        stack_alone.add_class()
+    new = stream.engine(Settings("awoe-plus"))
+    monkeypatch.setattr(registry, "FEATURES", {})
+    monkeypatch.setattr(registry, "EXPERTS", dict(list(registry.EXPERTS.items())[:8]))
+    stack_alone = stream.engine(Settings("awoe-plus"))
     for engine in (new, stack_alone):
         engine.run(stream.rows())
     assert new.model_bytes < stack_alone.model_bytes + 32_000

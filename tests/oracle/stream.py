@@ -11,7 +11,7 @@ import msgspec
 
 from awoe.core.config.limits import Refusal, quoted
 from awoe.core.config.options import Options
-from awoe.core.engine.slate import BOTH, LATE, LEARN, PREDICT
+from awoe.core.features.row import BOTH, LATE, LEARN, PREDICT
 from awoe.core.model import upkeep
 from awoe.core.model.contents import Full
 from awoe.core.model.features import NO_BUCKET
@@ -236,9 +236,9 @@ class Oracle:
         self._tell([(f"the numeric field {quoted(name)} {ODD_VALUES[oddity]}", oddity, 1)])
 
     def _step(self, model, mode, values, tokens, label=-1, message=None):
-        slate = model.engine.slate
-        slate.mode, slate.label, slate.values[:] = mode, label, nan
-        slate.values[: len(values)], slate.tokens[: len(tokens)] = values, tokens
+        row = model.engine.row
+        row.mode, row.label, row.values[:] = mode, label, nan
+        row.values[: len(values)], row.tokens[: len(tokens)] = values, tokens
         if (alarm := model.engine.step()) and alarm.labels_seen >= self._quiet_until.get(model, 0):
             self._quiet_until[model] = alarm.labels_seen + 1_000
             message, details = message or self._message, alarm._asdict()
@@ -249,24 +249,24 @@ class Oracle:
             self.alarms.append((message.key, details | _origin(model, message)))
 
     def _publish(self, model, record):
-        slate, classes = model.engine.slate, model.classes
-        probabilities = slate.probabilities[: len(classes.texts)].tolist() if slate.prediction >= 0 else []
+        row, classes = model.engine.row, model.classes
+        probabilities = row.probabilities[: len(classes.texts)].tolist() if row.prediction >= 0 else []
         prediction = {
             "id": record.id,
-            "prediction": classes.labels[slate.prediction] if probabilities else None,
+            "prediction": classes.labels[row.prediction] if probabilities else None,
             "probabilities": dict(zip(classes.texts, probabilities, strict=False)),
             "label": record.label,
-            "labels_seen": slate.labels_seen,
+            "labels_seen": row.labels_seen,
         }
         self.predictions.append(prediction | _origin(model, self._message))
         self.keys.append(self._message.key)
-        second, notes = sum(probabilities[1:2]) if probabilities else nan, slate.notes[: slate.note_count]
-        return Wait(model, [], notes.tolist(), slate.prediction, second, None, self._message)
+        second, notes = sum(probabilities[1:2]) if probabilities else nan, row.notes[: row.note_count]
+        return Wait(model, [], notes.tolist(), row.prediction, second, None, self._message)
 
     def _learn_late(self, wait, label):
-        slate = wait.model.engine.slate
-        slate.published, slate.published_probability = wait.published, wait.probability
-        slate.notes[: len(wait.notes)], slate.note_count = wait.notes, len(wait.notes)
+        row = wait.model.engine.row
+        row.published, row.published_probability = wait.published, wait.probability
+        row.notes[: len(wait.notes)], row.note_count = wait.notes, len(wait.notes)
         self._step(wait.model, LATE, wait.values, [], label, wait.message)
         self._score(label, wait.published)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from awoe.core.learners.translation import Notes
+from awoe.core.features.translation import Notes
 from tests.oracle.timer import Timer
 
 

@@ -14,6 +14,7 @@ REWRITTEN = re.compile(
     "|".join(
         [
             "names",
+            "engine/experts",  # Every model now has all the experts, so none lists them.
             r"engine/learner\.forest\.summaries\.(mean|scale|offset|count|squares|low|high)",
         ]
     )

@@ -1,1 +1,1 @@
-"""`awoe-plus`: several experts of different habits, and a stack that learns how far to trust each."""
+"""`awoe-plus` has several different experts, and learns how far to trust each."""

@@ -1,4 +1,4 @@
-"""Trees, half of them AWOE's and half bagged, and a list of experts, three of which count their votes."""
+"""`awoe-plus` runs its features and experts beside trees, of which half are AWOE's and half are bagged."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -10,27 +10,30 @@ from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Floats, Sizes, State, array, part
 from awoe.core.config.settings import Settings
-from awoe.core.errors import UserError
+from awoe.core.features.entity_store import EntityStore
+from awoe.core.features.inputs import InputVector
+from awoe.core.features.stage import Stage
+from awoe.core.features.translation import NoteReader, Notes, Translation
 from awoe.core.learners.awoe import Awoe
 from awoe.core.learners.bagging import Bag
-from awoe.core.learners.plus import lineup
-from awoe.core.learners.plus.derived.inputs import Inputs
-from awoe.core.learners.plus.derived.ledger import Ledger
+from awoe.core.learners.plus import registry
 from awoe.core.learners.plus.expert import Expert, Opinions
-from awoe.core.learners.translation import NoteReader, Notes, Translation
 from awoe.core.learners.workspace import Workspaces
 
-FAST_RATE = 0.2  # the fast vote follows each tree's error on about the last five records
+FAST_RATE = 0.2  # The fast vote follows each tree's error on about the last five records.
 ERROR_FLOOR = 0.01
 NEW_TREE_ERROR = 0.5
-NEW_TREE_RECORDS = 10  # imagined, at that error, so that a lucky start earns no weight
+NEW_TREE_RECORDS = 10  # These are imagined at that error, so that a lucky start earns no weight.
 
 
 class AwoePlus(Awoe):
+    inputs: InputVector
+    entity_store: EntityStore
     bag: Bag = part(Bag, "bag")
     fast_errors: Floats = array(np.float64, "trees", fill=NEW_TREE_ERROR, saved="fast_errors")
     fast_weights: Floats = array(np.float64, "tree_lanes", saved="fast_weights")
-    awoe_weights: Floats = array(np.float64, "tree_lanes", saved="awoe_weights")  # equation 6; 0 if bagged
+    # These are equation 6's, or 0 for a bagged tree.
+    awoe_weights: Floats = array(np.float64, "tree_lanes", saved="awoe_weights")
     opinions: Opinions = part(Opinions)
     room_checks: Calls = part(Calls)
     readers: Calls = part(Calls)
@@ -39,16 +42,19 @@ class AwoePlus(Awoe):
     arrivers: Calls = part(Calls)
     learners: Calls = part(Calls)
 
-    def __init__(self, settings: Settings, *names: str) -> None:
+    def __init__(self, settings: Settings) -> None:
         bagged = (settings.members + 1) // 2
         super().__init__(replace(settings, members=max(settings.members - bagged, 1)), other_trees=bagged)
         self.bag = Bag(settings, first_tree=self.members + 1, trees=bagged)
-        self.lineup, self.opinions = names or lineup.DEFAULT, Opinions()
-        self.by_name: dict[str, Expert] = {}
-        for name in self.lineup:
-            if name not in lineup.EXPERTS:
-                raise UserError(f"the saved model has the expert {name!r}, from a newer version of awoe")
-            self.by_name[name] = lineup.EXPERTS[name](self)
+        self.opinions, self.inputs, self.entity_store = (
+            Opinions(),
+            InputVector(self.row),
+            EntityStore(self.row),
+        )
+        self.by_name: dict[str, Stage] = {}
+        for name, build in (registry.FEATURES | registry.EXPERTS).items():
+            self.by_name[name] = build(self)
+        self._experts = [stage for stage in self.by_name.values() if isinstance(stage, Expert)]
         self.room_checks, self.readers, self.predictors, self.recallers, self.arrivers, self.learners = (
             Calls(self.by_name.values(), method)
             for method in ("has_room", "read", "predict", "recall", "arrive", "learn")
@@ -56,50 +62,40 @@ class AwoePlus(Awoe):
 
     def parts(self) -> Iterator[tuple[str, State]]:
         yield from super().parts()
-        yield from ((f"experts.{name}", expert) for name, expert in self.by_name.items())
+        yield from ((f"experts.{name}", stage) for name, stage in self.by_name.items())
 
     def experts(self) -> dict[str, float]:
-        return {name: share for expert in self.by_name.values() for name, share in expert.shares().items()}
+        return {name: share for expert in self._experts for name, share in expert.shares().items()}
 
     def equip(self, workspaces: Workspaces) -> None:
-        for expert in self.by_name.values():
+        for expert in self._experts:
             expert.equip(workspaces)
 
     def price(self, bytes_with: Callable[[Sizes], int]) -> None:
         super().price(bytes_with)
-        for expert in self.by_name.values():
-            expert.price(bytes_with)
+        for stage in self.by_name.values():
+            stage.price(bytes_with)
 
     def allow(self, max_bytes: int) -> None:
         super().allow(max_bytes)
-        for expert in self.by_name.values():
-            expert.allow(max_bytes)
+        for stage in self.by_name.values():
+            stage.allow(max_bytes)
 
     def forget(self, kept: Kept) -> None:
         super().forget(kept)
-        if isinstance(inputs := self.by_name.get("inputs"), Inputs):
-            inputs.plan()
+        self.inputs.plan()
 
     def take_over(self, translation: Translation, spare_bytes: int) -> None:
-        for name, expert in self.by_name.items() if translation.old.lineup == self.lineup else ():
-            expert.take_over(translation.old.by_name[name], translation, spare_bytes)
+        for name, stage in self.by_name.items():
+            stage.take_over(translation.old.by_name[name], translation, spare_bytes)
 
     def translate_notes(self, notes: Notes, translation: Translation) -> Notes:
-        reader, parts = NoteReader(notes), [Notes.whole(notes.cells[:, :0])]
-        for name, expert in self.by_name.items() if translation.old.lineup == self.lineup else ():
-            parts += filter(
-                None, [expert.translate_notes(translation.old.by_name[name], reader, translation)]
-            )
-        cells, is_used = Notes.joined(parts)
+        reader, old = NoteReader(notes), translation.old.by_name
+        parts = [
+            stage.translate_notes(old[name], reader, translation) for name, stage in self.by_name.items()
+        ]
+        cells, is_used = Notes.joined(list(filter(None, parts)))
         return Notes(cells, is_used & notes.is_used.any(axis=1, keepdims=True))
-
-    def costly(self) -> tuple[set[int], set[int]]:
-        if not isinstance(inputs := self.by_name.get("inputs"), Inputs):
-            return super().costly()
-        return set(filter(inputs.is_proven, range(self.row.columns))), set(range(inputs.classes))
-
-    def has_forgotten_entities(self) -> bool:
-        return isinstance(ledger := self.by_name.get("ledger"), Ledger) and ledger.forgotten_entities > 0
 
     @inlined
     def has_room(self) -> bool:

@@ -1,4 +1,4 @@
-"""The one number that best tells two classes apart, such as a score that is not a true probability.
+"""Finds the one number that best tells two classes apart, such as a score that is not a true probability.
 
 Experts that weigh every field add a little noise to such a score. This one passes it on in its own order, by
 a linear discriminant: of its log odds if it has always been a probability, or else of the number itself.
@@ -13,12 +13,12 @@ from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, Lanes, any_of, greatest, is_number, least, load, store, where
 from awoe.core.compiled.maths import log, log_of
 from awoe.core.compiled.state import Floats, array, integer, link, real
-from awoe.core.learners.plus.derived.inputs import Inputs
+from awoe.core.features.inputs import InputVector
 from awoe.core.learners.plus.expert import Expert, Opinion
 
 AS_IT_IS, AS_LOG_ODDS = FORMS = range(2)
 COUNT, MEAN, SQUARES = MEASURES = range(3)
-CHOICE_PERIOD = 64  # labels
+CHOICE_PERIOD = 64  # It chooses again after this many labels.
 HALF_LIFE = 128 * CHOICE_PERIOD
 LEAST_CHANCE = 1e-9
 MOST_LOG_ODDS = 20.0
@@ -31,10 +31,11 @@ def _log_odds(chance: Lanes) -> Lanes:
 
 
 class BestField(Expert):
-    inputs: Inputs = link(Inputs)
+    inputs: InputVector = link(InputVector)
     labels: int = integer("labels")
-    moments: Floats = array(np.float64, 2, len(FORMS), len(MEASURES), "numerics", saved="moments")  # by class
-    is_unbounded: Floats = array(np.float64, "numerics", saved="is_unbounded")  # it has left 0 to 1
+    # The first axis is the class.
+    moments: Floats = array(np.float64, 2, len(FORMS), len(MEASURES), "numerics", saved="moments")
+    is_unbounded: Floats = array(np.float64, "numerics", saved="is_unbounded")  # It has left 0 to 1.
     numeric: int = integer("numeric", holds="numerics")
     form: int = integer("form")
     slope: float = real("slope")
@@ -43,7 +44,7 @@ class BestField(Expert):
 
     def __init__(self, learner: Any) -> None:
         super().__init__(learner, Opinion("best field", is_logged=False))
-        self.inputs = learner.by_name["inputs"]
+        self.inputs = learner.inputs
 
     def free(self, kept: Kept) -> None:
         super().free(kept)

@@ -1,4 +1,4 @@
-"""The last word: a weighted mean of the stack's log odds and the later experts', times a scale, plus biases.
+"""The blend publishes a weighted mean of the stack's and the later experts' log odds, scaled and biased.
 
 It learns from what they said when the record was predicted, so it also calibrates them. Its weights are
 shares, which no run of odd labels can turn against an expert. A learnt share of the labels is put down to
@@ -14,21 +14,21 @@ from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH, lanes, load, store, total
 from awoe.core.compiled.maths import exp, log, log_of, softmax
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, real, scratch
-from awoe.core.learners.plus.derived.inputs import Inputs
+from awoe.core.features.inputs import InputVector
+from awoe.core.features.translation import NoteReader, Notes, Translation
 from awoe.core.learners.plus.expert import Expert
 from awoe.core.learners.plus.stack import Stack
-from awoe.core.learners.translation import NoteReader, Notes, Translation
 
-JUDGED_CLASSES = 8  # the likeliest, whose opinions wait with a record
+RANKED_CLASSES = 8  # The opinions of this many of the likeliest classes wait with a record.
 STACK_WEIGHT = 0.25
-DOUBT = 1e-4  # added to the stack's probabilities before their logarithm
+DOUBT = 1e-4  # It is added to the stack's probabilities before their logarithm.
 LEAST_PROBABILITY = 1e-6
 LEAST_NOISE = 1e-4
-RETENTION = 1 - 1e-4  # of past squared gradients
+RETENTION = 1 - 1e-4  # This share of past squared gradients is kept.
 LEAST_SCALE = 0.1
 WEIGHT_RATE, SCALE_RATE, BIAS_RATE, NOISE_RATE = 0.03, 0.03, 0.005, 0.0005
 DISORDER_HORIZON, DISORDER_AT_HALF_PACE, LEAST_PACE = 256, 1_000, 0.3
-DECISIVE_LEAD = 4.0  # a voice that is no better gets so far ahead with a chance of e^-4
+DECISIVE_LEAD = 4.0  # A member that is no better gets so far ahead with a chance of e^-4.
 
 
 class Blend(Expert):
@@ -38,37 +38,38 @@ class Blend(Expert):
     """
 
     stack: Stack = link(Stack)
-    inputs: Inputs = link(Inputs)
-    weights: Floats = array(np.float64, "voices", saved="weights")  # the stack's first
-    is_muted: Ints = array(np.int32, "voices", saved=False)  # for the ablation
-    is_finished: Ints = array(np.int32, "voices", saved=False)
-    leads: Floats = array(np.float64, "voices", saved="leads")  # of a finished voice's log loss over its own
+    inputs: InputVector = link(InputVector)
+    weights: Floats = array(np.float64, "members", saved="weights")  # The stack's comes first.
+    is_muted: Ints = array(np.int32, "members", saved=False)  # The ablation sets these.
+    is_finished: Ints = array(np.int32, "members", saved=False)
+    leads: Floats = array(np.float64, "members", saved="leads")
     squares: float = real("squares")
     scale: float = real("scale")
     scale_squares: float = real("scale_squares")
     biases: Floats = array(np.float64, "classes", saved="biases")
     bias_squares: Floats = array(np.float64, "classes", saved="bias_squares")
-    noises: Floats = array(np.float64, "classes", saved="noises")  # each class's chance, whatever the record
+    # A class has this chance, whatever the record.
+    noises: Floats = array(np.float64, "classes", saved="noises")
     records: int = integer("records")
     labels: int = integer("labels")
-    last_labelled: int = integer("last_labelled")  # the number of the latest record that has its label
-    disorder: float = real("disorder")  # by how many records a label has usually been overtaken
+    last_labelled: int = integer("last_labelled")  # This numbers the latest record that has its label.
+    disorder: float = real("disorder")  # A label is usually overtaken by this many records.
 
     probabilities: Floats = scratch(np.float64, "classes")
     number: int = integer(saved=False)
-    judged: int = integer(saved=False)
-    judged_classes: Ints = scratch(np.int32, JUDGED_CLASSES)
-    heard: Floats = scratch(np.float64, JUDGED_CLASSES, "voices")
+    ranked: int = integer(saved=False)
+    ranked_classes: Ints = scratch(np.int32, RANKED_CLASSES)
+    logits: Floats = scratch(np.float64, RANKED_CLASSES, "members")
     stack_scores: Floats = scratch(np.float64, "classes")
-    means: Floats = scratch(np.float64, JUDGED_CLASSES)
-    misses: Floats = scratch(np.float64, JUDGED_CLASSES)
-    gradients: Floats = scratch(np.float64, "voices")
+    means: Floats = scratch(np.float64, RANKED_CLASSES)
+    misses: Floats = scratch(np.float64, RANKED_CLASSES)
+    gradients: Floats = scratch(np.float64, "members")
 
     def __init__(self, learner: Any) -> None:
         stack = learner.by_name["stack"]
         later = learner.opinions.all[stack.place :]
-        super().__init__(learner, voices=1 + len(later))
-        self.stack, self.inputs, self.scale = stack, learner.by_name["inputs"], 1.0
+        super().__init__(learner, members=1 + len(later))
+        self.stack, self.inputs, self.scale = stack, learner.inputs, 1.0
         self.names = ["stack", *(opinion.name for opinion in later)]
         self.weights[:] = STACK_WEIGHT, *(opinion.weight for opinion in later)
         self.is_finished[1:] = [opinion.is_finished for opinion in later]
@@ -77,28 +78,30 @@ class Blend(Expert):
         return dict(zip(self.names, self.weights.tolist(), strict=True))
 
     def lengths(self, schema: Sizes) -> Sizes:
-        return {"notes": 2 + min(schema["classes"], JUDGED_CLASSES) * (1 + len(self.weights))}
+        return {"notes": 2 + min(schema["classes"], RANKED_CLASSES) * (1 + len(self.weights))}
 
     def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
         self.last_labelled = old.last_labelled + self.records - old.records
 
     def translate_notes(self, old: Self, reader: NoteReader, translation: Translation) -> Notes:
         """What was said after this model was saved came from other experts, and cannot calibrate these."""
-        numbers, judged, each = reader.next_count(), reader.next_count(), 1 + len(self.weights)
-        heard = reader.next_notes(judged * each, judged.max() * each).reshape(len(judged), judged.max(), each)
-        labels = translation.classes[np.nan_to_num(heard[..., 0], nan=-1).astype(int)]
+        numbers, ranked, each = reader.next_count(), reader.next_count(), 1 + len(self.weights)
+        logits = reader.next_notes(ranked * each, ranked.max() * each).reshape(
+            len(ranked), ranked.max(), each
+        )
+        labels = translation.classes[np.nan_to_num(logits[..., 0], nan=-1).astype(int)]
         is_own = (labels >= 0) & (labels < self.inputs.classes) & (numbers < self.records)[:, None]
-        heard[..., 0] = np.where(is_own, labels, np.inf)
-        heard = np.take_along_axis(heard, heard[..., :1].argsort(axis=1), axis=1)
+        logits[..., 0] = np.where(is_own, labels, np.inf)
+        logits = np.take_along_axis(logits, logits[..., :1].argsort(axis=1), axis=1)
         head = np.column_stack([numbers + self.records - old.records, is_own.sum(axis=1)])
-        is_used = np.isfinite(heard[..., 0]).repeat(each, axis=1)
-        return Notes.joined([Notes.whole(head), Notes(heard.reshape(is_used.shape), is_used)])
+        is_used = np.isfinite(logits[..., 0]).repeat(each, axis=1)
+        return Notes.joined([Notes.whole(head), Notes(logits.reshape(is_used.shape), is_used)])
 
     @inlined
-    def _said(self, label: int, voice: int) -> float:
+    def _said(self, label: int, member: int) -> float:
         """The stack stands in for an expert that says NaN."""
-        said = self.opinions.said[label, self.stack.place + voice - 1]
-        return float(said if voice and not np.isnan(said) else self.stack_scores[label])
+        said = self.opinions.said[label, self.stack.place + member - 1]
+        return float(said if member and not np.isnan(said) else self.stack_scores[label])
 
     @inlined
     def _signal(self) -> float:
@@ -110,30 +113,30 @@ class Blend(Expert):
     @kernel
     def read(self) -> None:
         row, self.opinions.stack_share = self.row, self.weights[0]
-        self.number, self.judged = (row.next_count(), row.next_count()) if row.is_late else (self.records, 0)
+        self.number, self.ranked = (row.next_count(), row.next_count()) if row.is_late else (self.records, 0)
         if row.is_late and row.note_count == 0:  # Another learner predicted it, so its number is unknown.
             self.number = self.last_labelled
-        for each in range(self.judged):
-            self.judged_classes[each] = row.next_count()
-            for voice in range(len(self.weights)):
-                self.heard[each, voice] = row.next_note()
+        for each in range(self.ranked):
+            self.ranked_classes[each] = row.next_count()
+            for member in range(len(self.weights)):
+                self.logits[each, member] = row.next_note()
 
     @kernel
     def _keep_likeliest(self) -> None:
         classes, probabilities = self.inputs.classes, self.probabilities
-        self.judged = min(classes, JUDGED_CLASSES)
-        for each in range(self.judged):
-            self.judged_classes[each] = each
-        for label in range(self.judged, classes):
+        self.ranked = min(classes, RANKED_CLASSES)
+        for each in range(self.ranked):
+            self.ranked_classes[each] = each
+        for label in range(self.ranked, classes):
             weakest = 0
-            for each in range(1, self.judged):
-                if probabilities[self.judged_classes[each]] < probabilities[self.judged_classes[weakest]]:
+            for each in range(1, self.ranked):
+                if probabilities[self.ranked_classes[each]] < probabilities[self.ranked_classes[weakest]]:
                     weakest = each
-            if probabilities[label] > probabilities[self.judged_classes[weakest]]:
-                self.judged_classes[weakest] = label
-        for each in range(self.judged):
-            for voice in range(len(self.weights)):
-                self.heard[each, voice] = self._said(self.judged_classes[each], voice)
+            if probabilities[label] > probabilities[self.ranked_classes[weakest]]:
+                self.ranked_classes[weakest] = label
+        for each in range(self.ranked):
+            for member in range(len(self.weights)):
+                self.logits[each, member] = self._said(self.ranked_classes[each], member)
 
     @inlined
     def _support_unproven(self) -> float:
@@ -159,8 +162,8 @@ class Blend(Expert):
             store(log(load(self.stack.probabilities, at) + DOUBT), self.stack_scores, at)
         for label in range(classes):
             mean = 0.0
-            for voice in range(len(self.weights)):
-                mean += self.weights[voice] * self._said(label, voice)
+            for member in range(len(self.weights)):
+                mean += self.weights[member] * self._said(label, member)
             probabilities[label] = self.scale * mean + self.biases[label]
         softmax(probabilities, classes)
         signal, rest = self._signal(), self._support_unproven()
@@ -180,31 +183,31 @@ class Blend(Expert):
         self.records += 1
         if row.will_wait:
             row.note(self.number)
-            row.note(self.judged)
-            for each in range(self.judged):
-                row.note(self.judged_classes[each])
-                for voice in range(len(self.weights)):
-                    row.note(self.heard[each, voice])
+            row.note(self.ranked)
+            for each in range(self.ranked):
+                row.note(self.ranked_classes[each])
+                for member in range(len(self.weights)):
+                    row.note(self.logits[each, member])
 
     @kernel
     def _find_misses(self) -> float:
-        """Among the judged classes. Returns the label's chance, or 0 if it is not one of them."""
+        """Works among the ranked classes. Returns the label's chance, or 0 if it is not one of them."""
         chance = 0.0
-        for each in range(self.judged):
+        for each in range(self.ranked):
             self.means[each] = 0
-            for voice in range(len(self.weights)):
-                self.means[each] += self.weights[voice] * self.heard[each, voice]
-            self.misses[each] = self.scale * self.means[each] + self.biases[self.judged_classes[each]]
-        softmax(self.misses, self.judged)
-        for each in range(self.judged):
-            is_label = self.judged_classes[each] == self.row.label
+            for member in range(len(self.weights)):
+                self.means[each] += self.weights[member] * self.logits[each, member]
+            self.misses[each] = self.scale * self.means[each] + self.biases[self.ranked_classes[each]]
+        softmax(self.misses, self.ranked)
+        for each in range(self.ranked):
+            is_label = self.ranked_classes[each] == self.row.label
             chance += is_label * self.misses[each]
             self.misses[each] = is_label - self.misses[each]
         return chance
 
     @kernel
     def _learn_noise(self, chance: float, pace: float) -> float:
-        """A step of online EM. Returns the chance that this label was not noise."""
+        """Takes a step of online EM. Returns the chance that this label was not noise."""
         noise = self.noises[self.row.label] + LEAST_NOISE
         blame, step = noise / (noise + self._signal() * chance), pace * pace * pace * NOISE_RATE
         for label in range(self.row.classes):
@@ -214,48 +217,48 @@ class Blend(Expert):
         return float(1 - blame)
 
     @inlined
-    def _has_spoken(self, voice: int) -> bool:
-        return not self.is_muted[voice] and (voice == 0 or self.heard[0, voice] != self.heard[0, 0])
+    def _has_opinion(self, member: int) -> bool:
+        return not self.is_muted[member] and (member == 0 or self.logits[0, member] != self.logits[0, 0])
 
     @kernel
     def _shift_weights(self, rate: float, of_mean: float) -> None:
         weights, gradients, squares, whole = self.weights, self.gradients, 0.0, 0.0
-        for voice in range(len(weights)):
-            gradients[voice] = -of_mean if self._has_spoken(voice) else 0.0
-            for each in range(self.judged if self._has_spoken(voice) else 0):
-                gradients[voice] += self.misses[each] * self.heard[each, voice]
-            squares += gradients[voice] * gradients[voice]
+        for member in range(len(weights)):
+            gradients[member] = -of_mean if self._has_opinion(member) else 0.0
+            for each in range(self.ranked if self._has_opinion(member) else 0):
+                gradients[member] += self.misses[each] * self.logits[each, member]
+            squares += gradients[member] * gradients[member]
         self.squares = self.squares * RETENTION + squares / len(weights)
         step = rate / math.sqrt(self.squares + 1)
-        for voice in range(len(weights)):
-            weights[voice] = max(weights[voice] + step * gradients[voice], 0.0)
-            whole += weights[voice]
-        for voice in range(len(weights)):
-            weights[voice] /= whole
+        for member in range(len(weights)):
+            weights[member] = max(weights[member] + step * gradients[member], 0.0)
+            whole += weights[member]
+        for member in range(len(weights)):
+            weights[member] /= whole
 
     @kernel
     def _yield_to_leader(self, published: float) -> None:
-        """Start again from a finished voice that does better alone: small steps would take too long."""
+        """Starts again from a finished member that does better alone, since small steps take too long."""
         label = self.row.label
-        for voice in range(len(self.weights) if self.inputs.classes == 2 else 0):
-            odds = self.heard[1 - label, voice] - self.heard[label, voice]
-            if self.is_finished[voice] and self._has_spoken(voice):
+        for member in range(len(self.weights) if self.inputs.classes == 2 else 0):
+            odds = self.logits[1 - label, member] - self.logits[label, member]
+            if self.is_finished[member] and self._has_opinion(member):
                 lead = -log_of(published * (1 + total(exp(lanes(odds))) / WIDTH))
-                self.leads[voice] = self.leads[voice] * RETENTION + lead
-                if self.leads[voice] > DECISIVE_LEAD:
+                self.leads[member] = self.leads[member] * RETENTION + lead
+                if self.leads[member] > DECISIVE_LEAD:
                     for other in range(len(self.weights)):
-                        self.weights[other] = other == voice
+                        self.weights[other] = other == member
                     self.biases[0] = self.biases[1] = self.noises[0] = self.noises[1] = 0
-                    self.scale, self.leads[voice] = 1.0, 0.0
+                    self.scale, self.leads[member] = 1.0, 0.0
 
     @kernel
     def learn(self) -> None:
-        """An AdaGrad step on the log loss."""
+        """Takes an AdaGrad step on the log loss."""
         self.labels += 1
         overtaken = max(self.last_labelled - self.number, 0)
         self.disorder += (overtaken - self.disorder) / min(self.labels, DISORDER_HORIZON) + 1e-12
         self.last_labelled = max(self.last_labelled, self.number)
-        if self.labels == 1 or self.judged < 2:
+        if self.labels == 1 or self.ranked < 2:
             return
         chance = self._find_misses()
         if chance == 0:
@@ -263,9 +266,9 @@ class Blend(Expert):
         pace, of_mean = max(1 / (1 + self.disorder / DISORDER_AT_HALF_PACE), LEAST_PACE), 0.0
         published = self._signal() * chance + self.noises[self.row.label] + LEAST_PROBABILITY
         credit = self._learn_noise(chance, pace)
-        for each in range(self.judged):
+        for each in range(self.ranked):
             self.misses[each] *= credit
-            label, miss = self.judged_classes[each], self.misses[each]
+            label, miss = self.ranked_classes[each], self.misses[each]
             of_mean += miss * self.means[each]
             self.bias_squares[label] = self.bias_squares[label] * RETENTION + miss * miss
             self.biases[label] += pace * BIAS_RATE * miss / math.sqrt(self.bias_squares[label] + 1)

@@ -1,4 +1,4 @@
-"""A field that already is the probability of one of two classes, such as another model's score."""
+"""Finds a field that already is the probability of one of two classes, such as another model's score."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, any_of, greatest, is_number, least, load, store, where
 from awoe.core.compiled.maths import log, log_of
 from awoe.core.compiled.state import Floats, array, integer, link
-from awoe.core.learners.plus.derived.inputs import Inputs
+from awoe.core.features.inputs import InputVector
 from awoe.core.learners.plus.expert import Expert, Opinion
 
 LEAST_CHANCE = 1e-6
@@ -19,14 +19,14 @@ RETENTION = 1 - 1e-4
 class GivenScore(Expert):
     """It passes on the field whose log loss has beaten a coin's by most, if any has."""
 
-    inputs: Inputs = link(Inputs)
-    gains: Floats = array(np.float64, 2, "numerics", saved="gains")  # as the probability of either class
+    inputs: InputVector = link(InputVector)
+    gains: Floats = array(np.float64, 2, "numerics", saved="gains")  # A field may score either class.
     numeric: int = integer("numeric", holds="numerics")
-    sign: int = integer("sign")  # 1 if it speaks of the second class, -1 of the first, 0 if none is chosen
+    sign: int = integer("sign")  # It is 1 for the second class, -1 for the first and 0 for no field.
 
     def __init__(self, learner: Any) -> None:
         super().__init__(learner, Opinion("given score", is_logged=False, is_finished=True))
-        self.inputs = learner.by_name["inputs"]
+        self.inputs = learner.inputs
 
     def free(self, kept: Kept) -> None:
         super().free(kept)
@@ -52,7 +52,7 @@ class GivenScore(Expert):
         self.sign = 0
         for at in range(0, row.numerics, WIDTH):
             value = load(row.numbers, at)
-            is_open = (value > 0) & (value < 1)  # a flag or a count is no score, however often it is right
+            is_open = (value > 0) & (value < 1)  # A flag or a count is no score, even a good one.
             if not any_of(is_open | (load(gains, 0, at) > 0) | (load(gains, 1, at) > 0)):
                 continue
             chance = least(greatest(value, LEAST_CHANCE), 1 - LEAST_CHANCE)

@@ -1,4 +1,4 @@
-"""Softmax regression on standardised numerics and on categories, by normalised gradient steps."""
+"""Fits softmax regression on standardised numerics and on categories, by normalised gradient steps."""
 
 import math
 from typing import Any

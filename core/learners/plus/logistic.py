@@ -1,4 +1,4 @@
-"""Two softmax regressions by AdaGrad, with a weight for every category in the ledger.
+"""Fits two softmax regressions by AdaGrad, with a weight for every category in the entity store.
 
 The *plain* one sees the categories, and the logarithms of the record's own numbers. The *rich* one also sees
 the size of each number as a category, and all that is derived from labels and entities.
@@ -15,29 +15,30 @@ from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept, Mask
 from awoe.core.compiled.lanes import WIDTH, greatest, is_number, lanes, least, load, sqrt, store, total, where
 from awoe.core.compiled.maths import log, scramble, softmax
-from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, scratch
-from awoe.core.learners.plus.derived.clock import MOST_CLOCKS
-from awoe.core.learners.plus.derived.inputs import (
+from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, part, scratch
+from awoe.core.features.clock import MOST_CLOCKS
+from awoe.core.features.entity_store import NO_ENTRY, EntityStore
+from awoe.core.features.inputs import (
     COLUMN,
     KIND,
     MOST_NUMBERS,
     TRACKED_CLASSES,
-    Source,
+    InputSource,
+    InputVector,
     tracked,
 )
-from awoe.core.learners.plus.derived.kinds import NONE, Kind, Recipe
-from awoe.core.learners.plus.derived.ledger import NO_ENTRY, Ledger
-from awoe.core.learners.plus.expert import Opinion
+from awoe.core.features.recipes import NONE, Kind, Recipe
+from awoe.core.learners.plus.expert import Expert, Opinion
 from awoe.core.learners.summaries import COUNT, RECENT
 
 PLAIN, RICH = MODELS = range(2)
-PLAIN_RATE, RICH_RATE, INPUT_RATE = 0.1, 0.05, 0.02  # the first two for a category or a bin
-MOST_SQUARES = 1e4  # of past gradients, so that the steps never shrink to nothing
-SMALL_MISS = 0.1  # of many classes, most miss by less: they take that step by chance, or none
+PLAIN_RATE, RICH_RATE, INPUT_RATE = 0.1, 0.05, 0.02  # The first two are for a category or a bin.
+MOST_SQUARES = 1e4  # This caps past squared gradients, so that the steps never shrink to nothing.
+SMALL_MISS = 0.1  # Of many classes most miss by less. They take a step of this size by chance, or none.
 SCALE_HORIZON = 20_000
 MOST_DEVIATIONS = 4.0
 LEAST_VARIANCE = 1e-20
-SIZES, MISSING_BIN = 32, 32  # two bins to each doubling, which come round again after 16 doublings
+SIZES, MISSING_BIN = 32, 32  # A doubling has two bins, which come round again after 16 doublings.
 
 Singles = NDArray[np.float32]
 
@@ -50,25 +51,39 @@ def _step(cells: Singles, at: int, miss: float, rate: float) -> None:
     cells[at + 1] = squares
 
 
-class Logistic(Source):
+class ScoreInputs(InputSource):
+    """The rich model's scores are inputs to the later experts."""
+
+    places: Ints = array(np.int32, 1 + TRACKED_CLASSES, fill=NONE, saved="places")
+
+    def quota(self, schema: Sizes) -> int:
+        return len(tracked(schema["classes"]))
+
+    def wishes(self) -> Iterator[tuple[Ints, Any, list[Recipe]]]:
+        for label in tracked(self.inputs.classes):
+            yield self.places, label, [Recipe(Kind.SCORE, label=label)]
+
+
+class Logistic(Expert):
     """Of two classes, the first keeps a score of 0."""
 
-    ledger: Ledger = link(Ledger)
+    inputs: InputVector = link(InputVector)
+    entity_store: EntityStore = link(EntityStore)
     labels: int = integer("labels")
     means: Floats = array(np.float64, "inputs", saved="means")
     variances: Floats = array(np.float64, "inputs", saved="variances")
     counts: Floats = array(np.float64, "inputs", saved="counts")
-    rates: Floats = array(np.float64, len(MODELS), "inputs", saved="rates")  # 0 for an input that it ignores
+    rates: Floats = array(np.float64, len(MODELS), "inputs", saved="rates")  # An ignored input has 0.
     weights: Floats = array(np.float64, "classes", len(MODELS), "inputs", saved="weights")
     squares: Floats = array(np.float64, "classes", len(MODELS), "inputs", saved="squares")
     biases: Singles = array(np.float32, "classes", 2 * len(MODELS), saved="biases")
-    weighed: int = integer("weighed")  # classes for which the categories have weights
-    sized_for: int = integer("sized_for")  # classes that there were when that was settled
+    weighed: int = integer("weighed")  # The categories have weights for this many classes.
+    sized_for: int = integer("sized_for")  # There were this many classes when that was settled.
     categories: Singles = array(np.float32, "entries", "category_cells", saved="categories")
     binned: int = integer("binned")
     binned_inputs: Ints = array(np.int32, "binned", saved="binned_inputs")
     bins: Singles = array(np.float32, "binned", SIZES + 1, "classes", 2, saved="bins")
-    places: Ints = array(np.int32, 1 + TRACKED_CLASSES, fill=NONE, saved="places")  # of the rich scores
+    scored: ScoreInputs = part(ScoreInputs, "")
 
     logs: Floats = scratch(np.float64, "inputs")
     scaled: Floats = scratch(np.float64, "inputs")
@@ -80,22 +95,19 @@ class Logistic(Source):
         super().__init__(
             learner, Opinion("plain logistic", 0.25, False), Opinion("rich logistic", 0.25, False)
         )
-        self.ledger = learner.by_name["ledger"]
-        self.ledger.owners.append(self)
-
-    def quota(self, schema: Sizes) -> int:
-        return len(tracked(schema["classes"]))
+        self.inputs, self.entity_store, self.scored = (
+            learner.inputs,
+            learner.entity_store,
+            ScoreInputs(learner.inputs),
+        )
+        self.inputs.sources.append(self.plan)
+        self.entity_store.owners.append(self)
 
     def lengths(self, schema: Sizes) -> Sizes:
         binned = min(schema["numerics"], MOST_NUMBERS) + 2 * min(1 + schema["categoricals"], MOST_CLOCKS)
-        return {**super().lengths(schema), "binned": binned, "category_cells": 2 * len(MODELS) * self.weighed}
-
-    def wishes(self) -> Iterator[tuple[Ints, Any, list[Recipe]]]:
-        for label in tracked(self.inputs.classes):
-            yield self.places, label, [Recipe(Kind.SCORE, label=label)]
+        return {"binned": binned, "category_cells": 2 * len(MODELS) * self.weighed}
 
     def plan(self) -> None:
-        super().plan()
         kinds = self.inputs.recipes[: self.inputs.count, KIND]
         own = np.flatnonzero(kinds <= Kind.WEEKDAY)
         self.binned, self.binned_inputs[: len(own)] = len(own), own
@@ -103,10 +115,10 @@ class Logistic(Source):
         self.rates[RICH, : len(kinds)] = INPUT_RATE * (kinds != Kind.SCORE)
 
     def make_room(self, spare_bytes: int) -> Sizes:
-        """A class that comes when the ledger is large and memory is short gets no weights by category."""
+        """A class that comes when the store is large and memory is short gets no weights by category."""
         if self.sized_for != self.row.classes:
             self.sized_for = self.row.classes
-            class_bytes = self.ledger.size * 2 * len(MODELS) * self.categories.itemsize
+            class_bytes = self.entity_store.size * 2 * len(MODELS) * self.categories.itemsize
             self.weighed = min(self.row.classes, self.weighed + max(spare_bytes, 0) // 2 // class_bytes)
         return {"category_cells": 2 * len(MODELS) * self.weighed}
 
@@ -114,13 +126,12 @@ class Logistic(Source):
         return {"binned": kept["inputs"][self.binned_inputs[: self.binned]]}
 
     def free(self, kept: Kept) -> None:
-        for each in np.flatnonzero(~kept["binned"]):
+        for each in np.flatnonzero(~kept["binned"]).tolist():
             self.biases[:, 2 * RICH] += self._usual_bin(each)
         weighed = kept["classes"][: self.weighed]
         self.select_places({"category_cells": np.flatnonzero(weighed.repeat(2 * len(MODELS)))})
         self.weighed, self.sized_for = int(weighed.sum()), -1
         super().free(kept)
-        self.places[:] = NONE
         if kept["classes"][: self.inputs.classes].sum() == 2:  # The first class's weights are no longer read.
             pairs: list[Any] = [
                 self.weights[:2],
@@ -173,7 +184,7 @@ class Logistic(Source):
 
     @kernel
     def score(self) -> None:
-        """From the inputs and the ledger's entries, as they stand."""
+        """Scores from the inputs and the store's entries, as they stand."""
         row, scores, present = self.row, self.scores, self.present_bins
         classes = self.inputs.classes
         self._scale()
@@ -192,7 +203,7 @@ class Logistic(Source):
             for label in range(first, classes):
                 scores[RICH, label] += cells[label, 0]
         for categorical in range(row.categoricals):
-            entry = self.ledger.found[row.column_of_categorical[categorical]]
+            entry = self.entity_store.found[row.column_of_categorical[categorical]]
             for label in range(first, 0 if entry == NO_ENTRY else min(self.weighed, classes)):
                 scores[PLAIN, label] += self.categories[entry, 4 * label + 2 * PLAIN]
                 scores[RICH, label] += self.categories[entry, 4 * label + 2 * RICH]
@@ -203,9 +214,9 @@ class Logistic(Source):
         mean = 0.0
         for label in range(self.inputs.classes):
             mean += self.scores[RICH, label] / self.inputs.classes
-        for label in range(0 if self.row.is_late else len(self.places)):
-            if self.places[label] != NONE:
-                self.inputs.values[self.places[label]] = self.scores[RICH, label] - mean
+        for label in range(0 if self.row.is_late else len(self.scored.places)):
+            if self.scored.places[label] != NONE:
+                self.inputs.values[self.scored.places[label]] = self.scores[RICH, label] - mean
 
     @kernel
     def predict(self) -> None:
@@ -217,8 +228,8 @@ class Logistic(Source):
     def arrive(self) -> None:
         for categorical in range(self.row.categoricals):
             column = self.row.column_of_categorical[categorical]
-            for at in range(4 * self.weighed if self.ledger.is_fresh[column] else 0):
-                self.categories[self.ledger.found[column], at] = 0
+            for at in range(4 * self.weighed if self.entity_store.is_fresh[column] else 0):
+                self.categories[self.entity_store.found[column], at] = 0
 
     @kernel
     def _learn_class(self, model: int, label: int, miss: float) -> None:
@@ -235,7 +246,7 @@ class Logistic(Source):
         for each in range(self.present if model == RICH else 0):
             _step(self.bins[self.present_bins[each, 0], self.present_bins[each, 1], label], 0, miss, rate)
         for categorical in range(row.categoricals if label < self.weighed else 0):
-            entry = self.ledger.found[row.column_of_categorical[categorical]]
+            entry = self.entity_store.found[row.column_of_categorical[categorical]]
             if entry != NO_ENTRY:
                 _step(self.categories[entry], 4 * label + 2 * model, miss, rate)
 

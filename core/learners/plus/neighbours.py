@@ -1,4 +1,4 @@
-"""The nearest few of the most recent records."""
+"""This expert asks the nearest few of the most recent records."""
 
 from typing import Any
 
@@ -12,9 +12,9 @@ from awoe.core.learners.summaries import COUNT, LEAST_VARIANCE, MEAN, RECENT, SQ
 
 WINDOW = 512
 NEIGHBOURS = 5
-FURTHEST = 16.0  # the most that one real adds to a squared distance; a stored record that lacks it adds this
-AGE_COST = 1e-6  # for each record since: of two equal neighbours, the later is nearer
-UNANIMOUS = 1e-3  # a binary that recent records share with this one, but for so few, is passed over
+FURTHEST = 16.0  # A real adds at most this to a squared distance, as does one that a stored record lacks.
+AGE_COST = 1e-6  # Each record since adds this, so the later of two equal neighbours is nearer.
+UNANIMOUS = 1e-3  # A binary that recent records share with this one, but for so few, is passed over.
 BLOCK, TERMS_PER_LOOK = 4 * WIDTH, 8
 TERM = np.dtype([("column", np.uint64), ("value", float), ("scale", float), ("furthest", float)])
 
@@ -37,9 +37,9 @@ class Neighbours(Expert):
 
     @inlined
     def _add_term(self, column: int, scale: float, furthest: float) -> None:
-        if not np.isnan(self.row.values[column]):
+        if not np.isnan(self.row.clean[column]):
             term = self.terms[self.count]
-            term["column"], term["value"] = column, self.row.values[column]
+            term["column"], term["value"] = column, self.row.clean[column]
             term["scale"], term["furthest"] = scale, furthest
             self.count += 1
 
@@ -68,7 +68,7 @@ class Neighbours(Expert):
 
     @inlined
     def _measure(self, at: int) -> bool:
-        """A block's distances. Gives up, and returns False, once none can be among the nearest."""
+        """Measures a block's distances. It gives up and returns False once none can be among the nearest."""
         a, b, c, d = self._age(at), self._age(at + 4), self._age(at + 8), self._age(at + 12)
         for first in range(0, self.count, TERMS_PER_LOOK):
             for each in range(first, min(first + TERMS_PER_LOOK, self.count)):
@@ -99,7 +99,8 @@ class Neighbours(Expert):
         self._list_terms()
         for place in range(NEIGHBOURS):
             self.nearest[place] = np.inf
-        for back in range(0, min(WINDOW, self.records), BLOCK):  # the latest first, as they are often near
+        # The latest are often near, so they go first.
+        for back in range(0, min(WINDOW, self.records), BLOCK):
             block = (self.records - 1 - back) % WINDOW // BLOCK * BLOCK
             for at in range(BLOCK - WIDTH, -1, -WIDTH) if self._measure(block) else range(0):
                 if any_of(load(self.distances, at) < self.nearest[NEIGHBOURS - 1]):
@@ -117,6 +118,6 @@ class Neighbours(Expert):
     def learn(self) -> None:
         row, at = self.row, self.records % WINDOW
         for column in range(row.columns):
-            self.values[column, at] = row.values[column]
+            self.values[column, at] = row.clean[column]
         self.labels[at], self.arrivals[at] = row.label, self.records
         self.records += 1

@@ -1,4 +1,4 @@
-"""What has lately followed each label: streams come in runs, and sometimes in cycles."""
+"""Predicts what has lately followed each label, since streams come in runs, and sometimes in cycles."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""An online softmax over the experts' opinions: one weight for each expert, and one bias for each class."""
+"""The stack is an online softmax over the experts' opinions, with a weight for each and a bias per class."""
 
 import math
 from typing import Any, Self
@@ -9,31 +9,31 @@ from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.lanes import WIDTH, lanes, load, padded, sqrt, store, where
 from awoe.core.compiled.maths import dot, log, softmax
 from awoe.core.compiled.state import Floats, array, integer, part, scratch
-from awoe.core.learners.plus.awaited import Awaited
+from awoe.core.features.translation import Translation
 from awoe.core.learners.plus.expert import Expert
-from awoe.core.learners.translation import Translation
+from awoe.core.learners.plus.pending_opinions import PendingOpinions
 
-DOUBT = 0.01  # added to a probability before its logarithm, so that no expert has a veto
+DOUBT = 0.01  # It is added to a probability before its logarithm, so that no expert has a veto.
 RATE = 0.1
 BIAS_RATE = 0.05
-RETENTION = 1 - 1e-4  # of past squared gradients, so that the steps never shrink to nothing
+RETENTION = 1 - 1e-4  # Past squared gradients fade, so that the steps never shrink to nothing.
 
 
 class Stack(Expert):
     weights: Floats = array(np.float64, "opinions", saved="weights")
-    rates: Floats = array(np.float64, "opinions", fill=RATE, saved=False)  # the ablation zeroes some
+    rates: Floats = array(np.float64, "opinions", fill=RATE, saved=False)  # The ablation zeroes some.
     is_logged: Floats = array(np.float64, "opinions", saved=False)
     squares: Floats = array(np.float64, "opinions", saved="squares")
     biases: Floats = array(np.float64, "classes", saved="biases")
     bias_squares: Floats = array(np.float64, "classes", saved="bias_squares")
-    awaited: Awaited = part(Awaited, "awaited")
+    pending: PendingOpinions = part(PendingOpinions, "awaited")
     probabilities: Floats = scratch(np.float64, "classes")
-    classes: int = integer(saved=False)  # how many it has just weighed; 0 if it did not
+    classes: int = integer(saved=False)  # It has just weighed this many, or none.
 
     def __init__(self, learner: Any) -> None:
         width = padded(len(learner.opinions.all))
         super().__init__(learner, opinions=width)
-        self.awaited = Awaited(opinions=width)
+        self.pending = PendingOpinions(opinions=width)
         for at, opinion in enumerate(self.opinions.all):
             self.weights[at], self.is_logged[at] = opinion.weight, opinion.is_logged
 
@@ -42,7 +42,7 @@ class Stack(Expert):
         return {opinion.name: float(self.weights[at]) for at, opinion in enumerate(weighed)}
 
     def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
-        self.awaited.take_over(old.awaited)
+        self.pending.take_over(old.pending)
 
     @kernel
     def _weigh(self) -> None:
@@ -63,9 +63,9 @@ class Stack(Expert):
 
     @kernel
     def recall(self) -> bool:
-        if self.awaited.unanswered == 0:  # so this record was never predicted
+        if self.pending.unanswered == 0:  # This record was never predicted.
             return True
-        self.classes = self.awaited.take(self.row, self.opinions.said)
+        self.classes = self.pending.take(self.row, self.opinions.said)
         if self.classes:
             self._weigh()
         return False
@@ -73,11 +73,11 @@ class Stack(Expert):
     @kernel
     def arrive(self) -> None:
         if self.row.will_wait and self.row.is_predicted:
-            self.awaited.keep(self.row, self.opinions.said)
+            self.pending.keep(self.row, self.opinions.said)
 
     @kernel
     def learn(self) -> None:
-        """An AdaGrad step on the log loss."""
+        """Takes an AdaGrad step on the log loss."""
         said, classes, true_label = self.opinions.said, self.classes, self.row.label
         if true_label >= classes:
             return

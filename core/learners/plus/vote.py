@@ -1,4 +1,4 @@
-"""The trees' vote, under one of the ways to weigh them."""
+"""This expert gives the trees' vote, under one of the ways to weigh them."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from awoe.core.learners.tree.forest import Forest
 
 class Vote(Expert):
     forest: Forest = link(Forest)
-    weights: Floats = scratch(np.float64, "tree_lanes")  # the learner's own array, which never moves
+    weights: Floats = scratch(np.float64, "tree_lanes")  # This is the learner's array, which never moves.
 
     def __init__(self, learner: Any, name: str, weights: Floats) -> None:
         super().__init__(learner, Opinion(name, weight=1 / 3))

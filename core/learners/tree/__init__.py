@@ -1,1 +1,1 @@
-"""The Hoeffding trees (Domingos and Hulten, 2000) that every learner is made of."""
+"""Every learner is made of these Hoeffding trees (Domingos and Hulten, 2000)."""

@@ -1,4 +1,4 @@
-"""A fixed number of Hoeffding trees with adaptive naive Bayes leaves, working on one record at a time.
+"""A forest is a fixed number of Hoeffding trees with adaptive naive Bayes leaves.
 
 `vote` takes the record down every tree once. To learn it, `select` some trees and `train` them, which reuses
 the leaves and predictions that `vote` found.
@@ -13,13 +13,13 @@ from awoe.core.compiled.lanes import WIDTH, greatest, lanes, load, padded, store
 from awoe.core.compiled.maths import LN_2, TINY, log_of
 from awoe.core.compiled.state import Floats, Sizes, State, integer, link, part, real, scratch
 from awoe.core.config.settings import Settings
-from awoe.core.learners.row import Row
+from awoe.core.features.row import Row
 from awoe.core.learners.summaries import Summaries
 from awoe.core.learners.tree.likelihoods import Likelihoods
 from awoe.core.learners.tree.nodes import NO_SUMMARY, Nodes
 from awoe.core.learners.tree.splits import SplitSearch
 
-SPLIT_MEMORY_SHARE = 0.75  # splitting stops here, which leaves room for the leaves and for new trees
+SPLIT_MEMORY_SHARE = 0.75  # Splitting stops here, which leaves room for the leaves and for new trees.
 
 
 class Forest(State):
@@ -30,22 +30,22 @@ class Forest(State):
     search: SplitSearch = part(SplitSearch, "search")
 
     trees: int = integer(saved=False)
-    burst: int = integer(saved=False)  # the most records that one step trains a tree on
+    burst: int = integer(saved=False)  # One step trains a tree on at most this many records.
     grace_period: int = integer(saved=False)
     tie_threshold: float = real(saved=False)
     split_confidence: float = real(saved=False)
-    spare_bytes: int = integer(saved=False)  # the model's allowance, less what is neither node nor summary
+    spare_bytes: int = integer(saved=False)  # Nodes and summaries may take this much together.
     node_bytes: int = integer(saved=False)
     summary_bytes: int = integer(saved=False)
 
     leaves: np.ndarray = scratch(np.uint32, "tree_lanes")
-    votes: Floats = scratch(np.float64, "classes", "tree_lanes")  # probabilities; zeros from an empty tree
-    bayes: Floats = scratch(np.float64, "classes", "tree_lanes")  # in proportion to the posterior
+    votes: Floats = scratch(np.float64, "classes", "tree_lanes")  # An empty tree votes zeros.
+    bayes: Floats = scratch(np.float64, "classes", "tree_lanes")  # It is in proportion to the posterior.
     counts: Floats = scratch(np.float64, "classes", "tree_lanes")
     bayes_leads: Floats = scratch(np.float64, "tree_lanes")
     top_bayes: Floats = scratch(np.float64, "tree_lanes")
     top_counts: Floats = scratch(np.float64, "tree_lanes")
-    record_weights: Floats = scratch(np.float64, "trees")  # 0 for a tree that is not selected
+    record_weights: Floats = scratch(np.float64, "trees")  # A tree that is not selected has 0.
 
     def __init__(self, settings: Settings, trees: int, row: Row, summaries: Summaries) -> None:
         super().__init__(trees=trees, tree_lanes=padded(trees))
@@ -60,7 +60,7 @@ class Forest(State):
         return {"votes": self.trees * padded(schema["classes"])}
 
     def make_room(self, spare_bytes: int) -> Sizes:
-        """For a few more steps of learning, or for all that the allowance can pay for."""
+        """Asks for a few more steps of learning, or for all that the allowance can pay for."""
         trained = 2 * self.trees * self.burst
         nodes = (self.nodes.allocated - 2 * self.nodes.free_count) * 3 // 2 + 2 * trained
         summaries = (self.summaries.allocated - self.summaries.free_count) * 3 // 2 + trained
@@ -93,7 +93,7 @@ class Forest(State):
                 summary, counts[label, tree] = nodes.summary_ids[leaf, label], nodes.counts[leaf, label]
                 ids[listed], trees[listed], labels[listed] = summary, tree, label
                 listed += np.uint64(summary != NO_SUMMARY)
-            if listed - first == 1:  # a lone class has nothing to be weighed against
+            if listed - first == 1:  # A lone class has nothing to be weighed against.
                 bayes[labels[first], tree], listed = counts[labels[first], tree], first
             likelihoods.ends[tree] = listed
         likelihoods.count = int(listed)
@@ -103,7 +103,7 @@ class Forest(State):
 
     @inlined
     def _normalise(self, at: int) -> None:
-        """Four trees' votes: by naive Bayes, unless the leaf's majority class has done better."""
+        """Finds four trees' votes by naive Bayes, unless the leaf's majority class has done better."""
         classes = self.row.classes
         bayes_sum = top_bayes = count_sum = top_count = lanes(0.0)
         for label in range(classes):
@@ -121,14 +121,14 @@ class Forest(State):
 
     @kernel
     def vote(self) -> None:
-        self.nodes.descend(self.row.values, self.trees, self.leaves)
+        self.nodes.descend(self.row.clean, self.trees, self.leaves)
         self._consult_leaves()
         for at in range(0, self.trees, WIDTH):
             self._normalise(at)
 
     @inlined
     def choice(self, tree: int) -> int:
-        """The class that this tree voted for most; -1 if it is empty."""
+        """Returns the class that this tree voted for most, or -1 if it is empty."""
         best, top = -1, 0.0
         for label in range(self.row.classes):
             if self.votes[label, tree] > top + ROUNDING:
@@ -179,10 +179,10 @@ class Forest(State):
 
     @kernel
     def _try_split(self, leaf: int) -> None:
-        """Split when the Hoeffding bound (equation 2) separates the two best columns, or calls them tied."""
+        """Splits when the Hoeffding bound (equation 2) separates the two best columns, or calls them tied."""
         nodes, search = self.nodes, self.search
         search.begin()
-        weight = 0.0  # as in MOA, what the leaf inherited counts towards the bound
+        weight = 0.0  # As in MOA, what the leaf inherited counts towards the bound.
         for label in range(self.row.classes):
             weight += nodes.counts[leaf, label]
             if nodes.summary_ids[leaf, label] != NO_SUMMARY:
@@ -215,7 +215,7 @@ class Forest(State):
 
     @kernel
     def reset(self, tree: int) -> None:
-        """Start the tree afresh. It may still be trained on the current record."""
+        """Starts the tree afresh. It may still be trained on the current record."""
         self.nodes.clear(tree, self.summaries)
         self.leaves[tree] = tree
         for label in range(self.row.classes):

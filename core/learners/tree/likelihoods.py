@@ -1,4 +1,4 @@
-"""Naive Bayes: how likely the current record is under each summary at the leaves that it reached.
+"""Naive Bayes finds how likely the current record is under each summary at the leaves that it reached.
 
 The summaries of all trees form one list, so there is next to no branch to mispredict and their waits for
 memory overlap. Each is read from its start to its end, which lets the processor fetch a wide one ahead.
@@ -22,11 +22,11 @@ from awoe.core.compiled.lanes import (
 )
 from awoe.core.compiled.maths import exp, log
 from awoe.core.compiled.state import Floats, Longs, State, integer, scratch
-from awoe.core.learners.row import Row
+from awoe.core.features.row import Row
 from awoe.core.learners.summaries import BITS, MEAN, OFFSET, REALS, RECENT, SCALE, Summaries
 
-SMALL_PRODUCT = 1e-15  # a product of probabilities moves into the logarithm here
-# What all summaries share, for each numeric. A bit's chance is `ZERO + SIGN * SCALE`.
+SMALL_PRODUCT = 1e-15  # A product of probabilities moves into the logarithm here.
+# All summaries share these, for each numeric. A bit's chance is `ZERO + SIGN * SCALE`.
 REAL, USUAL_SURPRISE, ZERO, SIGN, USUAL_CHANCE = range(TERMS := 5)
 
 
@@ -56,12 +56,12 @@ class Likelihoods(State):
     summary_ids: np.ndarray = scratch(np.uint32, "votes")
     trees: np.ndarray = scratch(np.uint32, "votes")
     labels: np.ndarray = scratch(np.uint32, "votes")
-    ends: Longs = scratch(np.int64, "trees")  # of each tree's part of the list
+    ends: Longs = scratch(np.int64, "trees")  # Each tree's part of the list ends here.
     surprises: Floats = scratch(np.float64, "votes")
     factors: Floats = scratch(np.float64, "votes")
     terms: Floats = scratch(np.float64, TERMS, "numerics")
-    kinds: np.ndarray = scratch(np.uint8, "numerics")  # at the first of each four: REALS, BITS or both
-    is_met: Floats = scratch(np.float64, "categoricals", "trees")  # whether the leaf has met the category
+    kinds: np.ndarray = scratch(np.uint8, "numerics")  # The first of each four has REALS, BITS or both.
+    is_met: Floats = scratch(np.float64, "categoricals", "trees")  # The leaf has met the category.
     least_surprises: Floats = scratch(np.float64, "trees")
 
     @kernel
@@ -74,7 +74,7 @@ class Likelihoods(State):
         else:
             for each in range(count):
                 self._weigh_numerics(summaries.gaussians, each, numerics, False)
-        for each in range(count, (count + WIDTH - 1) & -WIDTH):  # the rest takes four at a time
+        for each in range(count, (count + WIDTH - 1) & -WIDTH):  # The rest takes four at a time.
             self.summary_ids[each], self.trees[each] = RECENT, 0
             self.surprises[each], self.factors[each] = 0.0, 1.0
         if row.present:
@@ -134,7 +134,7 @@ class Likelihoods(State):
         """A feature's categories share one imagined record, so that having thousands of them is harmless."""
         ids, trees, tallies, weights = self.summary_ids, self.trees, summaries.tallies, summaries.weights
         (a, b, c, d), (p, q, r, s) = _four_from(ids, at), _four_from(trees, at)
-        shares = 1 / (four(weights[a], weights[b], weights[c], weights[d]) + 1)  # of one record
+        shares = 1 / (four(weights[a], weights[b], weights[c], weights[d]) + 1)  # They share one record.
         is_met, surprise, factor = self.is_met, load(self.surprises, at), load(self.factors, at)
         for feature in range(row.present):
             slot, prior = np.uint32(row.present_slots[feature]), row.present_priors[feature]

@@ -1,4 +1,4 @@
-"""The shape of a model's trees. Tree t has node t as its root, and other nodes come in pairs of siblings."""
+"""Nodes give trees their shape. Tree t has node t as its root, and other nodes come in pairs of siblings."""
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from awoe.core.learners.summaries import Summaries
 TEST = np.dtype([("low", np.float64), ("high", np.float64), ("column", np.uint32), ("left", np.int32)])
 PROGRESS = np.dtype(
     [
-        ("unexamined", np.float64),  # weight learnt since the last search for a split
-        ("bayes_lead", np.float64),  # weight that naive Bayes got right, less what the majority class did
-        ("merit", np.float64),  # of an inner node: its gain in bits, times the weight that it was found on
+        ("unexamined", np.float64),  # This is the weight learnt since the last search for a split.
+        # This is the weight that naive Bayes got right, less what the majority class did.
+        ("bayes_lead", np.float64),
+        ("merit", np.float64),  # An inner node has its gain in bits, times the weight that it was found on.
     ]
 )
 NO_SUMMARY = -1
@@ -23,10 +24,10 @@ NO_SUMMARY = -1
 class Nodes(State):
     allocated: int = integer("issued")
     free_count: int = integer("free_count")
-    unused: Ints = array(np.int32, "nodes", saved="free")  # the first node of each unused pair
+    unused: Ints = array(np.int32, "nodes", saved="free")  # It lists the first node of each unused pair.
     tests: Records = array(TEST, "nodes", saved="tests")
     progress: Records = array(PROGRESS, "nodes", saved="progress")
-    # With the parent's estimate as a start.
+    # The counts start from the parent's estimate.
     counts: Floats = array(np.float64, "nodes", "classes", saved="counts")
     summary_ids: Ints = array(np.int32, "nodes", "classes", fill=NO_SUMMARY, saved="summary_ids")
 
@@ -108,7 +109,7 @@ class Nodes(State):
 
     @kernel
     def add_leaves(self) -> int:
-        """Make two empty sibling leaves, and return the left one."""
+        """Makes two empty sibling leaves, and returns the left one."""
         if self.free_count:
             self.free_count -= 1
             left = int(self.unused[self.free_count])
@@ -129,7 +130,7 @@ class Nodes(State):
 
     @kernel
     def clear(self, tree: int, summaries: Summaries) -> None:
-        """Make the tree an empty leaf. The free list doubles as the queue of pairs to visit."""
+        """Makes the tree an empty leaf. The list of unused pairs doubles as the queue of pairs to visit."""
         visited = self.free_count
         self._release(tree, summaries)
         while visited < self.free_count:

@@ -1,4 +1,4 @@
-"""Information gain, and the search for a leaf's best split.
+"""Searches for a leaf's best split, by information gain.
 
 Every split is a test `low <= x <= high`: a threshold on a numeric, or one category against the rest. Records
 that pass go left. The others go right, and so do those that lack the value.
@@ -22,10 +22,10 @@ from awoe.core.compiled.lanes import (
 )
 from awoe.core.compiled.maths import LN_2, TINY, first_greatest, normal_cdf, x_log_x
 from awoe.core.compiled.state import Floats, Ints, State, integer, real, scratch
-from awoe.core.learners.row import Row
+from awoe.core.features.row import Row
 from awoe.core.learners.summaries import COUNT, HIGH, LOW, MEAN, Summaries
 
-THRESHOLDS = 10  # tried on each real, evenly spaced over the range that the leaf has seen
+THRESHOLDS = 10  # So many are tried on each real, evenly spaced over the range that the leaf has seen.
 
 
 class SplitSearch(State):
@@ -35,12 +35,12 @@ class SplitSearch(State):
     weight: float = real(saved=False)
     summary_ids: Ints = scratch(np.int32, "classes")
     class_weights: Floats = scratch(np.float64, "classes")
-    left: Floats = scratch(np.float64, "classes", WIDTH)  # how much of each class each candidate sends left
+    left: Floats = scratch(np.float64, "classes", WIDTH)  # Each candidate sends so much of a class left.
     scales: Floats = scratch(np.float64, "classes", WIDTH)
     found: Floats = scratch(np.float64, 2, WIDTH)
-    gains: Floats = scratch(np.float64, "columns")  # of each column's best split
-    cuts: Floats = scratch(np.float64, "columns")  # its threshold or category
-    positions: Ints = scratch(np.int32, "columns")  # its numeric, or -1 - its slot
+    gains: Floats = scratch(np.float64, "columns")  # Each column's best split gains this much.
+    cuts: Floats = scratch(np.float64, "columns")  # This is its threshold or category.
+    positions: Ints = scratch(np.int32, "columns")  # This is its numeric, or -1 - its slot.
 
     @inlined
     def begin(self) -> None:
@@ -54,7 +54,7 @@ class SplitSearch(State):
 
     @kernel
     def entropy(self) -> float:
-        """Of the leaf's classes, in bits."""
+        """Returns the entropy of the leaf's classes, in bits."""
         nats = x_log_x(lanes(self.weight))
         for at in range(self.classes):
             nats -= x_log_x(lanes(self.class_weights[at]))
@@ -62,7 +62,7 @@ class SplitSearch(State):
 
     @kernel
     def gain(self, entropy: float) -> Lanes:
-        """Of the candidates in `left`, in bits: the leaf's entropy, less the mean of its branches'."""
+        """Returns each candidate's gain, which is the leaf's entropy, less the mean of its branches'."""
         nats, left_weight = lanes(0.0), lanes(0.0)
         for at in range(self.classes):
             left = load(self.left, at, 0)
@@ -122,7 +122,7 @@ class SplitSearch(State):
 
     @kernel
     def run(self, summaries: Summaries, row: Row) -> tuple[int, float]:
-        """The best column, and the gain of the best of the others."""
+        """Returns the best column, and the gain of the best of the others."""
         entropy = self.entropy()
         for column in range(row.columns):
             self.gains[column] = 0
@@ -154,7 +154,7 @@ class SplitSearch(State):
 
     @kernel
     def divide(self, summaries: Summaries, column: int) -> int:
-        """Work out this column's best split again, and return its lane in `left`."""
+        """Works out this column's best split again, and returns its lane in `left`."""
         position = self.positions[column]
         if position < 0:
             slot = -1 - position

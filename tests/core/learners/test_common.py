@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from awoe.core.config.settings import DETECTORS, LEARNERS, Settings
-from awoe.core.engine.slate import LEARN, PEEK
+from awoe.core.features.row import LEARN, PEEK, FieldKind
 from awoe.core.stream.stream import warm_up
 from tests.core.coded import MAX_BYTES, Coded, mixed, numeric
 from tests.core.rows import Engine, run_many
@@ -110,8 +110,8 @@ def test_new_features_categories_and_classes_are_learnt(small):
     engine = STREAM.engine(small)
     engine.run(STREAM.rows(0, 300))
     for _ in range(6):
-        engine.add_feature(categorical=False)
-    column = engine.add_feature(categorical=True)
+        engine.add_feature(FieldKind.NUMBER)
+    column = engine.add_feature(FieldKind.CATEGORY)
     assert [engine.add_category(column) for _ in range(7)] == list(range(7))
     assert [engine.add_class() for _ in range(3)] == [3, 4, 5]
     rng = np.random.default_rng(0)

@@ -8,10 +8,9 @@ import pytest
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import array, integer, real
 from awoe.core.config.settings import LEARNERS, Settings
-from awoe.core.engine.slate import LATE, PEEK, PREDICT
-from awoe.core.errors import UserError
+from awoe.core.features.row import LATE, PEEK, PREDICT, FieldKind
 from awoe.core.learners.base import Learner
-from awoe.core.learners.plus import lineup
+from awoe.core.learners.plus import registry
 from awoe.core.learners.plus.expert import Expert, Opinion
 from awoe.core.stream.forgetting import forget
 from awoe.core.stream.stream import is_compiled, warm_up
@@ -86,12 +85,6 @@ class Witness(Expert):
             self.total += self.row.next_note()
 
 
-@pytest.fixture
-def add_witness(monkeypatch):
-    monkeypatch.setitem(lineup.EXPERTS, "witness", Witness)
-    return lambda: monkeypatch.setattr(lineup, "DEFAULT", ("witness", *lineup.DEFAULT))
-
-
 def test_a_learner_needs_no_forest(monkeypatch):
     monkeypatch.setitem(LEARNERS, "majority", f"{__name__}:Majority")
     engine = STREAM.engine(Settings("majority"))
@@ -116,49 +109,35 @@ def test_a_new_learner_takes_quoted_integers_and_is_pruned_restored_and_inspecte
     assert any("811 labels learnt" in str(one) for one in report(driver.partition.stream.saved(), [], 12))
 
 
-def test_a_saved_model_keeps_its_experts_when_the_default_changes(add_witness):
-    engine = STREAM.engine(PLUS)
-    engine.run(STREAM.rows(0, 500))
-    add_witness()
-    restored = Engine.restore(PLUS, MAX_BYTES, engine.export())
-    assert "witness" in STREAM.engine(PLUS).experts() and restored.experts() == engine.experts()
-    np.testing.assert_array_equal(*(one.run(STREAM.rows(500)).probabilities for one in (engine, restored)))
-
-
-def test_an_expert_that_this_version_lacks_is_named():
-    arrays = STREAM.engine(PLUS).export() | {"experts": np.frombuffer(b"oracle stack", np.uint8)}
-    with pytest.raises(UserError, match="'oracle', from a newer version"):
-        Engine.restore(PLUS, MAX_BYTES, arrays)
-
-
 def test_being_compiled_follows_the_experts(monkeypatch):
     class Unknown(Witness):
         pass
 
-    monkeypatch.setitem(lineup.EXPERTS, "unknown", Unknown)
     warm_up("awoe-plus")
-    assert (
-        is_compiled("awoe-plus")
-        and not Engine(Settings("awoe-plus"), 0, ("unknown", *lineup.DEFAULT)).is_compiled()
-    )
+    assert is_compiled("awoe-plus")
+    monkeypatch.setitem(registry.EXPERTS, "unknown", Unknown)
+    assert not is_compiled("awoe-plus")
 
 
-def test_an_expert_sees_tokens_and_time_and_gets_its_notes_back(add_witness):
-    engine = Engine(PLUS, MAX_BYTES, ("witness", "slow_vote", "stack"))
-    for is_entity in (False, True):
-        engine.add_feature(categorical=True, is_entity=is_entity)
+def test_an_expert_sees_tokens_and_time_and_gets_its_notes_back(monkeypatch):
+    others = {name: registry.EXPERTS[name] for name in ("slow_vote", "stack")}
+    monkeypatch.setattr(registry, "FEATURES", {})
+    monkeypatch.setattr(registry, "EXPERTS", {"witness": Witness, **others})
+    engine = Engine(PLUS, MAX_BYTES)
+    for kind in (FieldKind.CATEGORY, FieldKind.ENTITY):
+        engine.add_feature(kind)
     engine.add_class()
     engine = copy.deepcopy(engine)
-    slate, witness = engine.slate, engine.learner.by_name["witness"]
-    slate.mode, slate.time, slate.tokens[:2] = PREDICT, 1_000, (7, 42)
+    row, witness = engine.row, engine.learner.by_name["witness"]
+    row.mode, row.time, row.tokens[:2] = PREDICT, 1_000, (7, 42)
     engine.step()
-    assert slate.notes[: slate.note_count].tolist() == [1_000, 42]
+    assert row.notes[: row.note_count].tolist() == [1_000, 42]
 
     for _ in range(9):
-        engine.add_feature(categorical=True, is_entity=True)
-    assert len(slate.notes) >= 11
-    slate.mode, slate.label, slate.notes[:2], slate.note_count = LATE, 0, (2_000, 42), 2
+        engine.add_feature(FieldKind.ENTITY)
+    assert len(row.notes) >= 11
+    row.mode, row.label, row.notes[:2], row.note_count = LATE, 0, (2_000, 42), 2
     engine.step()
-    slate.mode = PEEK
+    row.mode = PEEK
     engine.step()
-    assert (witness.total, witness.label_shown, slate.changes, slate.note_count) == (2_042, -1, 2, 0)
+    assert (witness.total, witness.label_shown, row.changes, row.note_count) == (2_042, -1, 2, 0)

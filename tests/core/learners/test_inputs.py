@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from awoe.core.config.settings import Settings
-from awoe.core.engine.slate import BOTH, LATE, PEEK, PREDICT
-from awoe.core.learners.plus.derived import ledger
+from awoe.core.features import entity_store
+from awoe.core.features.row import BOTH, LATE, PEEK, PREDICT, FieldKind
 from awoe.core.records.tokens import token_of
 from tests.core.rows import Engine
 
@@ -18,18 +18,18 @@ HOUR = 3_600_000
 class Till:
     def __init__(self, max_bytes=64 << 20):
         self.engine = engine = Engine(Settings("awoe-plus"), max_bytes)
-        engine.add_feature(False), engine.add_feature(True, is_entity=True), engine.add_feature(True)
+        for kind in (FieldKind.NUMBER, FieldKind.ENTITY, FieldKind.CATEGORY):
+            engine.add_feature(kind)
         engine.add_class(), engine.add_class()
-        self.experts = engine.learner.by_name
 
     def run(self, mode, amount=1.0, card="c", shop="s", time=-1, label=0, notes=()):
         """Returns the inputs by name."""
-        slate, inputs = self.engine.slate, self.experts["inputs"]
-        slate.mode, slate.label, slate.time, slate.note_count = mode, label, time, len(notes)
-        slate.values[:3], slate.tokens[1:3] = (amount, np.nan, np.nan), (token_of(card), token_of(shop))
-        slate.notes[: len(notes)] = notes
+        row, inputs = self.engine.row, self.engine.learner.inputs
+        row.mode, row.label, row.time, row.note_count = mode, label, time, len(notes)
+        row.values[:3], row.tokens[1:3] = (amount, np.nan, np.nan), (token_of(card), token_of(shop))
+        row.notes[: len(notes)] = notes
         self.engine.step()
-        self.notes = slate.notes[: slate.note_count].copy()
+        self.notes = row.notes[: row.note_count].copy()
         names = [recipe.name(NAMES, CLASSES) for recipe in inputs.described()]
         return dict(zip(names, inputs.values.tolist(), strict=False))
 
@@ -96,7 +96,7 @@ def test_times_give_their_hour_and_weekday_and_take_no_entry():
         found = till.run(BOTH, shop=f"2024-02-29T17:05:0{second}+09:00", time=1_700_000_000_000)
     assert (found["hour of time"], found["weekday of time"]) == (22, 1)  # a Tuesday
     assert (found["hour of shop"], found["weekday of shop"]) == (17, 3)
-    assert till.experts["ledger"].used == 1
+    assert till.engine.learner.entity_store.used == 1
 
 
 def test_equal_records_are_counted():
@@ -110,8 +110,8 @@ def test_a_late_label_meets_the_inputs_of_its_prediction_whatever_was_added_sinc
     for payment in payments(100):
         till.run(BOTH, *payment)
     predicted, notes = till.run(PREDICT, 5.0, "x1", "x2", 200 * HOUR), till.notes
-    till.engine.add_feature(False)
-    till.engine.slate.values[3] = np.nan
+    till.engine.add_feature(FieldKind.NUMBER)
+    till.engine.row.values[3] = np.nan
     for payment in payments(100):
         till.run(BOTH, *payment)
     recalled = till.run(LATE, 5.0, "unread", "unread", label=1, notes=notes)
@@ -132,9 +132,9 @@ def test_a_flood_of_ids_pushes_out_neither_categories_nor_entities():
     till = Till()
     for _ in range(2):
         till.run(BOTH, card="old", shop="regular")
-    for number in range(ledger.MOST_ONCE + 500):
+    for number in range(entity_store.MOST_ONCE + 500):
         till.run(PREDICT, shop=f"id{number}")
-    assert till.experts["ledger"].counts.tolist() == [ledger.MOST_ONCE, 1, 2]
+    assert till.engine.learner.entity_store.counts.tolist() == [entity_store.MOST_ONCE, 1, 2]
     assert till.knows("old") and till.run(PEEK, shop="regular")["shop's number of labels"] > 1.9
 
 

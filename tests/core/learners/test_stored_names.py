@@ -4,12 +4,10 @@ from pathlib import Path
 
 from awoe.core.config.settings import LEARNERS, Settings
 from awoe.core.engine.engine import Engine
-from awoe.core.learners.plus.lineup import EXPERTS
 
 
 def stored_names():
     engines = [Engine(Settings(learner), 0) for learner in LEARNERS]
-    engines += [Engine(Settings("awoe-plus"), 0, tuple(EXPERTS))]
     users = {}
     for engine in engines:
         for name, values in engine.export().items():

@@ -4,12 +4,16 @@ import pytest
 
 from awoe.core.config.options import Options
 from awoe.core.engine.inspection import Node
+from awoe.core.features.row import FieldKind
 from awoe.core.model.features import Feature
 from awoe.core.stream.stream import Stream
 from awoe.pipeline.inspect.rules import rules_of
 from tests.support.records import batch_of
 
-FEATURES = [Feature("amount", 0, None), Feature("shop", 1, {"a": 0, "b": 1}, bucket=2)]
+FEATURES = [
+    Feature("amount", 0, None, FieldKind.NUMBER),
+    Feature("shop", 1, {"a": 0, "b": 1}, FieldKind.CATEGORY, bucket=2),
+]
 STALE = [1e9, 0]  # an inner node's own counts must not be used
 TREE = [
     Node(STALE, 0, 100.0, left=1),
@@ -48,7 +52,7 @@ def test_a_deep_chain_of_categories_makes_short_rules():
     nodes = []
     for n in range(depth):
         nodes += [Node(STALE, 0, n, is_category=True, left=2 * n + 1), Node([n % 2, 1 - n % 2])]
-    features = [Feature("shop", 0, {f"s{n}": n for n in range(depth)})]
+    features = [Feature("shop", 0, {f"s{n}": n for n in range(depth)}, FieldKind.CATEGORY)]
     rules = rules_of([*nodes, Node([1, 1])], features, 100)
     (rest,) = (rule for rule in rules if rule.leaves > 1)
     assert rest.conditions == ["shop is not 's0' or 's1' or 's2' or 's3' or 's4' or 94 more"]

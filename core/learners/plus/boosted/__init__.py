@@ -1,1 +1,1 @@
-"""Gradient-boosted trees that are refitted a few at a time."""
+"""These gradient-boosted trees are refitted a few at a time."""

@@ -5,19 +5,19 @@ import numpy as np
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH, load, store
 from awoe.core.compiled.state import Floats, Ints, integer, part, real, scratch
-from awoe.core.learners.plus.boosted.sample import BINS, MOST_ROWS, Sample
+from awoe.core.learners.plus.boosted.sample import BINS, MOST_ROWS, TrainingSample
 from awoe.core.learners.workspace import Workspace
 
 DEPTH = 5
 LEAVES = 1 << DEPTH
-CANDIDATES = 16  # inputs among which one tree chooses
+CANDIDATES = 16  # One tree chooses among this many inputs.
 MISS, CURVATURE = range(2)
 
 
 class Grower(Workspace):
     """A histogram is cumulative, so a bin holds the left side of its edge."""
 
-    sample: Sample = part(Sample)
+    sample: TrainingSample = part(TrainingSample)
     penalty: float = real(saved=False)
     count: int = integer(saved=False)
     candidates: Ints = scratch(np.int32, CANDIDATES)
@@ -25,7 +25,7 @@ class Grower(Workspace):
     gains: Floats = scratch(np.float64, BINS)
     leaf_sums: Floats = scratch(np.float64, LEAVES, 2 * WIDTH)
 
-    # The rows on the smaller side of the last test. The other side's histograms follow by subtraction.
+    # These rows are on the smaller side of the last test. The other side's histograms follow by subtraction.
     listed: int = integer(saved=False)
     rows: np.ndarray = scratch(np.uint32, MOST_ROWS + 1)
     starts: np.ndarray = scratch(np.uint32, MOST_ROWS)
@@ -34,7 +34,7 @@ class Grower(Workspace):
 
     def __init__(self) -> None:
         super().__init__()
-        self.sample = Sample()
+        self.sample = TrainingSample()
 
     @kernel
     def nominate(self, column: int) -> None:
@@ -90,7 +90,8 @@ class Grower(Workspace):
                     whole[MISS, at] - miss,
                     whole[CURVATURE, at] - curvature,
                 )
-                own[MISS, at], own[CURVATURE, at] = miss, curvature  # at the root, over the line above
+                # At the root this overwrites the line above.
+                own[MISS, at], own[CURVATURE, at] = miss, curvature
 
     @inlined
     def _find_gains(self, candidate: int, leaves: int) -> None:
@@ -107,7 +108,7 @@ class Grower(Workspace):
 
     @kernel
     def grow_tree(self, label: int, depth: int, columns: Ints, edges: np.ndarray) -> None:
-        """Fill in the tests that best fit one class's misses, and take the sample's rows to their leaves."""
+        """Fills in the tests that best fit one class's misses, and takes the rows to their leaves."""
         sample = self.sample
         for level in range(DEPTH):
             columns[level], edges[level] = 0, np.inf

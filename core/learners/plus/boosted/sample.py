@@ -1,4 +1,4 @@
-"""The rows that trees are being fitted to, by column, with their scores so far."""
+"""Holds the rows that trees are being fitted to, by column, with their scores so far."""
 
 from typing import Any
 
@@ -9,33 +9,33 @@ from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH, greatest, lanes, load, store, total, where
 from awoe.core.compiled.maths import exp, scramble
 from awoe.core.compiled.state import Floats, Ints, State, integer, scratch
-from awoe.core.learners.plus.derived.inputs import MOST_INPUTS
+from awoe.core.features.inputs import MOST_INPUTS
 
 MOST_ROWS = 4_096
-MOST_SCORES = 16 * MOST_ROWS  # so with many classes there are fewer rows
+MOST_SCORES = 16 * MOST_ROWS  # With many classes there are fewer rows.
 BINS = 32
-_STRIDE = MOST_ROWS + 16  # columns a power of two apart would share their places in the CPU's cache
+_STRIDE = MOST_ROWS + 16  # Columns a power of two apart would share their places in the CPU's cache.
 _LANE = np.arange(float(WIDTH))
 
 Singles = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
 
 
-class Sample(State):
+class TrainingSample(State):
     draws: int = integer(saved=False)
     rows: int = integer(saved=False)
     classes: int = integer(saved=False)
-    width: int = integer(saved=False)  # the classes, in whole lanes
+    width: int = integer(saved=False)  # This counts the classes in whole lanes.
     labels: Ints = scratch(np.int32, MOST_ROWS)
     weights: Floats = scratch(np.float64, MOST_ROWS)
     values: Singles = scratch(np.float32, MOST_INPUTS, _STRIDE)
-    scores: Floats = scratch(np.float64, MOST_SCORES)  # by row and class, as are the next two
-    misses: Floats = scratch(np.float64, MOST_SCORES)  # minus the log loss's gradient, weighted
+    scores: Floats = scratch(np.float64, MOST_SCORES)  # This and the next two go by row and class.
+    misses: Floats = scratch(np.float64, MOST_SCORES)  # These are minus the weighted gradients.
     curvatures: Floats = scratch(np.float64, MOST_SCORES)
     leaves: Bytes = scratch(np.uint8, MOST_ROWS)
     is_binned: Bytes = scratch(np.uint8, MOST_INPUTS)
     edges: Singles = scratch(np.float32, MOST_INPUTS, BINS)
-    bins: Bytes = scratch(np.uint8, MOST_INPUTS, _STRIDE)  # how many edges lie below the value
+    bins: Bytes = scratch(np.uint8, MOST_INPUTS, _STRIDE)  # Each counts the edges below its value.
     drawn: Singles = scratch(np.float32, 2 * BINS)
 
     @inlined
@@ -83,7 +83,7 @@ class Sample(State):
 
     @kernel
     def split(self, level: int, column: int, edge: float) -> None:
-        """Take every row one level down a tree."""
+        """Takes every row one level down a tree."""
         leaves, values, bit, kept = (
             self.leaves,
             self.values[column],
@@ -95,10 +95,10 @@ class Sample(State):
 
     @kernel
     def add(self, outputs: Floats) -> None:
-        """What a tree says, by leaf and class, once the rows have reached its leaves."""
+        """Adds what a tree says, by leaf and class, once the rows have reached its leaves."""
         scores, width = self.scores, np.uint64(self.width)
         for at in range(0, self.width, WIDTH):
-            cell: Any = np.uint64(at)  # unsigned, so that no index is tested for counting from the end
+            cell: Any = np.uint64(at)  # It is unsigned, so no index is tested for counting from the end.
             for row in range(self.rows):
                 store(load(scores, cell) + load(outputs, self.leaves[row], at), scores, cell)
                 cell += width

@@ -1,4 +1,4 @@
-"""A ring of boosted trees over the inputs. Now and then the oldest few are refitted to what the rest miss.
+"""Boosted trees stand in a ring. Now and then the oldest few are refitted to what the rest miss.
 
 They are fitted to a sample of the latest rows. A row that was predicted well is seldom kept, and weighs the
 more for it, so that a rare class is well represented and an easy stream costs little.
@@ -14,37 +14,37 @@ from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, greatest, least, load, store
 from awoe.core.compiled.maths import TINY, log, scramble, softmax
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, scratch
+from awoe.core.features.inputs import InputVector
 from awoe.core.learners.plus.boosted.grower import CANDIDATES, DEPTH, LEAVES, Grower
 from awoe.core.learners.plus.boosted.sample import MOST_ROWS, MOST_SCORES, Singles
-from awoe.core.learners.plus.derived.inputs import Inputs
 from awoe.core.learners.plus.expert import Expert, Opinion
 from awoe.core.learners.workspace import Workspaces
 
 FIRST_KEPT, MOST_KEPT, MOST_KEPT_BYTES = 32, 32_768, 8 << 20
 MOST_TREES, KEPT_PER_TREE = 64, 16
-LARGEST = 1e38  # of a float32; a missing value lies below all others
+LARGEST = 1e38  # A float32 holds this. A missing value lies below all others.
 LEAST_KEPT_SHARE, KEPT_PER_MISS = 0.05, 8
-LEAN = 0.5  # the newest rows are drawn up to four times as often as the oldest
-GROUP = 4  # trees fitted to one sample
-LEAST_PERIOD, MOST_PERIOD, GROWTH_PER_PERIOD = 64, 800, 1 / 8  # in rows kept
+LEAN = 0.5  # The newest rows are drawn up to four times as often as the oldest.
+GROUP = 4  # This many trees are fitted to one sample.
+LEAST_PERIOD, MOST_PERIOD, GROWTH_PER_PERIOD = 64, 800, 1 / 8  # These count rows that were kept.
 MOST_PERIOD_IN_LABELS = 4_000
 # Where the stack does most of the work, the periods are up to so many times as long.
 MOST_EASE, BUSY_STACK_SHARE, IDLE_STACK_SHARE = 8, 0.3, 0.6
 RATE, MOST_STEP = 0.15, 4.0
-PENALTY = 100  # imagined rows in each leaf, of a sample of at least `PENALISED_ROWS`
+PENALTY = 100  # Each leaf imagines this many rows, in a sample of at least `PENALISED_ROWS`.
 PENALISED_ROWS = 1_024
 LATEST_ROWS = 256  # These rows tell how records fall on either side of a test whose input is dropped.
 
 
 class BoostedTrees(Expert):
-    inputs: Inputs = link(Inputs)
+    inputs: InputVector = link(InputVector)
     grower: Grower = link(Grower)
 
     labels: int = integer("labels")
-    size: int = integer("size")  # of the ring of rows
+    size: int = integer("size")  # The ring holds this many rows.
     head: int = integer("head")
     held: int = integer("held")
-    kept: int = integer("kept")  # ever
+    kept: int = integer("kept")  # This counts all rows that were ever kept.
     rows: Singles = array(np.float32, "kept_rows", "inputs", fill=-2 * LARGEST, saved="rows")
     row_labels: Ints = array(np.int32, "kept_rows", saved="row_labels", holds="classes")
     row_weights: Singles = array(np.float32, "kept_rows", saved="row_weights")
@@ -64,7 +64,7 @@ class BoostedTrees(Expert):
 
     def __init__(self, learner: Any) -> None:
         super().__init__(learner, Opinion("boosted trees", 0.25, False))
-        self.inputs, self.size = learner.by_name["inputs"], FIRST_KEPT
+        self.inputs, self.size = learner.inputs, FIRST_KEPT
         self.doubling_bytes = 0
 
     def _axes(self, size: int) -> Sizes:
@@ -112,7 +112,7 @@ class BoostedTrees(Expert):
 
     @kernel
     def score(self) -> None:
-        """From the inputs as they stand."""
+        """Scores from the inputs as they stand."""
         values, columns, edges, leaves = self.values, self.columns, self.edges, self.leaves
         for at in range(self.inputs.count):
             value = self.inputs.values[at]
@@ -163,7 +163,7 @@ class BoostedTrees(Expert):
 
     @kernel
     def _draw_sample(self) -> None:
-        """Evenly spread over the rows, with a lean to the newest."""
+        """Draws evenly over the rows, with a lean to the newest."""
         sample, classes = self.grower.sample, self.inputs.classes
         sample.draws, sample.classes, sample.width = self.labels << 20, classes, -(-classes // WIDTH) * WIDTH
         sample.rows = min(self.held, MOST_ROWS, MOST_SCORES // sample.width)
@@ -203,7 +203,7 @@ class BoostedTrees(Expert):
 
     @inlined
     def _nominate(self) -> None:
-        """Some inputs that other trees have found useful, and some at random."""
+        """Nominates some inputs that other trees have found useful, and some at random."""
         grower, sample = self.grower, self.grower.sample
         grower.count = 0
         for _ in range(CANDIDATES // 2 if self.planted else 0):

@@ -1,4 +1,4 @@
-"""The experts' opinions of some records whose labels have not come yet.
+"""Keeps the experts' opinions of some records whose labels have not come yet.
 
 The stack must learn from what the experts said when the prediction was made. By the time that a late label
 comes they have seen the labels just before it, and would add the stack to trust the previous label. A
@@ -10,30 +10,28 @@ import numpy as np
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Floats, Records, State, array, integer, real
-from awoe.core.learners.row import Row
+from awoe.core.features.row import Row
 
 PLACES = 512
 ENTRY = np.dtype([("fingerprint", np.int64), ("predicted_at", np.int64), ("classes", np.int64)])
 
 
-class Awaited(State):
+class PendingOpinions(State):
     predictions: int = integer("predictions")
-    unanswered: int = integer("unanswered")  # predictions whose labels have not come
-    patience: float = real("patience")  # predictions after which an entry's label is not expected any more
-    entries: Records = array(ENTRY, PLACES, saved="entries")  # free where `classes` is 0
+    unanswered: int = integer("unanswered")  # This many predictions still lack their labels.
+    patience: float = real("patience")  # An entry's label is given up after this many predictions.
+    entries: Records = array(ENTRY, PLACES, saved="entries")  # One with no classes is free.
     opinions: Floats = array(np.float64, PLACES, "classes", "opinions", saved="opinions")
 
     def free(self, kept: Kept) -> None:
         """Entries last if just stray columns go from the end, since that leaves the other records' hashes."""
         super().free(kept)
         self.entries["classes"] = np.append(0, np.cumsum(kept["classes"]))[self.entries["classes"]]
-        is_stray = (
-            kept["columns"][: kept["columns"].sum()].all() and "inputs" in kept and kept["inputs"].all()
-        )
+        is_stray = kept["columns"][: kept["columns"].sum()].all() and kept["inputs"].all()
         if not (kept["columns"].all() or is_stray):
             self.entries["classes"] = 0
 
-    def take_over(self, old: "Awaited") -> None:
+    def take_over(self, old: "PendingOpinions") -> None:
         """Only entries that the other still has are of records that still wait."""
         self.entries["classes"] *= self.entries == old.entries
         self.unanswered, self.patience = old.unanswered, old.patience
@@ -57,7 +55,7 @@ class Awaited(State):
 
     @kernel
     def take(self, row: Row, opinions: Floats) -> int:
-        """Fill in the record's opinions, and return how many classes there were; 0 if it was not kept."""
+        """Fills in the record's opinions, and returns how many classes they had, or 0 if it was not kept."""
         self.unanswered -= 1
         fingerprint = row.fingerprint()
         entry = self.entries[fingerprint % PLACES]

@@ -1,4 +1,4 @@
-"""What an input can be, and its name in the user's terms."""
+"""Says what an input can be, and names it in the user's terms."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -57,7 +57,7 @@ TEMPLATES = {
     Kind.LAST_LABEL: "{field}'s last label is {label}",
     Kind.OWN_RATE: "share of {label} in {field}'s last labels",
     Kind.REPEATS: "recent records just like this one",
-    Kind.SCORE: "linear score for {label}",  # of every other input, and of the categories
+    Kind.SCORE: "linear score for {label}",  # It weighs every other input, and the categories.
 }
 NONE = -1
 # Over all classes these sum to 1. The other kinds that have a class sum to 0.
@@ -69,7 +69,7 @@ class Recipe(NamedTuple):
 
     kind: Kind
     column: int = NONE
-    other: int = NONE  # a second column
+    other: int = NONE  # This is a second column.
     label: int = NONE
 
     @property

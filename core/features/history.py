@@ -1,4 +1,4 @@
-"""Each entity's own past: how often and how lately it was seen, its usual numbers, and its last labels."""
+"""Derives from each entity's past how often and how lately it came, its usual numbers and its last labels."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -12,44 +12,44 @@ from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, load, store, where
 from awoe.core.compiled.maths import TINY, exp
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, scratch
-from awoe.core.learners.plus.derived.inputs import TRACKED_CLASSES, Source, move_tracked, tracked
-from awoe.core.learners.plus.derived.kinds import NONE, Kind, Recipe
-from awoe.core.learners.plus.derived.ledger import NO_ENTRY, Ledger
-from awoe.core.learners.translation import Translation
+from awoe.core.features.entity_store import NO_ENTRY, EntityStore
+from awoe.core.features.inputs import TRACKED_CLASSES, InputSource, InputVector, move_tracked, tracked
+from awoe.core.features.recipes import NONE, Kind, Recipe
+from awoe.core.features.translation import Translation
 
 MOST_INPUTS = 96
-MOST_NUMERICS = 8  # that are compared with the usual
+MOST_NUMERICS = 8  # This many are compared with the usual.
 MOST_LAST_LABELS = 15
-HABITS = (Kind.HOURLY, Kind.DAILY, Kind.MONTHLY, Kind.IDLE, Kind.STREAK, Kind.STREAK_AGE)
+ACTIVITY = (Kind.HOURLY, Kind.DAILY, Kind.MONTHLY, Kind.IDLE, Kind.STREAK, Kind.STREAK_AGE)
 COMPARISONS = (Kind.AGAINST_USUAL, Kind.LATELY_AGAINST_USUAL)
-WINDOWS = np.array([3_600.0, 86_400.0, 30 * 86_400.0, 1.0])  # seconds in which a count fades to 1/e
-USUAL_HORIZON, LATELY_HORIZON = 50, 4  # in the entity's records or labels
+WINDOWS = np.array([3_600.0, 86_400.0, 30 * 86_400.0, 1.0])  # A count fades to 1/e in so many seconds.
+USUAL_HORIZON, LATELY_HORIZON = 50, 4  # These count the entity's records or labels.
 LARGEST = 1e30
 
-# What is kept of an entity, after its three counts. STREAK_AGE is as of its last record.
+# These are kept of an entity, after its three counts. STREAK_AGE is as of its last record.
 RECORDS, LAST_LABEL, STREAK, STREAK_AGE, OWN_RATES = range(3, 8)
-USUALS = OWN_RATES + TRACKED_CLASSES  # then, for each numeric, its usual and how it compared lately
+USUALS = OWN_RATES + TRACKED_CLASSES  # From here, each numeric has its usual and how it compared lately.
 
 
-class History(Source):
-    ledger: Ledger = link(Ledger)
-    numerics: int = integer("numerics")  # that are compared
+class History(InputSource):
+    entity_store: EntityStore = link(EntityStore)
+    numerics: int = integer("numerics")  # This many are compared.
     compared: Ints = array(np.int32, MOST_NUMERICS, saved="compared")  # These are their columns.
     pasts: NDArray[np.float32] = array(np.float32, "entries", "past", fill=np.nan, saved="pasts")
-    habit_places: Ints = array(np.int32, "entities", fill=NONE, saved="habit_places")
+    activity_places: Ints = array(np.int32, "entities", fill=NONE, saved="habit_places")
     usual_places: Ints = array(np.int32, "entities", MOST_NUMERICS, fill=NONE, saved="usual_places")
     label_places: Ints = array(np.int32, "entities", 1 + MOST_LAST_LABELS, fill=NONE, saved="label_places")
     idle: Floats = scratch(np.float64, "entities")
     fadings: Floats = scratch(np.float64, "entities", WIDTH)
 
-    def __init__(self, learner: Any) -> None:
-        super().__init__(learner)
-        self.ledger = learner.by_name["ledger"]
-        self.ledger.owners.append(self)
+    def __init__(self, inputs: InputVector, entity_store: EntityStore) -> None:
+        super().__init__(inputs)
+        self.entity_store = entity_store
+        self.entity_store.owners.append(self)
 
     def quota(self, schema: Sizes) -> int:
         labels = len(tracked(schema["classes"])) + len(tracked(schema["classes"], MOST_LAST_LABELS))
-        each = len(HABITS) + labels + len(COMPARISONS) * min(schema["numerics"], MOST_NUMERICS)
+        each = len(ACTIVITY) + labels + len(COMPARISONS) * min(schema["numerics"], MOST_NUMERICS)
         return min(schema["entities"] * each, MOST_INPUTS)
 
     def lengths(self, schema: Sizes) -> Sizes:
@@ -66,7 +66,7 @@ class History(Source):
     def wishes(self) -> Iterator[tuple[Ints, Any, list[Recipe]]]:
         entities = list(enumerate(self.row.column_of_entity[: self.row.entities].tolist()))
         for at, column in entities:
-            yield self.habit_places, at, [Recipe(kind, column) for kind in HABITS]
+            yield self.activity_places, at, [Recipe(kind, column) for kind in ACTIVITY]
         for label in tracked(self.inputs.classes, MOST_LAST_LABELS):
             kinds = (Kind.LAST_LABEL, Kind.OWN_RATE)[: 1 + (label <= TRACKED_CLASSES)]
             for at, column in entities:
@@ -89,11 +89,10 @@ class History(Source):
             pasts[labels < 0, STREAK] = 0
         self.numerics = int((columns >= 0).sum())
         self.compared[: self.numerics] = columns[columns >= 0]
-        self.habit_places[:] = self.usual_places[:] = self.label_places[:] = NONE
 
     def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
         """Each entity gets the fuller of its two histories. What labels told of it stays this model's."""
-        sources, idle = self.ledger.merge(old.ledger, translation, spare_bytes)
+        sources, idle = self.entity_store.merge(old.entity_store, translation, spare_bytes)
         if not self.row.entities:
             return
         own = self.pasts[: len(sources)]
@@ -105,7 +104,10 @@ class History(Source):
         shared = np.flatnonzero(sources != NO_ENTRY)
         others = old.pasts[sources[shared]]
         is_fuller = others[:, RECORDS] >= own[shared, RECORDS]
-        idle = self.ledger.entries["seen_at"][shared] - old.ledger.entries["seen_at"][sources[shared]]
+        idle = (
+            self.entity_store.entries["seen_at"][shared]
+            - old.entity_store.entries["seen_at"][sources[shared]]
+        )
         others[:, :RECORDS] *= np.exp(-idle[:, None] / WINDOWS[:RECORDS])
         own[shared, : RECORDS + 1] = np.fmax(own[shared, : RECORDS + 1], others[:, : RECORDS + 1])
         columns = translation.columns[old.compared[: old.numerics]].tolist()
@@ -116,13 +118,13 @@ class History(Source):
 
     @inlined
     def _compared(self, entry: int, numeric: int) -> float:
-        """From -1 to 1 on any scale: five times the usual is 2/3. NaN if either is unknown."""
-        value, usual = self.row.values[self.compared[numeric]], float(self.pasts[entry, USUALS + 2 * numeric])
+        """Returns from -1 to 1, so that five times the usual is 2/3, or NaN if either is unknown."""
+        value, usual = self.row.clean[self.compared[numeric]], float(self.pasts[entry, USUALS + 2 * numeric])
         return float((value - usual) / (abs(value) + abs(usual) + TINY))
 
     @kernel
     def _write(self, entity: int, entry: int) -> None:
-        values, past, place = self.inputs.values, self.pasts[entry], self.habit_places[entity]
+        values, past, place = self.inputs.values, self.pasts[entry], self.activity_places[entity]
         if place != NONE:
             for window in range(RECORDS):
                 values[place + window] = past[window] * self.fadings[entity, window]
@@ -144,16 +146,16 @@ class History(Source):
 
     @kernel
     def read(self) -> None:
-        ledger = self.ledger
+        entity_store = self.entity_store
         for entity in range(0 if self.row.is_late else self.row.entities):
-            column, place = self.row.column_of_entity[entity], self.habit_places[entity]
-            entry = ledger.found[column]
+            column, place = self.row.column_of_entity[entity], self.activity_places[entity]
+            entry = entity_store.found[column]
             if entry != NO_ENTRY:
-                self.idle[entity] = ledger.idle(entry)
+                self.idle[entity] = entity_store.idle(entry)
                 fading = exp(-self.idle[entity] / load(WINDOWS, 0))
                 store(where(fading > 1e-9, fading, 0), self.fadings, entity, 0)
                 self._write(entity, entry)
-            elif ledger.keys[column] and place != NONE:
+            elif entity_store.keys[column] and place != NONE:
                 for window in range(RECORDS):
                     self.inputs.values[place + window] = 0
 
@@ -161,8 +163,8 @@ class History(Source):
     def arrive(self) -> None:
         for entity in range(self.row.entities):
             column = self.row.column_of_entity[entity]
-            if self.ledger.found[column] != NO_ENTRY:
-                self._count(entity, self.ledger.found[column], self.ledger.is_fresh[column])
+            if self.entity_store.found[column] != NO_ENTRY:
+                self._count(entity, self.entity_store.found[column], self.entity_store.is_fresh[column])
 
     @kernel
     def _count(self, entity: int, entry: int, is_fresh: int) -> None:
@@ -177,7 +179,7 @@ class History(Source):
         past[RECORDS] = min(past[RECORDS] + 1, USUAL_HORIZON)
         past[STREAK_AGE] += 0 if is_fresh else self.idle[entity]
         for numeric in range(self.numerics):
-            value, at = self.row.values[self.compared[numeric]], USUALS + 2 * numeric
+            value, at = self.row.clean[self.compared[numeric]], USUALS + 2 * numeric
             if np.isnan(value):
                 continue
             value = min(max(value, -LARGEST), LARGEST)
@@ -189,9 +191,9 @@ class History(Source):
 
     @kernel
     def learn(self) -> None:
-        label, ledger = self.row.label, self.ledger
+        label, entity_store = self.row.label, self.entity_store
         for entity in range(self.row.entities if self.inputs.knows_label() else 0):
-            entry = ledger.found[self.row.column_of_entity[entity]]
+            entry = entity_store.found[self.row.column_of_entity[entity]]
             if entry == NO_ENTRY:
                 continue
             past = self.pasts[entry]
@@ -201,5 +203,5 @@ class History(Source):
                 past[OWN_RATES + each] = share if share > 1e-9 else 0
             if past[STREAK] == 0 or past[LAST_LABEL] != label:
                 past[LAST_LABEL], past[STREAK] = label, 0
-                past[STREAK_AGE] = ledger.idle(entry)
+                past[STREAK_AGE] = entity_store.idle(entry)
             past[STREAK] += 1

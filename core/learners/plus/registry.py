@@ -1,18 +1,17 @@
-"""The experts by name. Saved models hold these names, so what a released name means never changes."""
+"""The features and experts of `awoe-plus` run in this order, and saved models hold these names."""
 
 from collections.abc import Callable
 from typing import Any
 
+from awoe.core.features.class_shares import ClassShares
+from awoe.core.features.clock import Clock
+from awoe.core.features.history import History
+from awoe.core.features.repeats import Repeats
+from awoe.core.features.stage import Stage
+from awoe.core.features.target_encoding import TargetEncoding
 from awoe.core.learners.plus.best_field import BestField
 from awoe.core.learners.plus.blend import Blend
 from awoe.core.learners.plus.boosted.trees import BoostedTrees
-from awoe.core.learners.plus.derived.clock import Clock
-from awoe.core.learners.plus.derived.history import History
-from awoe.core.learners.plus.derived.inputs import Inputs
-from awoe.core.learners.plus.derived.ledger import Ledger
-from awoe.core.learners.plus.derived.lifts import Lifts
-from awoe.core.learners.plus.derived.rates import Rates
-from awoe.core.learners.plus.derived.repeats import Repeats
 from awoe.core.learners.plus.expert import Expert
 from awoe.core.learners.plus.given_score import GivenScore
 from awoe.core.learners.plus.linear import Linear
@@ -22,6 +21,15 @@ from awoe.core.learners.plus.sequence import Sequence
 from awoe.core.learners.plus.stack import Stack
 from awoe.core.learners.plus.vote import Vote
 
+FEATURES: dict[str, Callable[[Any], Stage]] = {
+    "inputs": lambda plus: plus.inputs,
+    "clock": lambda plus: Clock(plus.inputs),
+    "rates": lambda plus: ClassShares(plus.inputs),
+    "repeats": lambda plus: Repeats(plus.inputs),
+    "ledger": lambda plus: plus.entity_store,
+    "lifts": lambda plus: TargetEncoding(plus.inputs, plus.entity_store),
+    "history": lambda plus: History(plus.inputs, plus.entity_store),
+}
 EXPERTS: dict[str, Callable[[Any], Expert]] = {
     "slow_vote": lambda plus: Vote(plus, "slow vote", plus.weights),
     "fast_vote": lambda plus: Vote(plus, "fast vote", plus.fast_weights),
@@ -31,17 +39,9 @@ EXPERTS: dict[str, Callable[[Any], Expert]] = {
     "sequence": Sequence,
     "awoe_vote": lambda plus: Vote(plus, "awoe vote", plus.awoe_weights),
     "stack": Stack,
-    "inputs": Inputs,
-    "clock": Clock,
-    "rates": Rates,
-    "repeats": Repeats,
-    "ledger": Ledger,
-    "lifts": Lifts,
-    "history": History,
     "logistic": Logistic,
     "boosted_trees": BoostedTrees,
     "best_field": BestField,
     "given_score": GivenScore,
     "blend": Blend,
 }
-DEFAULT = tuple(EXPERTS)  # of a new model

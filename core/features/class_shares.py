@@ -1,4 +1,4 @@
-"""Each class's share of the latest labels, over four horizons."""
+"""Derives each class's share of the latest labels, over four horizons."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,15 +9,15 @@ from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, least, load, store, where
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer
-from awoe.core.learners.plus.derived.inputs import TRACKED_CLASSES, Source, move_tracked, tracked
-from awoe.core.learners.plus.derived.kinds import NONE, Kind, Recipe
+from awoe.core.features.inputs import TRACKED_CLASSES, InputSource, move_tracked, tracked
+from awoe.core.features.recipes import NONE, Kind, Recipe
 
 KINDS = (Kind.RATE_8, Kind.RATE_64, Kind.RATE_512, Kind.RATE_4096)
 HORIZONS = np.array([8.0, 64.0, 512.0, 4096.0])
-NEGLIGIBLE = 1e-9  # a share ends at zero, and not in the slow subnormal floats
+NEGLIGIBLE = 1e-9  # A share ends at zero, and not in the slow subnormal floats.
 
 
-class Rates(Source):
+class ClassShares(InputSource):
     labels: int = integer("labels")
     class_shares: Floats = array(np.float64, TRACKED_CLASSES, WIDTH, saved="shares")
     places: Ints = array(np.int32, TRACKED_CLASSES, fill=NONE, saved="places")
@@ -32,7 +32,6 @@ class Rates(Source):
     def free(self, kept: Kept) -> None:
         super().free(kept)
         move_tracked(self.class_shares, kept)
-        self.places[:] = NONE
 
     @kernel
     def read(self) -> None:

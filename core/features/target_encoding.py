@@ -1,4 +1,4 @@
-"""Label statistics for each category: how much more often than the stream it has had each class."""
+"""Target encoding derives how much more often than the stream each category has had each class."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,31 +10,31 @@ from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, Lanes, least, load, store, where
 from awoe.core.compiled.maths import exp
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, scratch
-from awoe.core.learners.plus.derived.inputs import TRACKED_CLASSES, Source, move_tracked, tracked
-from awoe.core.learners.plus.derived.kinds import NONE, Kind, Recipe
-from awoe.core.learners.plus.derived.ledger import NO_ENTRY, Ledger
+from awoe.core.features.entity_store import NO_ENTRY, EntityStore
+from awoe.core.features.inputs import TRACKED_CLASSES, InputSource, InputVector, move_tracked, tracked
+from awoe.core.features.recipes import NONE, Kind, Recipe
 
 MOST_INPUTS = 96
 KINDS = (Kind.LATEST_LIFT, Kind.RECENT_LIFT, Kind.LASTING_LIFT)
-LASTING, UPDATED_AT = 2, 3  # an entry has counts for each kind and their date, then sums for each class
-HORIZONS = np.array([100.0, 2_000.0, 1e6, 1.0])  # in the stream's labels
+LASTING, UPDATED_AT = 2, 3  # An entry has counts for each kind and their date, then sums for each class.
+HORIZONS = np.array([100.0, 2_000.0, 1e6, 1.0])  # These count the stream's labels.
 SHARE_HORIZONS = np.minimum(HORIZONS, 5_000)
-SHRINKAGE = np.array([3.0, 5.0, 8.0, 1.0])  # imagined labels at the stream's own shares
+SHRINKAGE = np.array([3.0, 5.0, 8.0, 1.0])  # So many labels are imagined, at the stream's own shares.
 
 
-class Lifts(Source):
-    ledger: Ledger = link(Ledger)
+class TargetEncoding(InputSource):
+    entity_store: EntityStore = link(EntityStore)
     labels: int = integer("labels")
-    classes: int = integer("classes")  # that are tracked
+    classes: int = integer("classes")  # This many are tracked.
     class_shares: Floats = array(np.float64, TRACKED_CLASSES, WIDTH, saved="shares")
     tallies: Floats = array(np.float64, "entries", "lift_tallies", saved="tallies")
     places: Ints = array(np.int32, "categoricals", 1 + TRACKED_CLASSES, fill=NONE, saved="places")
     lifts: Floats = scratch(np.float64, WIDTH)
 
-    def __init__(self, learner: Any) -> None:
-        super().__init__(learner)
-        self.ledger = learner.by_name["ledger"]
-        self.ledger.owners.append(self)
+    def __init__(self, inputs: InputVector, entity_store: EntityStore) -> None:
+        super().__init__(inputs)
+        self.entity_store = entity_store
+        self.entity_store.owners.append(self)
 
     def quota(self, schema: Sizes) -> int:
         return min(schema["categoricals"] * (2 + len(KINDS) * len(tracked(schema["classes"]))), MOST_INPUTS)
@@ -58,7 +58,6 @@ class Lifts(Source):
         super().free(kept)
         move_tracked(self.class_shares, kept)
         move_tracked(self.tallies.reshape(len(self.tallies), -1, WIDTH).swapaxes(0, 1)[1:], kept)
-        self.places[:] = NONE
 
     @inlined
     def _fading(self, entry: int) -> Lanes:
@@ -70,7 +69,7 @@ class Lifts(Source):
         row, values, tallies = self.row, self.inputs.values, self.tallies
         for categorical in range(0 if row.is_late else row.categoricals):
             entry, places = (
-                self.ledger.found[row.column_of_categorical[categorical]],
+                self.entity_store.found[row.column_of_categorical[categorical]],
                 self.places[categorical],
             )
             if places[1] == NONE:
@@ -82,7 +81,7 @@ class Lifts(Source):
             if places[0] != NONE:
                 store(counts, self.lifts, 0)
                 values[places[0]] = self.lifts[LASTING]
-                values[places[0] + 1] = self.ledger.idle(entry) if is_known else np.nan
+                values[places[0] + 1] = self.entity_store.idle(entry) if is_known else np.nan
             scale = fading / (counts + load(SHRINKAGE, 0))
             for label in range(1, 1 + self.classes):
                 if places[label] != NONE:
@@ -94,8 +93,8 @@ class Lifts(Source):
     def arrive(self) -> None:
         for categorical in range(self.row.categoricals):
             column = self.row.column_of_categorical[categorical]
-            for at in range(WIDTH * (1 + self.classes) if self.ledger.is_fresh[column] else 0):
-                self.tallies[self.ledger.found[column], at] = 0
+            for at in range(WIDTH * (1 + self.classes) if self.entity_store.is_fresh[column] else 0):
+                self.tallies[self.entity_store.found[column], at] = 0
 
     @kernel
     def learn(self) -> None:
@@ -104,7 +103,7 @@ class Lifts(Source):
         if not self.inputs.knows_label():
             return
         for categorical in range(row.categoricals):
-            entry = self.ledger.found[row.column_of_categorical[categorical]]
+            entry = self.entity_store.found[row.column_of_categorical[categorical]]
             if entry == NO_ENTRY or self.places[categorical, 1] == NONE:
                 continue
             fading = self._fading(entry)

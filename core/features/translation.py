@@ -1,4 +1,4 @@
-"""How the columns and classes of one learner are numbered in the learner that takes its place."""
+"""Says how the columns and classes of one learner are numbered in the learner that takes its place."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from awoe.core.compiled.state import Floats, Longs
 class Translation(NamedTuple):
     """Each array gives the new number for each old one, or -1, and ends with a -1 for the index -1."""
 
-    old: Any  # the learner
+    old: Any  # These two are learners.
     new: Any
     columns: Longs
     classes: Longs
@@ -24,9 +24,9 @@ class Translation(NamedTuple):
 
 
 class Notes(NamedTuple):
-    """What a learner noted for several records. A record's notes are those of its cells that are used."""
+    """These are the cached features of several records. A record has those of its cells that are used."""
 
-    cells: Floats  # by record
+    cells: Floats  # Each record has a row.
     is_used: Any
 
     @classmethod

@@ -1,4 +1,4 @@
-"""How many of the last few hundred records were just like this one, as in a group booking or a retry."""
+"""Counts the last few hundred records that were just like this one, as in a group booking or a retry."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 
 from awoe.core.compiled.jit import kernel
-from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Ints, Longs, Sizes, array, integer
-from awoe.core.learners.plus.derived.inputs import Source
-from awoe.core.learners.plus.derived.kinds import NONE, Kind, Recipe
+from awoe.core.features.inputs import InputSource
+from awoe.core.features.recipes import NONE, Kind, Recipe
 
-SLOTS = 512  # a record is forgotten when another takes its slot
+SLOTS = 512  # A record is forgotten when another takes its slot.
 MOST_REPEATS = 255
 
 
-class Repeats(Source):
-    slots: Longs = array(np.int64, SLOTS, saved="slots")  # a fingerprint, and a count in the low byte
+class Repeats(InputSource):
+    slots: Longs = array(np.int64, SLOTS, saved="slots")  # The low byte counts the fingerprint above it.
     places: Ints = array(np.int32, 1, fill=NONE, saved="places")
     fingerprint: int = integer(saved=False)
     repeats: int = integer(saved=False)
@@ -26,10 +25,6 @@ class Repeats(Source):
 
     def wishes(self) -> Iterator[tuple[Ints, Any, list[Recipe]]]:
         yield self.places, 0, [Recipe(Kind.REPEATS)]
-
-    def free(self, kept: Kept) -> None:
-        super().free(kept)
-        self.places[:] = NONE
 
     @kernel
     def read(self) -> None:

@@ -1,11 +1,11 @@
-"""An entry for each category and entity that was seen lately. Other experts keep what they know by entry.
+"""The entity store has an entry for each category and entity seen lately. Others keep their data by entry.
 
 Entries stand in three queues, each in order of use and with its own limit, so that a field of ids can only
 push out values that were seen once. Past a limit, or without memory, the idlest is forgotten.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,15 +14,16 @@ from awoe.core.compiled.kept import Kept, Mask
 from awoe.core.compiled.lanes import padded
 from awoe.core.compiled.maths import scramble
 from awoe.core.compiled.state import Floats, Ints, Longs, Records, Sizes, State, array, integer, real, scratch
-from awoe.core.learners.plus.expert import Expert
-from awoe.core.learners.translation import NoteReader, Notes, Translation
+from awoe.core.features.row import Row
+from awoe.core.features.stage import Stage
+from awoe.core.features.translation import NoteReader, Notes, Translation
 from awoe.core.records.tokens import NO_TOKEN, hash_in, hour_of_week
 
 ONCE, RECURRING, ENTITIES = QUEUES = range(3)
 MOST_ONCE, MOST_RECURRING = 8_192, 65_536
-MOST_TALLIED = 32  # a field's first categories, for which every leaf of the Hoeffding trees keeps a tally
+MOST_TALLIED = 32  # Every leaf of the Hoeffding trees tallies this many of a field's first categories.
 FIRST_SIZE = 16
-PATIENCE = 4_096  # records before it asks for memory again
+PATIENCE = 4_096  # It asks for memory again after this many records.
 NO_KEY, NO_ENTRY, NO_SALT = 0, -1, -1
 ENTRY = np.dtype(
     [
@@ -31,13 +32,13 @@ ENTRY = np.dtype(
         ("seen_at", np.float64),
         ("older", np.int32),
         ("newer", np.int32),
-        ("chained", np.int32),  # the next in its bucket
+        ("chained", np.int32),  # This is the next in its bucket.
         ("queue", np.int32),
     ]
 )
 
 
-class Ledger(Expert):
+class EntityStore(Stage):
     size: int = integer("size")
     used: int = integer("used")
     records: int = integer("records")
@@ -50,16 +51,16 @@ class Ledger(Expert):
     newest: Ints = array(np.int32, len(QUEUES), fill=NO_ENTRY, saved="newest")
     counts: Longs = array(np.int64, len(QUEUES), saved="counts")
 
-    # Of the current record, by column.
-    now: float = real(saved=False)  # when it arrived, in seconds
+    # These describe the current record, by column.
+    now: float = real(saved=False)  # The record arrived at this time, in seconds.
     keys: Longs = scratch(np.int64, "columns")
     found: Ints = scratch(np.int32, "columns", fill=NO_ENTRY)
-    is_fresh: Ints = scratch(np.int32, "columns")  # after `arrive`: the entry's owners must clear it
+    is_fresh: Ints = scratch(np.int32, "columns")  # After `arrive`, the owners must clear such an entry.
 
-    def __init__(self, learner: Any) -> None:
-        super().__init__(learner)
+    def __init__(self, row: Row) -> None:
+        super().__init__(row)
         self.size, self.entry_bytes, self.max_bytes = FIRST_SIZE, 0, 0
-        self.owners: list[State] = []  # These have arrays by entry too.
+        self.owners: list[State] = [self]  # These have arrays by entry.
         self.row.most_tallied = MOST_TALLIED
 
     def lengths(self, schema: Sizes) -> Sizes:
@@ -118,7 +119,7 @@ class Ledger(Expert):
         merged["queue"] = np.maximum(merged["queue"], self.entries["queue"][places] * (places != NO_ENTRY))
         self.size = max(self.size, min(max(len(merged), old.size), self._affordable(spare_bytes)))
         fitting = self._fitting(merged)
-        for owner in (self, *self.owners):
+        for owner in self.owners:
             owner.grow({"entries": padded(self.size)})
             owner.select_places({"entries": places[fitting]})
         self.entries[: len(fitting)] = merged[fitting]
@@ -184,7 +185,7 @@ class Ledger(Expert):
 
     @inlined
     def idle(self, entry: int) -> float:
-        """Seconds between the current record and the entry's last, whichever came first."""
+        """Returns the seconds between the current record and the entry's last, whichever came first."""
         return float(abs(self.now - self.entries[entry]["seen_at"]))
 
     @kernel
@@ -232,7 +233,7 @@ class Ledger(Expert):
 
     @kernel
     def _idlest(self, queue: int) -> int:
-        """The entry that must give way to a new one of this queue, if any must."""
+        """Returns the entry that must give way to a new one of this queue, if any must."""
         if self.counts[queue] >= (self.row.most_entities if queue == ENTITIES else MOST_ONCE):
             return int(self.oldest[queue])
         if self.used < self.size:
@@ -303,7 +304,7 @@ class Ledger(Expert):
             entity += is_entity
             if self.found[column] == NO_ENTRY and self.keys[column] != NO_KEY:
                 self._open(column, ENTITIES if is_entity else ONCE)
-        for categorical in range(row.categoricals):  # in a tiny ledger, one field may have pushed out another
+        for categorical in range(row.categoricals):  # In a tiny store, a field may push out another.
             column = row.column_of_categorical[categorical]
             if (
                 self.found[column] != NO_ENTRY

@@ -1,4 +1,4 @@
-"""The hour and weekday of the record's own time, in UTC, and of text fields that hold timestamps."""
+"""Derives the hour and weekday of the record's own time, in UTC, and of text fields that hold timestamps."""
 
 from collections.abc import Iterator
 from typing import Any, Self
@@ -8,18 +8,18 @@ import numpy as np
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Ints, Longs, Sizes, array, integer
-from awoe.core.learners.plus.derived.inputs import PROVEN_COLUMN, Source
-from awoe.core.learners.plus.derived.kinds import NONE, Kind, Recipe
-from awoe.core.learners.translation import Translation
+from awoe.core.features.inputs import PROVEN_COLUMN, InputSource
+from awoe.core.features.recipes import NONE, Kind, Recipe
+from awoe.core.features.translation import Translation
 from awoe.core.records.tokens import hour_of_week
 
 MOST_CLOCKS = 4
 HOUR_MS, WEEK_HOURS = 3_600_000, 168
-EPOCH_HOUR = 72  # 1970 began on a Thursday
+EPOCH_HOUR = 72  # 1970 began on a Thursday.
 
 
-class Clock(Source):
-    clocks: int = integer("clocks")  # in the order in which they were met
+class Clock(InputSource):
+    clocks: int = integer("clocks")  # They stand in the order in which they were met.
     columns: Ints = array(np.int32, MOST_CLOCKS, saved="columns")
     places: Ints = array(np.int32, MOST_CLOCKS, fill=NONE, saved="places")
 
@@ -33,7 +33,7 @@ class Clock(Source):
     def free(self, kept: Kept) -> None:
         super().free(kept)
         columns = self._translated(kept.codes("columns"))
-        self.clocks, self.columns[: len(columns)], self.places[:] = len(columns), columns, NONE
+        self.clocks, self.columns[: len(columns)] = len(columns), columns
 
     def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
         columns = [*self.columns[: self.clocks].tolist(), *old._translated(translation.columns)]

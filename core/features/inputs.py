@@ -1,4 +1,4 @@
-"""The numbers that stand for a record. They are fixed when it arrives, and wait with it for its label.
+"""Inputs are the numbers that stand for a record. They are fixed when it arrives, and cached for its label.
 
 Worked out when the label comes, they would hold what happened since, which no prediction could have known.
 """
@@ -12,20 +12,21 @@ import numpy as np
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept, Mask
 from awoe.core.compiled.state import Floats, Ints, Longs, Sizes, array, integer, link, scratch
-from awoe.core.learners.plus.derived.kinds import NONE, SHARES, Kind, Recipe
-from awoe.core.learners.plus.expert import Expert
-from awoe.core.learners.translation import NoteReader, Notes, Translation
+from awoe.core.features.recipes import NONE, SHARES, Kind, Recipe
+from awoe.core.features.row import Row
+from awoe.core.features.stage import Stage
+from awoe.core.features.translation import NoteReader, Notes, Translation
 
 MOST_NUMBERS = 96
-MOST_INPUTS = 320  # no less than all the sources' greatest quotas together
-TRACKED_CLASSES = 4  # after the first, which follows from the others when there are few
+MOST_INPUTS = 320  # This is no less than all the sources' greatest quotas together.
+TRACKED_CLASSES = 4  # They follow the first class, which the others imply when there are few.
 KIND, COLUMN = 0, 1
 YOUTH = 100  # A column or class that comes within so many records or labels needs no trial.
 PROVEN_COLUMN, PROVEN_CLASS = 20, 5  # So many sightings end a trial.
 
 
 def tracked(classes: int, most: int = TRACKED_CLASSES) -> range:
-    """The classes that get inputs of their own."""
+    """Returns the classes that get inputs of their own."""
     return range(1, min(classes, 1 + most))
 
 
@@ -37,7 +38,7 @@ def move_tracked(by_class: Any, kept: Kept) -> None:
     by_class[len(old) :] = 0
 
 
-class Inputs(Expert):
+class InputVector(Stage):
     """Inputs are only ever appended, so a record that waits, a weight and a tree all keep their meaning.
 
     A column or class that comes late is on trial, and has no inputs until it has recurred. So a stray field
@@ -45,7 +46,7 @@ class Inputs(Expert):
     """
 
     count: int = integer("count")
-    planned_for: int = integer("planned_for")  # columns and classes together; -1 asks for a new plan
+    planned_for: int = integer("planned_for")  # It sums columns and classes. -1 asks for a new plan.
     records: int = integer("records")
     classes: int = integer("classes")  # The classes from this code on are on trial.
     column_sightings: Longs = array(np.int64, "columns", saved="column_sightings")
@@ -53,8 +54,8 @@ class Inputs(Expert):
     recipes: Ints = array(np.int32, "inputs", len(Recipe._fields), saved="recipes")
     values: Floats = scratch(np.float64, "inputs", fill=np.nan)
 
-    def __init__(self, learner: Any) -> None:
-        super().__init__(learner)
+    def __init__(self, row: Row) -> None:
+        super().__init__(row)
         self.sources: list[Any] = []
         self.planned_for = -1
 
@@ -87,7 +88,7 @@ class Inputs(Expert):
         untried = slice(row.columns) if self.records < YOUTH else row.column_of_entity[: row.entities]
         self.column_sightings[untried] = PROVEN_COLUMN
         proven = np.flatnonzero(self.class_sightings >= PROVEN_CLASS).max(initial=1) + 1
-        is_young = self.summaries.records < YOUTH
+        is_young = self.class_sightings.sum() < YOUTH
         self.classes = row.classes if is_young else min(max(self.classes, int(proven)), row.classes)
         recipes = self.recipes[: self.count]
         known, numerics = (
@@ -163,7 +164,7 @@ class Inputs(Expert):
         noted = row.next_count() if row.is_late else 0
         for at in range(self.count):
             if recipes[at, KIND] == Kind.NUMBER:
-                values[at] = row.values[recipes[at, COLUMN]]
+                values[at] = row.clean[recipes[at, COLUMN]]
             else:
                 values[at] = row.next_note() if at < noted else np.nan
 
@@ -171,7 +172,7 @@ class Inputs(Expert):
     def arrive(self) -> None:
         self.records += 1
         for column in range(self.row.columns):
-            if self.column_sightings[column] < PROVEN_COLUMN and not np.isnan(self.row.values[column]):
+            if self.column_sightings[column] < PROVEN_COLUMN and not np.isnan(self.row.clean[column]):
                 self.column_sightings[column] += 1
                 if self.column_sightings[column] == PROVEN_COLUMN:
                     self.planned_for = -1
@@ -188,19 +189,19 @@ class Inputs(Expert):
             self.planned_for = -1
 
 
-class Source(Expert):
+class InputSource(Stage):
     """Writes some inputs in `read`, unless the record is late. What it leaves out is missing."""
 
-    inputs: Inputs = link(Inputs)
+    inputs: InputVector = link(InputVector)
     granted: int = integer("granted")
 
-    def __init__(self, learner: Any, /, *said: Any, **sizes: int) -> None:
-        super().__init__(learner, *said, **sizes)
-        self.inputs = learner.by_name["inputs"]
+    def __init__(self, inputs: InputVector) -> None:
+        super().__init__(inputs.row)
+        self.inputs = inputs
         self.inputs.sources.append(self.plan)
 
     def quota(self, schema: Sizes) -> int:
-        """How many inputs it may have."""
+        """Returns how many inputs it may have."""
         raise NotImplementedError
 
     def wishes(self) -> Iterator[tuple[Ints, Any, list[Recipe]]]:
@@ -211,8 +212,11 @@ class Source(Expert):
         return dict.fromkeys(("inputs", "notes"), self.quota(schema))
 
     def free(self, kept: Kept) -> None:
-        """A subclass also blanks its places, which the next plan finds again."""
+        """The next plan finds the places again, since the inputs and the classes may both have moved."""
         super().free(kept)
+        for name in self.fields:
+            if name.endswith("places"):
+                getattr(self, name)[:] = NONE
         self.granted = NONE
 
     def plan(self) -> None:
