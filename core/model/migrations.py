@@ -243,7 +243,6 @@ def _with_kinds(arrays: Arrays) -> Arrays:
         return arrays
     entities = arrays["engine/row.column_of_entity"][: arrays["engine/row.entities"].item()]
     for feature in names["features"]:
-        feature.insert(
-            3, "number" if feature[2] is None else "entity" if feature[1] in entities else "category"
-        )
+        kind = "number" if feature[2] is None else "entity" if feature[1] in entities else "category"
+        feature.insert(3, kind)
     return arrays | {"names": to_array(names)}

@@ -1,4 +1,4 @@
-"""The models among a snapshot's parts. Each is unpacked when it is asked for, so that few are at a time."""
+"""Finds the models among a snapshot's parts, and unpacks each only when it is asked for."""
 
 from collections.abc import Iterator, Mapping
 
@@ -9,7 +9,7 @@ from awoe.core.model.migrations import migrate_model, migrate_part
 from awoe.core.model.saved import Arrays
 from awoe.pipeline.state.arrays import unpack
 
-MODEL = "model/"  # the seed of new keys is this alone
+MODEL = "model/"  # The part with just this name seeds new keys.
 
 
 class StoredModels(Mapping[str, Arrays]):
