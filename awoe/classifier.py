@@ -22,7 +22,7 @@ from awoe.core.records.values import Label
 from awoe.core.stream import stored_waiting
 from awoe.core.stream.explanations import Explaining
 from awoe.core.stream.outcome import CORRECTED, MATCHED, Outcome, Reason
-from awoe.core.stream.passes import Pass
+from awoe.core.stream.runner import BatchRunner
 from awoe.core.stream.stream import Stream
 from awoe.frames import frame_like, series_like
 from awoe.keywords import given_by
@@ -100,7 +100,7 @@ class AWOE:
     def explain_one(self, x: Mapping[Any, Any], n: int = 3) -> list[Reason]:
         """Returns up to `n` features that move `predict_one`'s class most, with effects in log odds."""
         encoded = self._rows.loaded(QUESTION, x, None)[0]
-        (made,) = Pass(self._stream, encoded, Explaining(n)).run().outcome().predictions
+        (made,) = BatchRunner(self._stream, encoded, Explaining(n)).run().outcome().predictions
         return made.explanations.get(0, [])
 
     def learn_many(self, X: Any, y: Any, categorical: Iterable[int | str] = ()) -> None:
@@ -138,7 +138,7 @@ class AWOE:
 
     def _extras(self) -> Arrays:
         """Returns what is stored beside the model."""
-        waiting = stored_waiting.export_all(self._stream.waiting, self._stream.fleet.by_address)
+        waiting = stored_waiting.export_all(self._stream.waiting, self._stream.pool.by_address)
         return waiting | {"columns": to_array(self._tables.columns)}
 
     def _start(self, saved: SavedModels, options: Options) -> None:
@@ -161,14 +161,14 @@ class AWOE:
         if will_wait and is_timed and self._time_field is None:
             raise UserError("a label_timeout that is a duration needs time_field: or give a count of records")
 
-    def _run_with_id(self, kind: int, x: Mapping[Any, Any], label: Label | None, id: Hashable) -> Pass:
+    def _run_with_id(self, kind: int, x: Mapping[Any, Any], label: Label | None, id: Hashable) -> BatchRunner:
         encoded, run = self._rows_with_ids.loaded(kind, x, label)
         encoded.identify(id if type(id) is str or type(id) is int else plain_id(id))
         if run.run_in_full().has_news:
             _report(run.outcome(), stacklevel=4)
         return run
 
-    def _probabilities(self, run: Pass) -> dict[Label, float]:
+    def _probabilities(self, run: BatchRunner) -> dict[Label, float]:
         if run.loop.predictions.item(0) < 0:
             return {}
         return dict(zip(self._model.classes.labels, run.loop.probabilities.tolist()[0], strict=False))

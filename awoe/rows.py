@@ -15,8 +15,8 @@ from awoe.core.formats.hints import LEAST_RECORDS
 from awoe.core.formats.objects import plain, plain_times
 from awoe.core.records.batch import RECORD
 from awoe.core.records.values import Label, Value
-from awoe.core.stream.passes import Pass
-from awoe.core.stream.sheet import OneRow
+from awoe.core.stream.encoded_batch import OneRow
+from awoe.core.stream.runner import BatchRunner
 from awoe.core.stream.stream import Stream
 from awoe.tables import TableReader
 
@@ -30,9 +30,9 @@ class RowReader:
 
     def __init__(self, stream: Stream, tables: TableReader) -> None:
         self._stream, self._options, self._tables = stream, stream.options, tables
-        self._by_names: dict[tuple[Any, ...], tuple[OneRow, Pass]] = {}
+        self._by_names: dict[tuple[Any, ...], tuple[OneRow, BatchRunner]] = {}
 
-    def loaded(self, kind: int, x: Mapping[Any, Any], label: Label | None) -> tuple[OneRow, Pass]:
+    def loaded(self, kind: int, x: Mapping[Any, Any], label: Label | None) -> tuple[OneRow, BatchRunner]:
         x = x if type(x) is dict else dict(x.items())
         if "op" in x or "payload" in x:
             x = features_inside(x, self._options)
@@ -48,7 +48,7 @@ class RowReader:
     def clear(self) -> None:
         self._by_names.clear()
 
-    def _new(self, names: tuple[Any, ...]) -> tuple[OneRow, Pass] | None:
+    def _new(self, names: tuple[Any, ...]) -> tuple[OneRow, BatchRunner] | None:
         """Returns None if the record must be flattened or renamed first."""
         fields = self._options.fields
         if any(type(name) is not str or fields.selects(name) != fields.selects_under(name) for name in names):
@@ -59,12 +59,12 @@ class RowReader:
             return None
         return self._add(names, names)
 
-    def _add(self, key: tuple[Any, ...], names: tuple[str, ...]) -> tuple[OneRow, Pass]:
+    def _add(self, key: tuple[Any, ...], names: tuple[str, ...]) -> tuple[OneRow, BatchRunner]:
         if len(self._by_names) >= _MOST_SHAPES:
             self.clear()
         encoded = OneRow(names, self._options)
         encoded.times = encoded.times.copy()  # They were the timestamps' own array.
-        return self._by_names.setdefault(key, (encoded, Pass(self._stream, encoded)))
+        return self._by_names.setdefault(key, (encoded, BatchRunner(self._stream, encoded)))
 
     def _flat(self, x: dict[Any, Any]) -> dict[str, Value]:
         fields, limits = self._options.fields, self._options.limits
@@ -87,7 +87,7 @@ class RowReader:
 class TimedRowReader(RowReader):
     """Also reads the time field."""
 
-    def loaded(self, kind: int, x: Mapping[Any, Any], label: Label | None) -> tuple[OneRow, Pass]:
+    def loaded(self, kind: int, x: Mapping[Any, Any], label: Label | None) -> tuple[OneRow, BatchRunner]:
         x, fields = x if type(x) is dict else dict(x.items()), self._options.fields
         if "op" in x or "payload" in x:
             x = features_inside(x, self._options)

@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from awoe.core.formats.objects import plain_label
-from awoe.core.formats.tables import Table, library_of
+from awoe.core.formats.tables import MemoryTable, library_of
 from awoe.parameters import Parameters
 
 __all__ = ["AWOEClassifier"]
@@ -84,5 +84,5 @@ class AWOEClassifier(Parameters, ClassifierMixin, BaseEstimator):  # type: ignor
     def _checked(self, X: Any, reset: bool) -> Any:
         if not library_of(X):
             return validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
-        is_known = not reset and Table(X).columns.keys() == set(getattr(self, "feature_names_in_", ()))
+        is_known = not reset and MemoryTable(X).columns.keys() == set(getattr(self, "feature_names_in_", ()))
         return X if is_known else validate_data(self, X, reset=reset, skip_check_array=True)

@@ -10,7 +10,7 @@ import numpy as np
 from awoe.core.config.limits import Refusal, quoted
 from awoe.core.errors import UserError
 from awoe.core.formats.hints import LEAST_RECORDS, unmatched_keywords
-from awoe.core.formats.tables import Table, read_labels
+from awoe.core.formats.tables import MemoryTable, read_labels
 from awoe.core.formats.warnings import Warnings
 from awoe.core.records.batch import QUESTION, Batch
 from awoe.core.stream.stream import Stream
@@ -54,8 +54,8 @@ class TableReader:
         places = ((str(at), name) for at, name in enumerate(self.columns))
         return {texts[at]: name for at, name in places if at in texts and at not in self._model.fields}
 
-    def _table(self, X: Any) -> Table:
-        table, known = Table(X), set(self._model.feature_names)
+    def _table(self, X: Any) -> MemoryTable:
+        table, known = MemoryTable(X), set(self._model.feature_names)
         positions = list(map(str, range(len(table.columns))))
         if not table.has_names and len(self.columns) == len(positions):
             table.rename(self.columns)
@@ -65,7 +65,7 @@ class TableReader:
             table.has_names = False
         return table
 
-    def _batch(self, table: Table, categorical: Iterable[int | str]) -> Batch:
+    def _batch(self, table: MemoryTable, categorical: Iterable[int | str]) -> Batch:
         fields, names = self._options.fields, list(table.columns)
         coded = {_column(one, names) for one in categorical} if table.rows else set()
         is_category = {one.name: one.categories is not None for one in self._model.features}

@@ -15,7 +15,7 @@ def compile_for(learner: str) -> None:
     """Compiles all that a worker or a server runs. A model per key needs the most."""
     partition = Partition("topic", 0, {"learner": learner, "model_per": "key"})
     partition.warm_up()
-    prepare_to_explain(partition.stream.fleet.some_model())
+    prepare_to_explain(partition.stream.pool.some_model())
 
 
 if __name__ == "__main__":

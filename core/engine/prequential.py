@@ -69,9 +69,9 @@ def _predict(learner: Learner, labels_seen: int) -> bool:
     row.read(row.values)
     row.is_late, row.will_wait = mode == LATE, mode == PREDICT
     row.is_predicted = mode not in (LEARN, LATE) and labels_seen > 0
-    row.prediction, row.labels_seen, row.notes_read = -1, labels_seen, 0
+    row.prediction, row.labels_seen, row.cached_read = -1, labels_seen, 0
     if mode != LATE:
-        row.note_count, row.overruled = 0, NO_CLASS
+        row.cached_count, row.overruled = 0, NO_CLASS
     row.changes += mode != PEEK
     learner.read()
     if row.is_predicted:

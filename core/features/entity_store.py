@@ -16,7 +16,7 @@ from awoe.core.compiled.maths import scramble
 from awoe.core.compiled.state import Floats, Ints, Longs, Records, Sizes, State, array, integer, real, scratch
 from awoe.core.features.row import Row
 from awoe.core.features.stage import Stage
-from awoe.core.features.translation import NoteReader, Notes, Translation
+from awoe.core.features.translation import CachedFeatures, CachedReader, Translation
 from awoe.core.records.tokens import NO_TOKEN, hash_in, hour_of_week
 
 ONCE, RECURRING, ENTITIES = QUEUES = range(3)
@@ -64,7 +64,7 @@ class EntityStore(Stage):
         self.row.most_tallied = MOST_TALLIED
 
     def lengths(self, schema: Sizes) -> Sizes:
-        return {"entries": self.size, "notes": 2 + schema["categoricals"]}
+        return {"entries": self.size, "cached_features": 2 + schema["categoricals"]}
 
     def price(self, bytes_with: Callable[[Sizes], int]) -> None:
         self.entry_bytes = bytes_with({"entries": 1}) - bytes_with({"entries": 0})
@@ -127,14 +127,14 @@ class EntityStore(Stage):
         self.clock = max(self.clock, old.clock)
         return sources[fitting], (merged["seen_at"] - seen_before)[fitting]
 
-    def translate_notes(self, old: Self, reader: NoteReader, translation: Translation) -> Notes:
-        now, count = reader.next_note(), self.row.categoricals
-        keys = reader.next_notes(reader.next_count(), old.row.categoricals)
+    def translate_cached(self, old: Self, reader: CachedReader, translation: Translation) -> CachedFeatures:
+        now, count = reader.next_cached(), self.row.categoricals
+        keys = reader.next_several(reader.next_count(), old.row.categoricals)
         shared, own = self._shared_columns(old, translation), self.row.column_of_categorical[:count]
         sources = np.searchsorted(old.row.column_of_categorical[: old.row.categoricals], shared)
         cells = np.full((len(now), count), float(NO_KEY))
         cells[:, np.searchsorted(own, translation.columns[shared])] = np.nan_to_num(keys[:, sources])
-        return Notes.whole(np.column_stack([now, np.full(len(now), count), cells]))
+        return CachedFeatures.whole(np.column_stack([now, np.full(len(now), count), cells]))
 
     def _shared_columns(self, old: Self, translation: Translation) -> Ints:
         """Returns the other's categorical columns whose values have the same keys here."""
@@ -192,7 +192,7 @@ class EntityStore(Stage):
     def read(self) -> None:
         row, noted = self.row, 0
         if row.is_late:
-            self.now, noted = row.next_note(), row.next_count()
+            self.now, noted = row.next_cached(), row.next_count()
         else:
             self.now = row.time / 1000 if row.time >= 0 else self.clock
         for categorical in range(row.categoricals):
@@ -289,12 +289,12 @@ class EntityStore(Stage):
         self.records += 1
         self.clock = self.now + 1
         if row.will_wait:
-            row.note(self.now)
-            row.note(row.categoricals)
+            row.cache_feature(self.now)
+            row.cache_feature(row.categoricals)
         for categorical in range(row.categoricals):
             column = row.column_of_categorical[categorical]
             if row.will_wait:
-                row.note(self.keys[column])
+                row.cache_feature(self.keys[column])
             if self.found[column] != NO_ENTRY:
                 self._renew(self.found[column])
                 self.entries[self.found[column]]["salt"] = row.salts[column]

@@ -15,7 +15,7 @@ from awoe.core.compiled.state import Floats, Ints, Longs, Sizes, array, integer,
 from awoe.core.features.recipes import NONE, SHARES, Kind, Recipe
 from awoe.core.features.row import Row
 from awoe.core.features.stage import Stage
-from awoe.core.features.translation import NoteReader, Notes, Translation
+from awoe.core.features.translation import CachedFeatures, CachedReader, Translation
 
 MOST_NUMBERS = 96
 MOST_INPUTS = 320  # This is no less than all the sources' greatest quotas together.
@@ -71,7 +71,7 @@ class InputVector(Stage):
         return first
 
     def lengths(self, schema: Sizes) -> Sizes:
-        return {"inputs": min(schema["numerics"], MOST_NUMBERS), "notes": 1}
+        return {"inputs": min(schema["numerics"], MOST_NUMBERS), "cached_features": 1}
 
     def is_proven(self, column: int) -> bool:
         return bool(self.column_sightings[column] >= PROVEN_COLUMN)
@@ -130,10 +130,10 @@ class InputVector(Stage):
         self.records = max(self.records, old.records)
         self.plan()
 
-    def translate_notes(self, old: Self, reader: NoteReader, translation: Translation) -> Notes:
+    def translate_cached(self, old: Self, reader: CachedReader, translation: Translation) -> CachedFeatures:
         noted = [recipe for recipe in old.described() if recipe.kind != Kind.NUMBER]
         counts = np.append(0, np.cumsum(old.recipes[: old.count, KIND] != Kind.NUMBER))
-        cells = reader.next_notes(counts[reader.next_count()], len(noted))
+        cells = reader.next_several(counts[reader.next_count()], len(noted))
         found = {}
         for recipe, values in zip(noted, cells.T, strict=True):
             new = recipe.translated(translation.columns, translation.classes)
@@ -143,7 +143,7 @@ class InputVector(Stage):
             found[new] = values
         missing = np.full(len(cells), np.nan)
         own = [found.get(recipe, missing) for recipe in self.described() if recipe.kind != Kind.NUMBER]
-        return Notes.whole(np.column_stack([np.full(len(cells), float(self.count)), *own]))
+        return CachedFeatures.whole(np.column_stack([np.full(len(cells), float(self.count)), *own]))
 
     @inlined
     def knows_label(self) -> bool:
@@ -152,7 +152,7 @@ class InputVector(Stage):
     @inlined
     def can_teach(self) -> bool:
         """A record that another learner predicted has no derived inputs, and would teach to ignore them."""
-        return self.knows_label() and not (self.row.is_late and self.row.note_count == 0)
+        return self.knows_label() and not (self.row.is_late and self.row.cached_count == 0)
 
     @kernel
     def has_room(self) -> bool:
@@ -166,7 +166,7 @@ class InputVector(Stage):
             if recipes[at, KIND] == Kind.NUMBER:
                 values[at] = row.clean[recipes[at, COLUMN]]
             else:
-                values[at] = row.next_note() if at < noted else np.nan
+                values[at] = row.next_cached() if at < noted else np.nan
 
     @kernel
     def arrive(self) -> None:
@@ -177,10 +177,10 @@ class InputVector(Stage):
                 if self.column_sightings[column] == PROVEN_COLUMN:
                     self.planned_for = -1
         if self.row.will_wait:
-            self.row.note(self.count)
+            self.row.cache_feature(self.count)
             for at in range(self.count):
                 if self.recipes[at, KIND] != Kind.NUMBER:
-                    self.row.note(self.values[at])
+                    self.row.cache_feature(self.values[at])
 
     @kernel
     def learn(self) -> None:
@@ -209,7 +209,7 @@ class InputSource(Stage):
         raise NotImplementedError
 
     def lengths(self, schema: Sizes) -> Sizes:
-        return dict.fromkeys(("inputs", "notes"), self.quota(schema))
+        return dict.fromkeys(("inputs", "cached_features"), self.quota(schema))
 
     def free(self, kept: Kept) -> None:
         """The next plan finds the places again, since the inputs and the classes may both have moved."""

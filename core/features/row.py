@@ -91,8 +91,10 @@ class Row(State):
 
     # PREDICT writes these, and the caller keeps them with the record and puts them back for LATE.
     overruled: int = integer(saved=False)  # This is the likeliest class, if a threshold chose another.
-    notes: Floats = scratch(np.float64, "notes")  # Whatever caches a feature here declares room on this axis.
-    note_count: int = integer(saved=False)
+    cached_features: Floats = scratch(
+        np.float64, "cached_features"
+    )  # Whatever caches a feature here declares room on this axis.
+    cached_count: int = integer(saved=False)
 
     # The step writes these for the learner.
     clean: Floats = scratch(np.float64, "columns")  # These are the values, clipped, with NaN where missing.
@@ -100,7 +102,7 @@ class Row(State):
     present: int = integer(saved=False)  # This many categoricals have a value.
     present_slots: Ints = scratch(np.int32, "categoricals")
     present_priors: Floats = scratch(np.float64, "categoricals")  # Each is one over the number of categories.
-    notes_read: int = integer(saved=False)
+    cached_read: int = integer(saved=False)
     is_late: int = integer(saved=False)  # The record arrived earlier, and is back with its label.
     will_wait: int = integer(saved=False)  # Its label may come later.
     is_predicted: int = integer(saved=False)  # Nothing is predicted before the first label.
@@ -197,20 +199,20 @@ class Row(State):
         return fingerprint
 
     @inlined
-    def note(self, value: float) -> None:
-        self.notes[self.note_count] = value
-        self.note_count += 1
+    def cache_feature(self, value: float) -> None:
+        self.cached_features[self.cached_count] = value
+        self.cached_count += 1
 
     @inlined
-    def next_note(self) -> float:
+    def next_cached(self) -> float:
         """Returns the cached features in the order in which they were written, and NaN past the last."""
-        self.notes_read += 1
-        return self.notes[self.notes_read - 1] if self.notes_read <= self.note_count else np.nan
+        self.cached_read += 1
+        return self.cached_features[self.cached_read - 1] if self.cached_read <= self.cached_count else np.nan
 
     @inlined
     def next_count(self) -> int:
         """Returns the next cached feature as a whole number, and 0 past the last."""
-        note = self.next_note()
+        note = self.next_cached()
         return 0 if np.isnan(note) else int(note)
 
     @kernel

@@ -5,7 +5,7 @@ from typing import Self
 
 from awoe.core.compiled.state import Sizes, State, link
 from awoe.core.features.row import Row
-from awoe.core.features.translation import NoteReader, Notes, Translation
+from awoe.core.features.translation import CachedFeatures, CachedReader, Translation
 
 
 class Stage(State):
@@ -13,8 +13,8 @@ class Stage(State):
 
     `has_room`  says whether the arrays can take one more record. If not, `make_room` is called.
     `read`      derives what predicting and learning share, and changes nothing that is saved. With a late
-                label it takes back what `arrive` cached, by `row.next_note`.
-    `predict`   gives an expert's opinions.
+                label it takes back what `arrive` cached, by `row.next_cached`.
+    `predict`   gives an expert's outputs.
     `recall`    replaces `predict` before learning, and returns whether all should `predict` after all.
     `arrive`    counts each record once, labelled or not, and caches by `row.note` what must wait with it.
     `learn`     learns `row.label`.
@@ -38,6 +38,8 @@ class Stage(State):
     def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
         """`old` is this stage's counterpart in the learner that is replaced."""
 
-    def translate_notes(self, old: Self, reader: NoteReader, translation: Translation) -> Notes | None:
+    def translate_cached(
+        self, old: Self, reader: CachedReader, translation: Translation
+    ) -> CachedFeatures | None:
         """A stage that caches features reads all of its counterpart's here, and returns them as its own."""
         return None

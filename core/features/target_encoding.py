@@ -29,7 +29,7 @@ class TargetEncoding(InputSource):
     class_shares: Floats = array(np.float64, TRACKED_CLASSES, WIDTH, saved="shares")
     tallies: Floats = array(np.float64, "entries", "lift_tallies", saved="tallies")
     places: Ints = array(np.int32, "categoricals", 1 + TRACKED_CLASSES, fill=NONE, saved="places")
-    lifts: Floats = scratch(np.float64, WIDTH)
+    encodings: Floats = scratch(np.float64, WIDTH)
 
     def __init__(self, inputs: InputVector, entity_store: EntityStore) -> None:
         super().__init__(inputs)
@@ -79,15 +79,15 @@ class TargetEncoding(InputSource):
             fading = self._fading(entry) * int(is_known)
             counts = load(tallies, entry, 0) * fading
             if places[0] != NONE:
-                store(counts, self.lifts, 0)
-                values[places[0]] = self.lifts[LASTING]
+                store(counts, self.encodings, 0)
+                values[places[0]] = self.encodings[LASTING]
                 values[places[0] + 1] = self.entity_store.idle(entry) if is_known else np.nan
             scale = fading / (counts + load(SHRINKAGE, 0))
             for label in range(1, 1 + self.classes):
                 if places[label] != NONE:
-                    store(load(tallies, entry, WIDTH * label) * scale + 0.0, self.lifts, 0)
+                    store(load(tallies, entry, WIDTH * label) * scale + 0.0, self.encodings, 0)
                     for kind in range(UPDATED_AT):
-                        values[places[label] + kind] = self.lifts[kind]
+                        values[places[label] + kind] = self.encodings[kind]
 
     @kernel
     def arrive(self) -> None:

@@ -15,46 +15,46 @@ class Translation(NamedTuple):
     columns: Longs
     classes: Longs
 
-    def notes(self, notes: "Notes") -> "Notes":
+    def cached_features(self, cached_features: "CachedFeatures") -> "CachedFeatures":
         """Returns what the new learner would have noted for these records, as far as the old one knew it."""
         if type(self.old) is not type(self.new):
-            return Notes.whole(notes.cells[:, :0])
-        translated: Notes = self.new.translate_notes(notes, self)
+            return CachedFeatures.whole(cached_features.cells[:, :0])
+        translated: CachedFeatures = self.new.translate_cached(cached_features, self)
         return translated
 
 
-class Notes(NamedTuple):
+class CachedFeatures(NamedTuple):
     """These are the cached features of several records. A record has those of its cells that are used."""
 
     cells: Floats  # Each record has a row.
     is_used: Any
 
     @classmethod
-    def whole(cls, cells: Floats) -> "Notes":
+    def whole(cls, cells: Floats) -> "CachedFeatures":
         return cls(cells, np.ones(cells.shape, bool))
 
     @classmethod
-    def joined(cls, parts: list["Notes"]) -> "Notes":
+    def joined(cls, parts: list["CachedFeatures"]) -> "CachedFeatures":
         return cls(*map(np.hstack, zip(*parts, strict=True)))
 
 
-class NoteReader:
-    """Reads the notes of several records at once, in the order in which `Row.next_note` reads one's."""
+class CachedReader:
+    """Reads the cached features of several records at once, in the order of `Row.next_cached`."""
 
-    def __init__(self, notes: Notes) -> None:
+    def __init__(self, cached_features: CachedFeatures) -> None:
         """The used cells must come first in each row."""
-        cells = np.where(notes.is_used, notes.cells, np.nan)
+        cells = np.where(cached_features.is_used, cached_features.cells, np.nan)
         self._cells = np.pad(cells, ((0, 0), (0, 1)), constant_values=np.nan)
         self._read = np.zeros((len(cells), 1), np.int64)
 
-    def next_note(self) -> Floats:
-        return self.next_notes(np.ones(len(self._read), np.int64), 1)[:, 0]
+    def next_cached(self) -> Floats:
+        return self.next_several(np.ones(len(self._read), np.int64), 1)[:, 0]
 
     def next_count(self) -> Longs:
-        return np.nan_to_num(self.next_note()).astype(np.int64)
+        return np.nan_to_num(self.next_cached()).astype(np.int64)
 
-    def next_notes(self, counts: Longs, width: int) -> Floats:
-        """Reads each record's own count of notes, and pads them with NaN to `width`."""
+    def next_several(self, counts: Longs, width: int) -> Floats:
+        """Reads each record's own count of cached features, and pads them with NaN to `width`."""
         reach, last = np.arange(width), self._cells.shape[1] - 1
         places = np.where(reach < counts[:, None], np.minimum(self._read + reach, last), last)
         self._read += counts[:, None]

@@ -31,7 +31,7 @@ def library_of(table: Any) -> str:
     return next((home for home in homes if home in ("pandas", "polars", "pyarrow")), "")
 
 
-class Table:
+class MemoryTable:
     def __init__(self, table: Any) -> None:
         library, self.has_names = library_of(table), True
         if library and len(getattr(table, "shape", ())) != 2:

@@ -10,7 +10,7 @@ from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Sizes, State, part
 from awoe.core.config.settings import Settings
 from awoe.core.features.row import Row
-from awoe.core.features.translation import Notes, Translation
+from awoe.core.features.translation import CachedFeatures, Translation
 from awoe.core.learners.summaries import Summaries
 from awoe.core.learners.workspace import Workspaces
 
@@ -70,7 +70,7 @@ class Learner(State):
         return {}
 
     def experts(self) -> dict[str, float]:
-        """Returns the weight of each opinion."""
+        """Returns the weight of each output."""
         return {}
 
     def forget(self, kept: Kept) -> None:
@@ -84,9 +84,9 @@ class Learner(State):
     def take_over(self, translation: Translation, spare_bytes: int) -> None:
         """Takes what does not depend on labels from the learner, of the same class, that it replaces."""
 
-    def translate_notes(self, notes: Notes, translation: Translation) -> Notes:
+    def translate_cached(self, cached_features: CachedFeatures, translation: Translation) -> CachedFeatures:
         """A learner whose cached features depend on columns' or classes' numbers must renumber them here."""
-        return notes
+        return cached_features
 
     def do_sizes_matter(self, numeric: int) -> bool | None:
         """Says whether the classes differ in their means of this numeric, or None if it is too early."""

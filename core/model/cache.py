@@ -22,7 +22,7 @@ MOST_LOADED, LEAST_LOADED = 1_024, 64
 LOADED_IN_PROCESS = 4_096  # All the caches of a process share this many.
 LARGEST_EVICTED = 512 << 10  # A larger model has little memory to give back, and would take long to load.
 _OLDEST_EVERY = 16  # loads
-_WAITS, _IDLE_PLACE = (Codebook.fields[name].offset for name in ("waits", "idle_place"))
+_PENDING, _IDLE_PLACE = (Codebook.fields[name].offset for name in ("pending", "idle_place"))
 
 _CACHES: "WeakSet[ModelCache]" = WeakSet()
 
@@ -64,13 +64,13 @@ class CachedModel:
         return self.loaded.is_changed if self.loaded else self._is_changed
 
     @property
-    def waits(self) -> int:
+    def pending(self) -> int:
         """This many of its records wait for a label."""
-        return int(self._table[_WAITS])
+        return int(self._table[_PENDING])
 
-    @waits.setter
-    def waits(self, count: int) -> None:
-        self._table[_WAITS] = count
+    @pending.setter
+    def pending(self, count: int) -> None:
+        self._table[_PENDING] = count
 
     def note_idle_place(self, place: int) -> None:
         self._table[_IDLE_PLACE] = place
@@ -104,7 +104,11 @@ class CachedModel:
     def detach(self, evicted: EvictedModel, data: bytes) -> None:
         """Keeps `data`, which is the evicted model in bytes, in place of the loaded one."""
         if model := self.loaded:
-            self._classes, self._is_changed, model.codebook.needs_seat = model.classes, model.is_changed, True
+            self._classes, self._is_changed, model.codebook.needs_binding = (
+                model.classes,
+                model.is_changed,
+                True,
+            )
         else:
             self.classes_ever = {text: serial for serial, text in enumerate(evicted.classes_ever)}
         self.loaded, self.evicted = None, data

@@ -7,11 +7,11 @@ import numpy as np
 from awoe.core.compiled.jit import inlined
 from awoe.core.compiled.state import Ints, Longs, Records, State, integer, link, part, scratch
 from awoe.core.features.row import FieldKind, Row
+from awoe.core.model.admission import CLASS_TERMS, FIELD_TERMS, AdmissionFilter
 from awoe.core.model.cells import TOO_LONG, known_token
-from awoe.core.model.census import CLASS_TERMS, FIELD_TERMS, Census
+from awoe.core.model.column_stats import ColumnStats
 from awoe.core.model.features import NO_BUCKET, Feature
-from awoe.core.model.habits import Habits
-from awoe.core.model.table import NOT_FOUND, Table
+from awoe.core.model.int_map import NOT_FOUND, IntMap
 from awoe.core.monitors.watch import Watch
 from awoe.core.records.tokens import NO_TOKEN, number_token
 from awoe.core.records.values import plain_class
@@ -40,31 +40,35 @@ class Codebook(State):
     """All but its statistics follow from the model's names. Its address stands for the model."""
 
     # Only these hold while the model is evicted.
-    waits: int = integer(saved=False)  # This many of its records wait.
+    pending: int = integer(saved=False)  # This many of its records wait.
     idle_place: int = integer(saved=False)  # This is in the queue of --key-timeout, or -1.
-    needs_seat: int = integer(saved=False)  # It is new, or was evicted or grew since it was last bound.
+    needs_binding: int = integer(saved=False)  # It is new, or was evicted or grew since it was last bound.
 
     row: Row = link(Row)
     watch: Watch = part(Watch)
-    codes: Table = part(Table)
+    codes: IntMap = part(IntMap)
     columns: Records = scratch(_COLUMN, "columns")
     serials: Ints = scratch(np.int32, "classes")  # Each is a place in `Model.classes_ever`.
     default_class: int = integer(saved=False)  # This is --default-label's.
 
-    field_census: Census = part(Census)  # A field is counted at its first column.
-    class_census: Census = part(Census)
-    habits: Habits = part(Habits)
+    field_admission: AdmissionFilter = part(AdmissionFilter)  # A field is counted at its first column.
+    class_admission: AdmissionFilter = part(AdmissionFilter)
+    column_stats: ColumnStats = part(ColumnStats)
 
     def __init__(self, watch: Watch) -> None:
         super().__init__()
-        self.field_census, self.class_census, self.habits = Census(FIELD_TERMS), Census(CLASS_TERMS), Habits()
+        self.field_admission, self.class_admission, self.column_stats = (
+            AdmissionFilter(FIELD_TERMS),
+            AdmissionFilter(CLASS_TERMS),
+            ColumnStats(),
+        )
         self.watch, self.idle_place = watch, -1
 
     @staticmethod
     def vacant_table() -> Longs:
         """Returns a table for a model that is not loaded yet."""
         table = np.zeros(Codebook.words, np.int64)
-        table[Codebook.fields["idle_place"].offset], table[Codebook.fields["needs_seat"].offset] = -1, 1
+        table[Codebook.fields["idle_place"].offset], table[Codebook.fields["needs_binding"].offset] = -1, 1
         return table
 
     def move_to(self, table: Longs, address: int) -> None:
@@ -75,14 +79,17 @@ class Codebook(State):
 
     def reserve_like(self, other: "Codebook") -> None:
         self.grow({"columns": len(other.columns), "classes": len(other.serials)})
-        self.habits.grow({"columns": len(other.habits.columns)})
+        self.column_stats.grow({"columns": len(other.column_stats.columns)})
         self.codes.reserve(other.codes.count - self.codes.count)
-        for own, others in ((self.field_census, other.field_census), (self.class_census, other.class_census)):
+        for own, others in (
+            (self.field_admission, other.field_admission),
+            (self.class_admission, other.class_admission),
+        ):
             own.grow({"names": len(others.uses)})
 
     def start(self, row: Row) -> None:
         """Starts with no names."""
-        self.row, self.codes = row, Table()
+        self.row, self.codes = row, IntMap()
 
     def note_fields(self, fields: Iterable[Sequence[Feature]]) -> None:
         """Notes the features of each field that is new or has changed."""
@@ -134,22 +141,24 @@ class Codebook(State):
             code = self.codes.get(plain + _PLAIN_LABEL * _SPREAD)
         if code != NOT_FOUND:
             return code
-        census = self.class_census
-        return HELD_BACK if census.holds_back(plain) and census.candidates.has_room_for(1) else NEW_CLASS
+        admission = self.class_admission
+        return (
+            HELD_BACK if admission.holds_back(plain) and admission.candidates.has_room_for(1) else NEW_CLASS
+        )
 
     @inlined
     def count_label(self, code: int, plain: int) -> None:
-        self.class_census.ticks += 1
+        self.class_admission.ticks += 1
         if code == HELD_BACK:
-            self.class_census.sight(plain)
+            self.class_admission.sight(plain)
         else:
-            self.class_census.use(code)
+            self.class_admission.use(code)
 
     @inlined
     def count_record(self) -> bool:
         """Returns whether a review is due."""
-        self.field_census.ticks += 1
-        return self.field_census.ticks == FIRST_REVIEW or self.field_census.ticks % REVIEW_RECORDS == 0
+        self.field_admission.ticks += 1
+        return self.field_admission.ticks == FIRST_REVIEW or self.field_admission.ticks % REVIEW_RECORDS == 0
 
     @inlined
     def write_category(self, column: int, number: float, token: int, is_admitted: int) -> float:

@@ -29,7 +29,7 @@ from awoe.core.records.values import (
 
 _BYTES_PER_NAME = 100  # Python spends this on a string and its place in a dict, beside its text.
 _MOST_PROBABILITY_BYTES = 600_000  # A prediction lists every class, and must fit a message.
-ENGINE, FIELDS, CLASSES, HABITS = "engine/", "field_census/", "class_census/", "habits/"
+ENGINE, FIELDS, CLASSES, COLUMN_STATS = "engine/", "field_census/", "class_census/", "habits/"
 
 
 class Classes(NamedTuple):
@@ -85,11 +85,11 @@ class Contents:
         self.monitors = Monitors(saved)
         self.codebook = Codebook(self.monitors.watch)
         self.address = self.codebook.address
-        self.codebook.needs_seat = True
+        self.codebook.needs_binding = True
         if saved:
-            self.codebook.field_census.restore(under(FIELDS, saved))
-            self.codebook.class_census.restore(under(CLASSES, saved))
-            self.codebook.habits.restore(under(HABITS, saved))
+            self.codebook.field_admission.restore(under(FIELDS, saved))
+            self.codebook.class_admission.restore(under(CLASSES, saved))
+            self.codebook.column_stats.restore(under(COLUMN_STATS, saved))
         spelt = set(map(plain_class, self.classes.texts))
         for text in options.initial_classes:
             if text not in self.classes.texts and plain_class(text) not in spelt:
@@ -103,13 +103,13 @@ class Contents:
         return list(self.fields)
 
     @property
-    def waits(self) -> int:
+    def pending(self) -> int:
         """This many of its records wait."""
-        return self.codebook.waits
+        return self.codebook.pending
 
-    @waits.setter
-    def waits(self, count: int) -> None:
-        self.codebook.waits = count
+    @pending.setter
+    def pending(self, count: int) -> None:
+        self.codebook.pending = count
 
     @property
     def size(self) -> int:
@@ -128,9 +128,9 @@ class Contents:
     def export(self) -> Arrays:
         parts = {
             ENGINE: self.engine.export(),
-            FIELDS: self.codebook.field_census.export(len(self.features)),
-            CLASSES: self.codebook.class_census.export(len(self.classes.texts)),
-            HABITS: self.codebook.habits.export(len(self.features)),
+            FIELDS: self.codebook.field_admission.export(len(self.features)),
+            CLASSES: self.codebook.class_admission.export(len(self.classes.texts)),
+            COLUMN_STATS: self.codebook.column_stats.export(len(self.features)),
         }
         return (
             {"names": np.frombuffer(self.encoded_names(), np.uint8)}
@@ -193,10 +193,10 @@ class Contents:
         codebook = self.codebook
         kept_columns, kept_classes = translation.columns >= 0, translation.classes >= 0
         if fields:
-            codebook.field_census.keep(np.flatnonzero(kept_columns), list(map(known_token, fields)))
-            codebook.habits.keep(np.flatnonzero(kept_columns))
+            codebook.field_admission.keep(np.flatnonzero(kept_columns), list(map(known_token, fields)))
+            codebook.column_stats.keep(np.flatnonzero(kept_columns))
         if classes:
-            codebook.class_census.keep(
+            codebook.class_admission.keep(
                 np.flatnonzero(kept_classes), [label_tokens(one)[1] for one in classes]
             )
         features = enumerate(compress(self.features, kept_columns))
@@ -216,7 +216,11 @@ class Contents:
         self._note_change()
 
     def _changes(self) -> int:
-        return self.engine.row.changes + self.codebook.class_census.ticks + self.codebook.field_census.ticks
+        return (
+            self.engine.row.changes
+            + self.codebook.class_admission.ticks
+            + self.codebook.field_admission.ticks
+        )
 
     def encoded_names(self) -> bytes:
         unseen = [text for text in self.classes.texts if text in self._unseen]
@@ -271,7 +275,7 @@ class Contents:
 
     def _note_change(self) -> None:
         self._exported_at, self._measured = -1, (-1, 0)
-        self.codebook.needs_seat = True  # Its arrays may have moved, even outside the loop.
+        self.codebook.needs_binding = True  # Its arrays may have moved, even outside the loop.
 
     def _class_growth(self, text: str) -> Growth:
         self._limits.check_name("the label", text)
@@ -290,12 +294,12 @@ class Contents:
         )
         self.features.append(feature)
         self.fields.setdefault(name, []).append(feature)
-        self.codebook.field_census.admit(column)
-        self.codebook.habits.reserve(column + 1)
+        self.codebook.field_admission.admit(column)
+        self.codebook.column_stats.reserve(column + 1)
         self._count(name)
 
     def _append_class(self, label: Label) -> None:
-        self.codebook.class_census.admit(code := self.engine.add_class())
+        self.codebook.class_admission.admit(code := self.engine.add_class())
         self._plain_codes.setdefault(plain_class(text_of(label)), code)
         self.classes = Classes(
             self.name, (*self.classes.labels, label), (*self.classes.texts, text_of(label))

@@ -12,9 +12,9 @@ from awoe.core.compiled.state import Array, Part, Scalar, State
 from awoe.core.config.settings import Settings
 from awoe.core.engine.engine import Engine
 from awoe.core.features.row import Row
-from awoe.core.model.census import Census
+from awoe.core.model.admission import AdmissionFilter
 from awoe.core.model.codebook import Codebook
-from awoe.core.model.contents import CLASSES, ENGINE, FIELDS, HABITS
+from awoe.core.model.contents import CLASSES, COLUMN_STATS, ENGINE, FIELDS
 from awoe.core.model.evicted import (
     ArrayLayout,
     Column,
@@ -33,7 +33,7 @@ from awoe.core.monitors.monitors import RULES
 _NOT_COPIED: set[Any] = {
     Calls.addresses,
     *(field for name, field in Row.fields.items() if name.endswith("_address")),
-    *(Codebook.waits, Codebook.idle_place, Codebook.needs_seat),
+    *(Codebook.pending, Codebook.idle_place, Codebook.needs_binding),
 }
 
 
@@ -125,8 +125,10 @@ def exported(evicted: EvictedModel, layout: Layout, settings: Settings) -> Array
     arrays = layout.named_arrays(evicted.memory())
     arrays |= {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
     for prefix in (FIELDS, CLASSES):
-        arrays |= {prefix + name: one for name, one in Census.exported(under(prefix, arrays)).items()}
-    arrays |= {HABITS + name: one for name, one in under(HABITS + "columns.", arrays).items()}
+        arrays |= {
+            prefix + name: one for name, one in AdmissionFilter.exported(under(prefix, arrays)).items()
+        }
+    arrays |= {COLUMN_STATS + name: one for name, one in under(COLUMN_STATS + "columns.", arrays).items()}
     arrays = migrate_model(arrays, settings)
     engine = Engine.restore(settings, evicted.size, under(ENGINE, arrays), has_spare=True)
     return arrays | {ENGINE + name: one for name, one in engine.export().items()}
@@ -144,7 +146,11 @@ def _stored_prefixes(model: Model) -> dict[State, str]:
     """Returns what goes before the stored names of each state's fields."""
     codebook = model.codebook
     roots = [(ENGINE, root) for root in model.engine.roots] + model.monitors.roots()
-    roots += [(FIELDS, codebook.field_census), (CLASSES, codebook.class_census), (HABITS, codebook.habits)]
+    roots += [
+        (FIELDS, codebook.field_admission),
+        (CLASSES, codebook.class_admission),
+        (COLUMN_STATS, codebook.column_stats),
+    ]
     return {state: prefix for start, root in roots for prefix, state in root.walk(start)}
 
 

@@ -175,11 +175,11 @@ def _from_format_1(old: Arrays) -> Arrays:
 
     names = from_array(new["names"], dict[str, Any])
     columns, is_settled = len(names["features"]), new["engine/labels_seen"].item() >= 100
-    for census, count in (("field_census", columns), ("class_census", len(names["labels"]))):
-        new[f"{census}/state"] = np.array([0, 0, is_settled, 0], np.int64)
-        new[f"{census}/candidates"] = np.zeros((0, 2), np.int64)
-        new[f"{census}/seen"] = np.full(count, 1_000_000)  # Each name counts as well proven.
-        new[f"{census}/last"] = np.zeros(count, np.int64)
+    for admission, count in (("field_census", columns), ("class_census", len(names["labels"]))):
+        new[f"{admission}/state"] = np.array([0, 0, is_settled, 0], np.int64)
+        new[f"{admission}/candidates"] = np.zeros((0, 2), np.int64)
+        new[f"{admission}/seen"] = np.full(count, 1_000_000)  # Each name counts as well proven.
+        new[f"{admission}/last"] = np.zeros(count, np.int64)
     for name, dtype in {"largest": "f8", "sized": "i4", "wild": "i2", "misfits": "i2"}.items():
         new[f"habits/{name}"] = np.zeros(columns, dtype)
     new["habits/largest"][new["engine/row.column_of_numeric"]] = np.maximum(np.maximum(-low[0], high[0]), 0)

@@ -55,8 +55,8 @@ class Model(Contents):
         Room is kept for the label's class, which `add_class` adds once the record has been predicted.
         """
         fields, classes, selects = (
-            self.codebook.field_census,
-            self.codebook.class_census,
+            self.codebook.field_admission,
+            self.codebook.class_admission,
             self._options.fields.selects,
         )
         values = {
@@ -75,8 +75,8 @@ class Model(Contents):
         if is_field_burst:
             told = f"new fields, such as {quoted(names[-1])}, came in a burst, so from now on each is missing"
             news.append(News(f"{told} until it has come {fields.sightings} times: check the producer"))
-        if is_field_burst or fields.is_wary:
-            names = list(compress(names, fields.are_ripe(list(map(known_token, names)))))
+        if is_field_burst or fields.is_strict:
+            names = list(compress(names, fields.admits(list(map(known_token, names)))))
         for_class = Growth()
         if label is not None and is_new_class:
             text = text_of(label)
@@ -102,8 +102,8 @@ class Model(Contents):
             raise Refusal(
                 "no memory for its new key, feature or class (--limit model_bytes, partition_bytes)"
             )
-        fields.is_wary |= is_field_burst
-        classes.is_wary |= is_class_burst
+        fields.is_strict |= is_field_burst
+        classes.is_strict |= is_class_burst
         fields.candidates.reserve(unknown_fields - len(names))
         classes.candidates.reserve(1)
         for name, kind in kinds.items():
@@ -147,8 +147,8 @@ class Model(Contents):
         return label is not None and label != "" and self.code_of(text_of(label)) is None
 
     def _holds_back(self, label: Label) -> bool:
-        census = self.codebook.class_census
-        return bool(census.is_wary) and not census.are_ripe([label_tokens(label)[1]])[0]
+        admission = self.codebook.class_admission
+        return bool(admission.is_strict) and not admission.admits([label_tokens(label)[1]])[0]
 
     def _may_heal(self, feature: Feature) -> bool:
         is_categorical, name = self._options.fields.is_categorical, feature.name

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from awoe.core.config.limits import quoted
-from awoe.core.model.census import Census
-from awoe.core.model.habits import MOST_MISFITS
+from awoe.core.model.admission import AdmissionFilter
+from awoe.core.model.column_stats import MOST_MISFITS
 from awoe.core.model.model import MakeRoom, Model, News
 from awoe.core.model.quantities import do_sizes_matter
 
@@ -37,9 +37,9 @@ def review(model: Model, make_room: MakeRoom) -> list[News]:
     news, codebook = [], model.codebook
     if (store := model.engine.learner.entity_store) and store.forgotten_entities:
         news.append(News(FORGOTTEN_ENTITIES))
-    codebook.field_census.thin()
-    codebook.class_census.thin()
-    for column in (codebook.habits.columns["misfits"] == MOST_MISFITS).nonzero()[0].tolist():
+    codebook.field_admission.thin()
+    codebook.class_admission.thin()
+    for column in (codebook.column_stats.columns["misfits"] == MOST_MISFITS).nonzero()[0].tolist():
         if model.add_other_type(feature := model.features[column], make_room):
             name = quoted(feature.name)
             told = (
@@ -59,16 +59,20 @@ def stale(model: Model, lacks: str = "") -> Stale:
     """Returns the names to retire now. `lacks` is the limit that the model has met, if any."""
     codebook, inputs, known = model.codebook, model.engine.learner.inputs, len(model.classes.texts)
     fields, classes = model.retirable_fields(), model.retirable_classes()
-    columns = _due(codebook.field_census, fields, len(model.fields), lacks, "features")
-    codes = _due(codebook.class_census, classes, known, lacks, "classes")
+    columns = _due(codebook.field_admission, fields, len(model.fields), lacks, "features")
+    codes = _due(codebook.class_admission, classes, known, lacks, "classes")
     if inputs and not lacks:
         # Even one stale name retires if it holds inputs, or keeps the experts for two classes switched off.
-        columns = columns or list(filter(inputs.is_proven, codebook.field_census.stale(list(fields), False)))
-        proven = [code for code in codebook.class_census.stale(list(classes), False) if code < inputs.classes]
+        columns = columns or list(
+            filter(inputs.is_proven, codebook.field_admission.stale(list(fields), False))
+        )
+        proven = [
+            code for code in codebook.class_admission.stale(list(classes), False) if code < inputs.classes
+        ]
         codes = codes or (proven if inputs.classes - len(proven) == 2 else [])
     return Stale([fields[at] for at in columns], [classes[at] for at in codes if len(codes) < known])
 
 
-def _due(census: Census, names: dict[int, str], known: int, lacks: str, limit: str) -> list[int]:
-    due = census.stale(list(names), is_full=lacks == limit)
-    return due if lacks == limit or (not lacks and census.is_worth_retiring(len(due), known)) else []
+def _due(admission: AdmissionFilter, names: dict[int, str], known: int, lacks: str, limit: str) -> list[int]:
+    due = admission.stale(list(names), is_full=lacks == limit)
+    return due if lacks == limit or (not lacks and admission.is_worth_retiring(len(due), known)) else []

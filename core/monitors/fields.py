@@ -35,7 +35,7 @@ _COUNTS = ("age", "present", "sized", "gap", "run", "longest_gap", "longest_run"
 _TALLY = np.dtype([*((name, np.int64) for name in _COUNTS), ("size", np.float64), ("largest", np.float64)])
 
 
-class Fields(State):
+class FieldStats(State):
     """The categorical fields come first."""
 
     columns: Longs = scratch(np.int64, "fields")  # in the row

@@ -22,7 +22,7 @@ from awoe.core.monitors.fields import (
     UNSEEN,
     USUAL,
     WINDOW,
-    Fields,
+    FieldStats,
 )
 from awoe.core.monitors.incidents import Advice, Finding, Incidents, Notice, Patience, spread
 
@@ -129,7 +129,7 @@ _PROBLEMS: dict[str, tuple[Callable[[_Seen], _Odd | None], list[int]]] = {
 }
 
 
-def tune(fields: Fields) -> None:
+def tune(fields: FieldStats) -> None:
     """No rule finds anything within this slack, so the loop need not stop for it."""
     fields.slack[:] = np.inf
     fields.slack[[MISSING, SIZE, SURPRISE]] = 0.02, _SIZE_MARGIN, _SURPRISE_MARGIN
@@ -137,7 +137,7 @@ def tune(fields: Fields) -> None:
     fields.longest_judged = _LONGEST_JUDGED + WINDOW
 
 
-def forget_older(fields: Fields) -> None:
+def forget_older(fields: FieldStats) -> None:
     past = fields.past
     has_newer = past[..., NEWER_LOW] <= past[..., NEWER_HIGH]
     past[has_newer, LOW : HIGH + 1] = past[has_newer, NEWER_LOW : NEWER_HIGH + 1]
@@ -148,7 +148,7 @@ class InputRules(Struct):
     incidents: Incidents = field(default_factory=Incidents)
     shifts: dict[str, float] = {}  # by field: the change of SIZE that was accepted last
 
-    def judge(self, fields: Fields, places: dict[str, int], now: int, notices: list[Notice]) -> None:
+    def judge(self, fields: FieldStats, places: dict[str, int], now: int, notices: list[Notice]) -> None:
         if not (self.incidents.open or fields.is_any_odd):
             return
         for key, incident in list(self.incidents.open.items()):
@@ -160,7 +160,7 @@ class InputRules(Struct):
             if is_due[at] or name in suspects:
                 self._judge_field(fields, name, at, now, notices)
 
-    def _judge_field(self, fields: Fields, name: str, at: int, now: int, notices: list[Notice]) -> None:
+    def _judge_field(self, fields: FieldStats, name: str, at: int, now: int, notices: list[Notice]) -> None:
         self._follow_return(fields, name, at)
         tally, incidents = fields.tallies[at], self.incidents
         seen = _Seen(
@@ -192,7 +192,7 @@ class InputRules(Struct):
                 incidents.open.pop(key, None)
                 return  # and whatever else is odd about this window is usual too
 
-    def _adapt(self, fields: Fields, name: str, at: int, problem: str, is_cycle: bool) -> None:
+    def _adapt(self, fields: FieldStats, name: str, at: int, problem: str, is_cycle: bool) -> None:
         measures, past = fields.measures[at], fields.past[at]
         if problem in ("missing", "stuck"):
             measures[GAP if problem == "missing" else RUN] = _LONGEST_JUDGED
@@ -210,7 +210,7 @@ class InputRules(Struct):
                 self.shifts[name] = shift
                 past[[SIZE, LARGEST]] += shift
 
-    def _follow_return(self, fields: Fields, name: str, at: int) -> None:
+    def _follow_return(self, fields: FieldStats, name: str, at: int) -> None:
         """A field that goes back to the size that it had is mended, which is no new incident."""
         if shift := self.shifts.get(name):
             size, past = fields.measures[at, SIZE], fields.past[at, SIZE]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from awoe.core.compiled.state import State
 from awoe.core.monitors import inputs
-from awoe.core.monitors.fields import WINDOW, Fields
+from awoe.core.monitors.fields import WINDOW, FieldStats
 from awoe.core.monitors.incidents import Finding, Incidents, Notice
 from awoe.core.monitors.inputs import InputRules
 from awoe.core.monitors.predictions import PredictionRules
@@ -39,7 +39,7 @@ class Labelled(NamedTuple):
 
 
 class _Rules(Struct):
-    fields: list[tuple[str, bool]] = []  # in the order of `Fields`
+    fields: list[tuple[str, bool]] = []  # in the order of `FieldStats`
     classes: tuple[str, ...] = ()
     inputs: InputRules = field(default_factory=InputRules)
     predictions: PredictionRules = field(default_factory=PredictionRules)
@@ -184,7 +184,7 @@ def without_monitors(saved: Arrays) -> dict[str, NDArray[Any]]:
     return {name: values for name, values in saved.items() if not name.startswith(PREFIX)}
 
 
-def _fields_for(names: list[tuple[str, bool]]) -> Fields:
-    fields = Fields(fields=len(names), categoricals=sum(is_categorical for _, is_categorical in names))
+def _fields_for(names: list[tuple[str, bool]]) -> FieldStats:
+    fields = FieldStats(fields=len(names), categoricals=sum(is_categorical for _, is_categorical in names))
     inputs.tune(fields)
     return fields

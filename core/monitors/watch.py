@@ -7,7 +7,7 @@ from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.maths import log_of
 from awoe.core.compiled.state import Ints, State, array, integer, part, real
 from awoe.core.features.row import Row
-from awoe.core.monitors.fields import WINDOW, Fields
+from awoe.core.monitors.fields import WINDOW, FieldStats
 
 ROUND = 4 * WINDOW  # records, after which the rules are always due
 CLASSES = 256  # later ones are left out
@@ -60,7 +60,7 @@ class Block(State):
 
 
 class Watch(State):
-    inputs: Fields = part(Fields, saved=False)  # saved apart, by name
+    inputs: FieldStats = part(FieldStats, saved=False)  # saved apart, by name
     block: Block = part(Block)
     records: int = integer()
     predicted: Ints = array(np.int32, CLASSES)  # in this round
@@ -68,7 +68,7 @@ class Watch(State):
 
     def __init__(self) -> None:
         super().__init__()
-        self.inputs, self.block = Fields(), Block()
+        self.inputs, self.block = FieldStats(), Block()
 
     @kernel
     def add_record(self, row: Row) -> bool:

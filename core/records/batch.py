@@ -100,7 +100,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
             if name in columns:
                 numbers[rows, columns[name]] = column
             else:
-                categories[name][rows] = np.where(np.isnan(column), None, column).tolist()  # type: ignore[call-overload]
+                categories[name][rows] = [None if one != one else one for one in column.tolist()]
         for name, values in batch.categories.items():
             categories[name][rows] = values
         faults |= {rows.start + row: cause for row, cause in batch.faults.items()}

@@ -29,7 +29,7 @@ class EarlyLabels:
         """Takes the labels that the loop has just kept from their batch."""
         if self._named < (added := self.ids.added):
             new = np.arange(max(self._named, added - self.ids.most), added) % self.ids.most
-            self._labels[new] = objects([labels[row] for row in self.ids.entries["row"][new].tolist()])
+            self._labels[new] = objects([labels[row] for row in self.ids.entries["row"].take(new).tolist()])
             self._named = added
 
     def export(self) -> Arrays:

@@ -13,8 +13,8 @@ from awoe.core.model.cache import CachedModel
 from awoe.core.model.cells import label_token
 from awoe.core.model.model import Model
 from awoe.core.records.values import Value
+from awoe.core.stream.encoded_batch import EncodedBatch
 from awoe.core.stream.outcome import Reason
-from awoe.core.stream.sheet import Sheet
 
 MOST_REASONS = 100  # A prediction must fit a message.
 _MOST_LETTERS = 256  # A longer value is cut.
@@ -50,7 +50,7 @@ def prepare_to_explain(model: Model) -> None:
 
 def name_reasons(
     reasons: Reasons,
-    sheet: Sheet,
+    encoded: EncodedBatch,
     models: Mapping[int, CachedModel],
     time_field: str,
     by_row: dict[int, list[Reason]],
@@ -65,7 +65,7 @@ def name_reasons(
             name = model.features[column].name
         value: Value = number if isfinite(number) else None
         if column >= 0 and model.features[column].categories is not None:
-            value = _as_given(sheet.record_at(row)[0].get(name))
+            value = _as_given(encoded.record_at(row)[0].get(name))
         by_row.setdefault(row, []).append({"feature": name, "value": value, "effect": effect})
 
 

@@ -24,17 +24,17 @@ class Forgotten:
 
 def forget(stream: Stream, fields: Sequence[str], classes: Sequence[str]) -> Forgotten:
     """A field stands for all that is nested under it too."""
-    forgotten, fleet = Forgotten(), stream.fleet
+    forgotten, pool = Forgotten(), stream.pool
     if not (fields or classes):
         return forgotten
-    for model in (cached.load() for cached in fleet.by_key.values()):
+    for model in (cached.load() for cached in pool.by_key.values()):
         if any(names := _find(model, fields, classes, forgotten)):
             forgotten.waiting_records += stream.forget(model, *names)
-    if fleet.seed:
-        seed = Model(EVERY_MODEL, stream.options, fleet.seed)
+    if pool.seed:
+        seed = Model(EVERY_MODEL, stream.options, pool.seed)
         if any(names := _find(seed, fields, classes, forgotten)):
             seed.forget(*names)
-            fleet.seed = seed.export()
+            pool.seed = seed.export()
     return forgotten
 
 

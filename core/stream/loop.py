@@ -25,13 +25,13 @@ from awoe.core.features.row import (
     PREDICT,
 )
 from awoe.core.model.codebook import HELD_BACK, NEW_CLASS, UNLABELLED, Codebook
-from awoe.core.model.table import NOT_FOUND
+from awoe.core.model.int_map import NOT_FOUND
 from awoe.core.monitors.labels import LabelCounts
 from awoe.core.records.batch import FAULTY, LABEL, LEARN_ONLY, QUESTION, RECORD, SHARED_LABEL, SKIPPED
 from awoe.core.stream import outcome as tally
-from awoe.core.stream.fleet import Roster
-from awoe.core.stream.sheet import Sheet
-from awoe.core.stream.waits import Waits
+from awoe.core.stream.encoded_batch import EncodedBatch
+from awoe.core.stream.pending import PendingRecords
+from awoe.core.stream.pool import IdleModels
 
 # Why it stops, beside the engine's DONE, NEEDS_ROOM and ALARM. Most concern `Loop.model` and the row in hand.
 (
@@ -39,7 +39,7 @@ from awoe.core.stream.waits import Waits
     ADD_CLASS,  # it has been predicted, so its class may now exist
     NEW_LABEL,  # a late label has a new class
     WIDEN,  # `probabilities` has too few columns
-    PACK_WAITS,
+    PACK_PENDING,
     PACK_MODELS,
     OVERFLOW,  # too many records wait
     RESAMPLE,  # the share of labels that can be learnt fairly may have risen
@@ -50,7 +50,7 @@ from awoe.core.stream.waits import Waits
     JUDGE,  # the monitors' rules are due
     UPKEEP,  # the model's types and names are due for a review
     CLOCK,  # a clock has held back a leap, or gone back
-    WAKE,  # the model is not runnable, as after sleep
+    BIND,  # the model is not runnable, as after sleep
 ) = range(3, 19)
 
 NOT_ASKED = -2
@@ -67,9 +67,9 @@ SCORE = np.dtype(
 
 
 class Loop(State):
-    sheet: Sheet = part(Sheet)
-    waits: Waits = part(Waits)
-    roster: Roster = part(Roster)
+    encoded: EncodedBatch = part(EncodedBatch)
+    pending: PendingRecords = part(PendingRecords)
+    idle_models: IdleModels = part(IdleModels)
     reasons: Reasons = part(Reasons)
     label_counts: LabelCounts = part(LabelCounts)
     has_default: int = integer(saved=False)  # --default-label
@@ -77,8 +77,8 @@ class Loop(State):
     is_last: int = integer(saved=False)  # the stream ends, so every wait times out
     is_watched: int = integer(saved=False)  # by the models' monitors
     is_paused: int = integer(saved=False)  # labels are scored, and not learnt
-    models: Longs = scratch(np.int64, "keys")  # the codebook for each of the sheet's keys, or 0
-    editions: Ints = scratch(np.int32, "keys")  # which list of classes that model has now
+    models: Longs = scratch(np.int64, "keys")  # the codebook for each of the encoded batch's keys, or 0
+    class_versions: Ints = scratch(np.int32, "keys")  # which list of classes that model has now
 
     row: int = integer(saved=False)
     label: int = integer(saved=False)  # These are the tokens of the label in hand.
@@ -99,7 +99,7 @@ class Loop(State):
 
     # What it finds, by row and then in order.
     predictions: Ints = scratch(np.int32, "rows")
-    row_editions: Ints = scratch(np.int32, "rows")
+    row_versions: Ints = scratch(np.int32, "rows")
     labels_seen: Longs = scratch(np.int64, "rows")
     probabilities: Floats = scratch(np.float64, "rows", "classes")
     is_refused: NDArray[np.bool_] = scratch(np.bool_, "rows")
@@ -111,7 +111,7 @@ class Loop(State):
     @inlined
     def _model_at(self, address: int) -> Codebook:
         self.model = address
-        return state_at(self.waits.like, address)
+        return state_at(self.pending.like, address)
 
     @inlined
     def _class_in(self, model: Codebook) -> int:
@@ -144,7 +144,7 @@ class Loop(State):
         """Returns the probability of the second class."""
         buffer, row = model.row, self.row
         self.predictions[row], self.labels_seen[row] = buffer.prediction, buffer.labels_seen
-        self.row_editions[row] = self.editions[self.sheet.owners[row]]
+        self.row_versions[row] = self.class_versions[self.encoded.owners[row]]
         if buffer.prediction < 0:
             return np.nan
         for label in range(buffer.classes):
@@ -164,13 +164,13 @@ class Loop(State):
 
     @kernel
     def _learn_late(self, model: Codebook, place: int, label: int, time: int) -> int:
-        self.waits.recall(place, model)
-        self.offset = self.waits.columns[place]["offset"]
-        model.row.is_paused = self.is_paused or self.waits.columns[place]["is_paused"]
+        self.pending.recall(place, model)
+        self.offset = self.pending.columns[place]["offset"]
+        model.row.is_paused = self.is_paused or self.pending.columns[place]["is_paused"]
         stop, self.place = self._step(model, LATE, label, time), place
         if stop != NEEDS_ROOM:
-            wait = self.waits.columns[place]
-            self._score(model, label, wait["published"], wait["probability"])
+            record = self.pending.columns[place]
+            self._score(model, label, record["published"], record["probability"])
         return stop
 
     @inlined
@@ -181,11 +181,11 @@ class Loop(State):
 
     @inlined
     def _pass_time(self, records: int) -> None:
-        self.time, self.is_unsettled = self.sheet.times[self.row], 1
+        self.time, self.is_unsettled = self.encoded.times[self.row], 1
         if records:  # A label's time may be by another clock than the records'.
-            if self.waits.queue.timeout:
-                self.waits.queue.tick(self.time, records)
-            self.roster.tick(self.time, records)
+            if self.pending.queue.timeout:
+                self.pending.queue.tick(self.time, records)
+            self.idle_models.tick(self.time, records)
         self._next_row()
 
     @inlined
@@ -195,49 +195,51 @@ class Loop(State):
         self.counts[tally.HELD_BACK_LABELS if label == HELD_BACK else outcome] += 1
         self.labelled_model = self.model
         self.label_counts.add_taken(label != HELD_BACK or self.is_paused != 0, model.row.classes)
-        self.needs_upkeep |= model.class_census.is_crowded()
+        self.needs_upkeep |= model.class_admission.is_crowded()
 
     @kernel
     def _take_label(self, place: int, time: int, outcome: int) -> int:
         """Gives the label in hand to the record that waits at this place."""
-        waits, wait, stop = self.waits, self.waits.columns[place], DONE
-        model = self._model_at(waits.queue.marks[place]["model"])
-        if model.needs_seat:
-            return WAKE
+        pending, record, stop = self.pending, self.pending.columns[place], DONE
+        model = self._model_at(pending.queue.marks[place]["model"])
+        if model.needs_binding:
+            return BIND
         label = self._class_in(model)
-        if not self.has_default and wait["rank"] >= waits.sample.share:
-            waits.end_with_label(place)
+        if not self.has_default and record["rank"] >= pending.sample.share:
+            pending.end_with_label(place)
             self.counts[tally.FORGOTTEN] += 1
             self.label_counts.add_matched(outcome == tally.EARLY)
             return stop
         if label == NEW_CLASS:
             return NEW_LABEL
-        if self.has_default and label >= 0 and label == wait["label"]:
+        if self.has_default and label >= 0 and label == record["label"]:
             self.counts[tally.REPEATED] += 1
             return stop
         if label != HELD_BACK and not self.has_default:
             stop = self._learn_late(model, place, label, time)
             if stop == NEEDS_ROOM:
                 return stop
-            waits.end_with_label(place)
+            pending.end_with_label(place)
         self.label_counts.add_matched(outcome == tally.EARLY)
-        self._count_label(model, label, outcome if wait["label"] == UNLABELLED else tally.CORRECTED)
+        self._count_label(model, label, outcome if record["label"] == UNLABELLED else tally.CORRECTED)
         if label != HELD_BACK:
-            if wait["label"] == UNLABELLED and min(time, wait["happened"]) >= 0:
-                self.delays[self.delayed] = max(0, time - wait["happened"])
+            if record["label"] == UNLABELLED and min(time, record["happened"]) >= 0:
+                self.delays[self.delayed] = max(0, time - record["happened"])
                 self.delayed += 1
-            wait["label"], wait["is_paused"] = label, self.is_paused
-            self.roster.touch(model, self.model, time)
+            record["label"], record["is_paused"] = label, self.is_paused
+            self.idle_models.touch(model, self.model, time)
         return stop
 
     @kernel
     def _take_early_label(self) -> int:
         """Gives the record that has just begun to wait the label that came ahead of it."""
-        early = self.waits.early
-        if self.roster.idle.timeout and self.roster.idle.is_full():
+        early = self.pending.early
+        if self.idle_models.idle.timeout and self.idle_models.idle.is_full():
             return PACK_MODELS
         self.label, self.plain_label = early.entries[self.early]["value"], early.entries[self.early]["other"]
-        stop = self._take_label(self.waits.by_id.get(early.entries[self.early]["id"]), self.time, tally.EARLY)
+        stop = self._take_label(
+            self.pending.by_id.get(early.entries[self.early]["id"]), self.time, tally.EARLY
+        )
         if stop in (DONE, ALARM):
             early.remove(self.early)
             self.early = NOT_FOUND
@@ -246,16 +248,16 @@ class Loop(State):
     @kernel
     def _take_unmatched(self) -> int:
         """Keeps a label whose record may be yet to come, and counts any other."""
-        sheet, waits, row = self.sheet, self.waits, self.row
-        outcome, is_shared = waits.ending_of(sheet.ids[row]), sheet.kinds[row] == SHARED_LABEL
-        if outcome == tally.UNKNOWN and sheet.ids[row] and self.label:
-            if not waits.early.has_room():
+        encoded, pending, row = self.encoded, self.pending, self.row
+        outcome, is_shared = pending.ending_of(encoded.ids[row]), encoded.kinds[row] == SHARED_LABEL
+        if outcome == tally.UNKNOWN and encoded.ids[row] and self.label:
+            if not pending.early.has_room():
                 return KEEP_LABEL
-            waits.early.put(sheet.ids[row], self.label, self.plain_label, row)
+            pending.early.put(encoded.ids[row], self.label, self.plain_label, row)
         self.counts[outcome] += 1
         if outcome != tally.REPEATED:
             self.unmatched_row = row
-            self.label_counts.add_unmatched(is_shared, waits.queue.count, waits.least_share())
+            self.label_counts.add_unmatched(is_shared, pending.queue.count, pending.least_share())
         if is_shared:  # It is likely to be another partition's, so it moves no clock here.
             return self._next_row()
         self._pass_time(0)
@@ -264,36 +266,36 @@ class Loop(State):
     @kernel
     def _is_only_label(self, model: Codebook) -> bool:
         """Tells whether a row with an id and a label has fields of its own, and none of the model's."""
-        if self.sheet.kinds[self.row] != RECORD or model.row.columns == 0:
+        if self.encoded.kinds[self.row] != RECORD or model.row.columns == 0:
             return False
-        others = self.sheet.count_unknown(self.row, model)
+        others = self.encoded.count_unknown(self.row, model)
         # Where no label has ever been late, a row with many new fields is a record whose schema has changed.
-        return others > 0 and (self.waits.added > 0 or others <= _MOST_FIELDS_OF_A_LABEL)
+        return others > 0 and (self.pending.added > 0 or others <= _MOST_FIELDS_OF_A_LABEL)
 
     @inlined
     def _predict(self, model: Codebook, is_question: bool) -> int:
         """The first half of a record's step. Unless that is all, it leaves a draft among the waits."""
-        sheet, row = self.sheet, self.row
-        must_grow = sheet.write(row, model, self.model, self.is_admitted)
+        encoded, row = self.encoded, self.row
+        must_grow = encoded.write(row, model, self.model, self.is_admitted)
         label = self._class_in(model)
         if not (is_question or self.is_admitted) and (must_grow or label == NEW_CLASS):
             return ADMIT
         if label == HELD_BACK:
-            if sheet.kinds[row] == LEARN_ONLY:
+            if encoded.kinds[row] == LEARN_ONLY:
                 return DONE
             label = UNLABELLED
         if model.row.classes > self.probabilities.shape[1]:
             return WIDEN
-        mode, self.offset = PEEK if is_question else PREDICT, sheet.offsets[row]
-        if sheet.kinds[row] == LEARN_ONLY:
+        mode, self.offset = PEEK if is_question else PREDICT, encoded.offsets[row]
+        if encoded.kinds[row] == LEARN_ONLY:
             mode = LEARN
         elif label >= 0 and not self.has_default:
             mode = BOTH
-        self.is_drafted = mode == PREDICT and (label != UNLABELLED or sheet.ids[row] != 0)
-        stop = PACK_WAITS
-        if not self.is_drafted or self.waits.has_room_for(model):
-            stop = self._explained_step(model, mode, label, sheet.times[row])
-        if stop in (NEEDS_ROOM, PACK_WAITS):
+        self.is_drafted = mode == PREDICT and (label != UNLABELLED or encoded.ids[row] != 0)
+        stop = PACK_PENDING
+        if not self.is_drafted or self.pending.has_room_for(model):
+            stop = self._explained_step(model, mode, label, encoded.times[row])
+        if stop in (NEEDS_ROOM, PACK_PENDING):
             self.is_drafted = 0
             return stop
         if self.is_watched and not is_question:
@@ -303,60 +305,63 @@ class Loop(State):
             if mode == BOTH:
                 self._score(model, label, model.row.prediction, probability)
             elif self.is_drafted:
-                self.waits.draft(model, probability)
+                self.pending.draft(model, probability)
         if not is_question:
-            self.needs_upkeep = sheet.count(row, model, self.counts)
+            self.needs_upkeep = encoded.count(row, model, self.counts)
         return stop
 
     @inlined
     def _take_record(self, replaced: int) -> int:
-        sheet, waits, row, stop = self.sheet, self.waits, self.row, DONE
-        if self.models[sheet.owners[row]] == 0:
+        encoded, pending, row, stop = self.encoded, self.pending, self.row, DONE
+        if self.models[encoded.owners[row]] == 0:
             return ADMIT
-        model = self._model_at(self.models[sheet.owners[row]])
-        if model.needs_seat:
-            return WAKE
+        model = self._model_at(self.models[encoded.owners[row]])
+        if model.needs_binding:
+            return BIND
         if not self.is_drafted:
-            if self.label and sheet.ids[row] and self._is_only_label(model):
+            if self.label and encoded.ids[row] and self._is_only_label(model):
                 return self._take_unmatched()
-            stop = self._predict(model, sheet.kinds[row] == QUESTION)
+            stop = self._predict(model, encoded.kinds[row] == QUESTION)
             if stop not in (DONE, ALARM):
                 return stop
-            if sheet.kinds[row] == QUESTION:
+            if encoded.kinds[row] == QUESTION:
                 return self._next_row()
         found = self._class_in(model)
         if self.is_drafted:
-            wait, label = waits.columns[waits.queue.end], UNLABELLED if found == HELD_BACK else found
+            record, label = pending.columns[pending.queue.end], UNLABELLED if found == HELD_BACK else found
             if label == NEW_CLASS:
                 return ADD_CLASS
-            wait["offset"], wait["is_paused"] = sheet.offsets[row], self.is_paused and label != UNLABELLED
+            record["offset"], record["is_paused"] = (
+                encoded.offsets[row],
+                self.is_paused and label != UNLABELLED,
+            )
             if label == UNLABELLED or self.has_default:
-                wait["id"], wait["label"], wait["row"] = sheet.ids[row], label, row
-                wait["timestamp"], wait["happened"] = sheet.timestamps[row], sheet.times[row]
-                waits.add(self.model, sheet.name_bytes[row])
+                record["id"], record["label"], record["row"] = encoded.ids[row], label, row
+                record["timestamp"], record["happened"] = encoded.timestamps[row], encoded.times[row]
+                pending.add(self.model, encoded.name_bytes[row])
             else:
-                stop = self._learn_late(model, waits.queue.end, label, sheet.times[row])
+                stop = self._learn_late(model, pending.queue.end, label, encoded.times[row])
                 if stop == NEEDS_ROOM:
                     return stop
         if self.label:
             self.label_counts.add_inline()
             self._count_label(
-                model, found, tally.LEARN_ONLY if sheet.kinds[row] == LEARN_ONLY else tally.INLINE
+                model, found, tally.LEARN_ONLY if encoded.kinds[row] == LEARN_ONLY else tally.INLINE
             )
         if replaced != NOT_FOUND:
-            if waits.columns[replaced]["label"] == UNLABELLED:
-                waits.remove(replaced)
+            if pending.columns[replaced]["label"] == UNLABELLED:
+                pending.remove(replaced)
                 self.counts[tally.REPLACED] += 1
             else:  # It is still learnt at its timeout, with the label that it has.
-                waits.close(replaced, tally.REPEATED)
-        self.early = waits.early.find(sheet.ids[row]) if sheet.ids[row] else NOT_FOUND
+                pending.close(replaced, tally.REPEATED)
+        self.early = pending.early.find(encoded.ids[row]) if encoded.ids[row] else NOT_FOUND
         if self.early != NOT_FOUND and self.label:  # The record's own label is the later word.
-            waits.early.remove(self.early)
+            pending.early.remove(self.early)
             self.early = NOT_FOUND
         self.counts[tally.RECORDS] += 1
         self.label_counts.records += 1
         self.place = -1
-        self.roster.touch(model, self.model, sheet.times[row])
+        self.idle_models.touch(model, self.model, encoded.times[row])
         self._pass_time(1)
         return stop
 
@@ -368,22 +373,22 @@ class Loop(State):
             self.labelled_model = 0
             self.label_counts.add_taken(False, 0)
         if self.early != NOT_FOUND:
-            self.waits.early.remove(self.early)
+            self.pending.early.remove(self.early)
             self.early = NOT_FOUND
             self.counts[tally.HELD_BACK_LABELS] += 1
 
     @inlined
     def take_row(self) -> int:
-        sheet, waits = self.sheet, self.waits
-        kind, id_ = sheet.kinds[self.row], sheet.ids[self.row]
+        encoded, pending = self.encoded, self.pending
+        kind, id_ = encoded.kinds[self.row], encoded.ids[self.row]
         if kind == SKIPPED:
             return self._next_row()
-        if self.roster.idle.timeout and self.roster.idle.is_full():
+        if self.idle_models.idle.timeout and self.idle_models.idle.is_full():
             return PACK_MODELS
-        self.label, self.plain_label = sheet.labels[self.row], sheet.plain_labels[self.row]
-        place = waits.by_id.get(id_) if id_ and waits.by_id.count else NOT_FOUND
+        self.label, self.plain_label = encoded.labels[self.row], encoded.plain_labels[self.row]
+        place = pending.by_id.get(id_) if id_ and pending.by_id.count else NOT_FOUND
         if place != NOT_FOUND and self.label:
-            stop = self._take_label(place, sheet.times[self.row], tally.MATCHED)
+            stop = self._take_label(place, encoded.times[self.row], tally.MATCHED)
             if stop in (DONE, ALARM):
                 self._pass_time(0)
             return stop
@@ -395,30 +400,30 @@ class Loop(State):
 
     @kernel
     def _time_out(self, place: int) -> int:
-        model = self._model_at(self.waits.queue.marks[place]["model"])
-        label, stop = self.waits.columns[place]["label"], DONE
-        if model.needs_seat:
-            return WAKE
+        model = self._model_at(self.pending.queue.marks[place]["model"])
+        label, stop = self.pending.columns[place]["label"], DONE
+        if model.needs_binding:
+            return BIND
         if label != UNLABELLED or self.has_default:
             stop = self._learn_late(model, place, model.default_class if label < 0 else label, self.time)
             if stop == NEEDS_ROOM:
                 return stop
         if label == UNLABELLED:
             self.counts[tally.DEFAULTED if self.has_default else tally.EXPIRED] += 1
-            model.class_census.ticks += self.has_default and not self.is_paused
-        self.waits.remove(place)
+            model.class_admission.ticks += self.has_default and not self.is_paused
+        self.pending.remove(place)
         return stop
 
     @inlined
     def settle(self) -> int:
         """Does what is due after a row."""
-        waits, queue = self.waits, self.waits.queue
+        pending, queue = self.pending, self.pending.queue
         if self.early != NOT_FOUND:
             return self._take_early_label()
         if self.needs_upkeep:
             self.needs_upkeep = 0
             return UPKEEP
-        if queue.corrections or self.roster.idle.corrections:
+        if queue.corrections or self.idle_models.idle.corrections:
             return CLOCK
         while not self.must_judge and (queue.has_expired() or (self.is_last and queue.count)):
             stop = self._time_out(queue.first)
@@ -427,13 +432,13 @@ class Loop(State):
         if self.must_judge:
             self.must_judge = 0
             return JUDGE
-        if waits.overflows():
+        if pending.overflows():
             return OVERFLOW
-        if 0 < waits.sample.review_at <= waits.added:
+        if 0 < pending.sample.review_at <= pending.added:
             return RESAMPLE
-        if self.roster.idle.has_expired():
+        if self.idle_models.idle.has_expired():
             return RETIRE
-        if self.roster.records_to_review == 0:
+        if self.idle_models.records_to_review == 0:
             return REVIEW
         self.is_unsettled = 0
         return DONE
@@ -441,9 +446,9 @@ class Loop(State):
 
 @long_entry
 def advance(loop: Loop, is_new: bool) -> int:
-    """Runs to the end of the sheet or to the next stop. With `is_new`, from its first row."""
+    """Runs to the end of the encoded batch or to the next stop. With `is_new`, from its first row."""
     if is_new:
-        loop.row = loop.delayed = loop.sheet.mapped = 0
+        loop.row = loop.delayed = loop.encoded.mapped = 0
         for at in range(len(loop.counts)):
             loop.counts[at] = 0
     if loop.has_refusal:

@@ -20,7 +20,7 @@ COUNTS = (
     *("early", "corrected"),
     *("defaulted", "expired", "forgotten", "replaced"),  # waits that ended without one
 )
-RECORDS, SCORED, CORRECT, UNPARSED, WILD, HELD_BACK_VALUES = range(6)
+RECORDS, SCORED, CORRECT, UNPARSED, OUTLIERS, HELD_BACK_VALUES = range(6)
 INLINE, LEARN_ONLY, MATCHED, UNKNOWN, REPEATED, TOO_LATE, HELD_BACK_LABELS = range(6, 13)
 EARLY, CORRECTED, DEFAULTED, EXPIRED, FORGOTTEN, REPLACED = range(13, 19)
 

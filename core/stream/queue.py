@@ -147,7 +147,7 @@ class Queue(State):
             ordered[at], at = ordered[at - 1], at - 1
         ordered[at] = self.recent[self.ticks % WINDOW] = time
         self.ticks += 1
-        if self.ticks >= 3:  # the median of fewer could be a wild one
+        if self.ticks >= 3:  # the median of fewer could be an outlying one
             self._follow(ordered[count // 2])
         if self.ticks == 3:
             self.first_time = self.now

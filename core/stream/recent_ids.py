@@ -6,7 +6,7 @@ import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Records, State, integer, part, scratch
-from awoe.core.model.table import NOT_FOUND, Table
+from awoe.core.model.int_map import NOT_FOUND, IntMap
 from awoe.core.stream.ids import salted
 
 MOST_IDS = 100_000
@@ -17,13 +17,13 @@ class RecentIds(State):
     """An id stays until `most` newer ones have come, or until it is removed."""
 
     entries: Records = scratch(_ENTRY, "slots")  # This is a ring once it has `most`. A free slot has no id.
-    slots: Table = part(Table)
+    slots: IntMap = part(IntMap)
     added: int = integer(saved=False)
     most: int = integer(saved=False)
 
     def __init__(self, most: int) -> None:
         super().__init__()
-        self.slots, self.most = Table(), most
+        self.slots, self.most = IntMap(), most
 
     def reserve(self, more: int) -> None:
         if (needed := min(self.most, self.added + more)) > len(self.entries):

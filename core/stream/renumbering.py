@@ -6,19 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from awoe.core.compiled.state import Floats, Longs
-from awoe.core.features.translation import Notes, Translation
+from awoe.core.features.translation import CachedFeatures, Translation
 from awoe.core.model.codebook import UNLABELLED
 from awoe.core.model.model import Model
 from awoe.core.stream.waiting import Packed, Waiting, spans
 
-_CHUNK = 4_096  # So many records' notes are translated at once, which bounds the memory that it takes.
+_CHUNK = (
+    4_096  # So many records' cached features are translated at once, which bounds the memory that it takes.
+)
 
 
 class Held(NamedTuple):
     """These records wait for one model, in this order."""
 
     model: Model
-    waits: Any  # Its type is WAIT.
+    pending: Any  # Its type is WAIT.
     values: Any  # It has a row for each record.
 
 
@@ -28,15 +30,15 @@ Change = Callable[[Held], tuple[Held, Translation] | None]
 
 def prune(waiting: Waiting, model: Model, translation: Translation) -> int:
     """Follows a model's loss of columns or classes. Returns how many records go with their label's class."""
-    labels, is_kept = waiting.waits.columns["label"], translation.columns[:-1] >= 0
-    own = np.flatnonzero(waiting.waits.queue.marks["model"] == model.address)
+    labels, is_kept = waiting.pending.columns["label"], translation.columns[:-1] >= 0
+    own = np.flatnonzero(waiting.pending.queue.marks["model"] == model.address)
     waiting.remove(lost := own[(labels[own] != UNLABELLED) & (translation.classes[labels[own]] < 0)])
 
     def without_columns(held: Held) -> tuple[Held, Translation]:
-        held.waits["width"] = np.append(0, np.cumsum(is_kept))[held.waits["width"]]
+        held.pending["width"] = np.append(0, np.cumsum(is_kept))[held.pending["width"]]
         return held._replace(values=held.values[:, is_kept[: held.values.shape[1]]]), translation
 
-    if model.waits:
+    if model.pending:
         rewrite(waiting, {model.address: lambda: model}, without_columns)
     return len(lost)
 
@@ -54,17 +56,17 @@ def rewrite(waiting: Waiting, loaders: Mapping[int, Callable[[], Model]], change
         if not (changed := change(Held(model, old.copy(), values))):
             marks["model"][rows] = columns["width"][rows] = columns["notes"][rows] = 0
             continue
-        (model, waits, values), translation = changed
-        _renumber_classes(waits, translation.classes)
+        (model, pending, values), translation = changed
+        _renumber_classes(pending, translation.classes)
         for start in range(0, len(rows), _CHUNK):
             some = slice(start, start + _CHUNK)
             starts = old["start"][some] + old["width"][some]
-            notes = translation.notes(_cells(packed.values, starts, old["notes"][some]))
-            waits["notes"][some] = notes.is_used.sum(axis=1)
-            own = Notes(values[some], np.arange(values.shape[1]) < waits["width"][some, None])
-            cells, is_used = Notes.joined([own, notes])
+            cached_features = translation.cached_features(_cells(packed.values, starts, old["notes"][some]))
+            pending["notes"][some] = cached_features.is_used.sum(axis=1)
+            own = CachedFeatures(values[some], np.arange(values.shape[1]) < pending["width"][some, None])
+            cells, is_used = CachedFeatures.joined([own, cached_features])
             pieces.append((rows[some], cells[is_used]))
-        marks["model"][rows], columns[rows], model.waits = model.address, waits, len(rows)
+        marks["model"][rows], columns[rows], model.pending = model.address, pending, len(rows)
     floats, starts = spans(columns)
     flat, is_kept = np.empty(floats.sum()), marks["model"] != 0
     while pieces:
@@ -81,15 +83,15 @@ def _by_model(addresses: Longs, rows: Longs) -> list[Longs]:
     return sorted(groups, key=lambda group: group[0])
 
 
-def _cells(flat: Floats, starts: Longs, counts: Longs) -> Notes:
+def _cells(flat: Floats, starts: Longs, counts: Longs) -> CachedFeatures:
     """Returns a row for each record, padded with NaN."""
     reach = np.arange(counts.max())
     is_used = reach < counts[:, None]
-    return Notes(np.where(is_used, flat.take(starts[:, None] + reach, mode="clip"), np.nan), is_used)
+    return CachedFeatures(np.where(is_used, flat.take(starts[:, None] + reach, mode="clip"), np.nan), is_used)
 
 
-def _renumber_classes(waits: Any, codes: Longs) -> None:
+def _renumber_classes(pending: Any, codes: Longs) -> None:
     for name in ("label", "published", "overruled"):
-        waits[name] = codes[waits[name]]
+        pending[name] = codes[pending[name]]
     if codes[:-1][:2].tolist() not in ([0, 1], [0]):  # The probability is that of the second class.
-        waits["probability"] = 1 - waits["probability"] if codes.tolist() == [1, 0, -1] else np.nan
+        pending["probability"] = 1 - pending["probability"] if codes.tolist() == [1, 0, -1] else np.nan

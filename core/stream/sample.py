@@ -55,7 +55,7 @@ class Sample(State):
         """It is 0 before the first label. A stray label from long ago does not count."""
         if not self.labels:
             return 0
-        return math.ceil(_BIN_ENDS[np.searchsorted(np.cumsum(self.delays), _COVERED * self.labels)])
+        return math.ceil(float(_BIN_ENDS[np.searchsorted(np.cumsum(self.delays), _COVERED * self.labels)]))
 
     def thin(self, columns: Any, places: Longs, now: int, most: int, most_bytes: int) -> Longs:
         """Lowers the shares of the records at these places, and returns the places of those that must go."""

@@ -19,9 +19,9 @@ from awoe.core.monitors.incidents import Incidents
 from awoe.core.records.batch import objects
 from awoe.core.records.values import Key
 from awoe.core.stream.ids import id_hashes
+from awoe.core.stream.pending import PENDING
 from awoe.core.stream.queue import MARK, ClockState
 from awoe.core.stream.waiting import Packed, Waiting
-from awoe.core.stream.waits import WAIT
 
 SEGMENT_RECORDS = 16_384
 _COLUMNS = (
@@ -44,27 +44,30 @@ class _Head(Struct):
 
 
 def export_all(waiting: Waiting, by_address: Mapping[int, CachedModel]) -> Arrays:
-    return export_head(waiting) | _export_records(waiting, by_address, waiting.waits.queue.places())
+    return export_head(waiting) | _export_records(waiting, by_address, waiting.pending.queue.places())
 
 
 def export_head(waiting: Waiting) -> Arrays:
     """Returns all but the records themselves."""
-    waits = waiting.waits
-    head = _Head(waits.added, waits.queue.clock(), waiting.monitor.incidents, waiting.unmatched_id)
+    pending = waiting.pending
+    head = _Head(pending.added, pending.queue.clock(), waiting.monitor.incidents, waiting.unmatched_id)
     scalars = {name: view.copy() for name, view in _scalars(waiting).items()}
-    return {"head": to_array(head), "endings": waits.endings.export()} | waiting.early.export() | scalars
+    return {"head": to_array(head), "endings": pending.endings.export()} | waiting.early.export() | scalars
 
 
 def export_segments(
     waiting: Waiting, by_address: Mapping[int, CachedModel], everything: bool
 ) -> Iterator[tuple[int, Arrays | None]]:
     """Yields each segment's number, with its arrays unless they are as they were last time."""
-    waits, before = waiting.waits, {} if everything else waiting.stored
-    places, waiting.stored = waits.queue.places(), {}
-    numbers, firsts = np.unique(waits.columns["number"][places] // SEGMENT_RECORDS, return_index=True)
+    pending, before = waiting.pending, {} if everything else waiting.stored
+    places, waiting.stored = pending.queue.places(), {}
+    numbers, firsts = np.unique(pending.columns["number"][places] // SEGMENT_RECORDS, return_index=True)
     for number, own in zip(numbers.tolist(), np.split(places, firsts[1:]), strict=False):
-        changing = [waits.columns[name][own] for name in ("number", "id", "label", "is_paused", "share")]
-        waiting.stored[number] = now = sha256(b"".join([*changing, waits.queue.marks[own]])).digest()
+        changing: list[Any] = [
+            pending.columns[name][own] for name in ("number", "id", "label", "is_paused", "share")
+        ]
+        changing.append(pending.queue.marks[own])
+        waiting.stored[number] = now = sha256(b"".join(changing)).digest()
         yield number, None if before.get(number) == now else _export_records(waiting, by_address, own)
 
 
@@ -76,13 +79,13 @@ def restore(
     keeps_time: bool,
 ) -> None:
     """The head may hold records too. Without `keeps_time`, every wait begins anew."""
-    waits, queue = waiting.waits, waiting.waits.queue
+    pending, queue = waiting.pending, waiting.pending.queue
     head = export_head(waiting) | head  # What it lacks starts empty.
     saved = from_array(head["head"], _Head)
-    waits.added, waiting.monitor.incidents = saved.added, saved.incidents
+    pending.added, waiting.monitor.incidents = saved.added, saved.incidents
     waiting.unmatched_id = saved.unmatched_id
     queue.set_clock(saved.timer if keeps_time else None)
-    waits.endings.restore(head["endings"])
+    pending.endings.restore(head["endings"])
     waiting.early.restore(head)
     for name, view in _scalars(waiting).items():
         view[...] = head[name]
@@ -91,11 +94,11 @@ def restore(
         packed = Packed(*map(np.concatenate, zip(*pieces, strict=True)))
         if not keeps_time:
             packed.marks["tick"], packed.marks["time"] = queue.fresh_mark()
-        waiting.refill(packed._replace(columns=packed.columns.astype(WAIT)))
+        waiting.refill(packed._replace(columns=packed.columns.astype(PENDING)))
 
 
 def _scalars(waiting: Waiting) -> dict[str, Any]:
-    states: dict[str, State] = {"sample": waiting.waits.sample, "label_counts": waiting.monitor.counts}
+    states: dict[str, State] = {"sample": waiting.pending.sample, "label_counts": waiting.monitor.counts}
     return {f"{start}.{name}": view for start, one in states.items() for name, view in one.views({}).items()}
 
 
@@ -116,7 +119,7 @@ def _export_records(waiting: Waiting, by_address: Mapping[int, CachedModel], pla
 
 def _read_records(arrays: Arrays, by_name: Mapping[str, CachedModel]) -> Packed:
     saved = from_array(arrays["names"], _Names)
-    columns, marks = np.zeros(len(saved.ids), WAIT), np.zeros(len(saved.ids), MARK)
+    columns, marks = np.zeros(len(saved.ids), PENDING), np.zeros(len(saved.ids), MARK)
     for name in _COLUMNS:
         columns[name] = arrays[name]
     columns["id"] = id_hashes(saved.ids) * arrays["is_open"]
@@ -124,7 +127,7 @@ def _read_records(arrays: Arrays, by_name: Mapping[str, CachedModel]) -> Packed:
     columns["name_bytes"] = [len(id_ or "") + len(key or b"") for id_, key in pairs]
     models = [by_name[name] for name in saved.models]
     for model, count in zip(models, np.bincount(arrays["model"]).tolist(), strict=True):
-        model.waits += count
+        model.pending += count
     marks["model"] = np.array([one.address for one in models], np.int64)[arrays["model"]]
     marks["tick"], marks["time"] = arrays["tick"], arrays["time"]
     return Packed(marks, columns, arrays["values"], objects(saved.ids), objects(saved.message_keys))

@@ -14,19 +14,19 @@ from awoe.core.config.options import Options
 from awoe.core.config.settings import LEARNERS
 from awoe.core.errors import UserError
 from awoe.core.model.cache import CachedModel
+from awoe.core.model.int_map import IntMap
 from awoe.core.model.model import Model
 from awoe.core.model.saved import EVERY_MODEL, SavedModels
-from awoe.core.model.table import Table
 from awoe.core.records.batch import Batch
 from awoe.core.records.values import Key
+from awoe.core.stream.encoded_batch import EncodedBatch
 from awoe.core.stream.explanations import Explaining
-from awoe.core.stream.fleet import Fleet
 from awoe.core.stream.health import Health, health_of
 from awoe.core.stream.loop import Loop, advance
 from awoe.core.stream.outcome import Outcome
-from awoe.core.stream.passes import Pass, compiled_loop
+from awoe.core.stream.pool import ModelPool
 from awoe.core.stream.renumbering import prune
-from awoe.core.stream.sheet import Sheet
+from awoe.core.stream.runner import BatchRunner, compiled_loop
 from awoe.core.stream.waiting import Waiting
 
 _NO_ROWS = Batch((), np.empty((0, 0)), [])
@@ -41,13 +41,13 @@ class Stream:
         *,
         is_empty: bool = False,
     ) -> None:
-        """`is_empty` is for a stream whose `fleet` and `waiting` are about to be restored."""
+        """`is_empty` is for a stream whose `pool` and `waiting` are about to be restored."""
         self.options, self.name = options, name
         saved = initial.models if initial else {}
-        self.fleet = Fleet(name, options, saved.get(EVERY_MODEL))
-        self.waiting = Waiting(options, self.fleet.room_for_waiting)
+        self.pool = ModelPool(name, options, saved.get(EVERY_MODEL))
+        self.waiting = Waiting(options, self.pool.room_for_waiting)
         if not is_empty:
-            self.fleet.populate(saved)
+            self.pool.populate(saved)
         self.warned: set[str] = set()
         self._unborn: Stream | None = None
         self.is_watched = True  # by the monitors; off only to measure what they cost
@@ -56,24 +56,24 @@ class Stream:
     @property
     def model(self) -> Model:
         """The only one, unless there is one per key."""
-        return self.fleet.by_key[None].load()
+        return self.pool.by_key[None].load()
 
     @property
     def models(self) -> dict[str, CachedModel]:
-        return {model.name: model for model in self.fleet.by_key.values()}
+        return {model.name: model for model in self.pool.by_key.values()}
 
     def health(self) -> Health:
-        health = health_of(self.fleet.by_key.values())
+        health = health_of(self.pool.by_key.values())
         return health._replace(firing=health.firing + self.waiting.monitor.incidents.firing())
 
     def is_compiled(self) -> bool:
         """Whether `warm_up` would be quick."""
-        return is_cached(advance, Loop(), True) and self.fleet.some_model().engine.is_compiled()
+        return is_cached(advance, Loop(), True) and self.pool.some_model().engine.is_compiled()
 
     def warm_up(self) -> None:
         """Loads the compiled code, or compiles it, which takes seconds once for each machine."""
         compiled_loop()  # first, since the demo compiles the learner while its worker starts
-        self.fleet.some_model().engine.prepare(self.fleet.workspaces)
+        self.pool.some_model().engine.prepare(self.pool.workspaces)
         self.process(replace(_NO_ROWS, timestamps=np.zeros(0, np.int64)))
 
     def process(self, batch: Batch, explain: int = 0, explain_class: str | None = None) -> Outcome:
@@ -81,23 +81,27 @@ class Stream:
         timeout = self.options.label_timeout
         if timeout and timeout.is_duration and batch.timestamps is None and batch.times is None:
             raise UserError("these records have no timestamps: give --label-timeout as a count of records")
-        return Pass(self, Sheet(batch, self.options), Explaining(explain, explain_class)).run().outcome()
+        return (
+            BatchRunner(self, EncodedBatch(batch, self.options), Explaining(explain, explain_class))
+            .run()
+            .outcome()
+        )
 
     def for_questions(self, key: Key) -> "Stream":
         """This stream; or for a key that has no model, one with the model that the key would start from."""
-        if not self.fleet.is_keyed or key in self.fleet.by_key:
+        if not self.pool.is_keyed or key in self.pool.by_key:
             return self
         if not self._unborn:
             options = replace(self.options, model_per="partition", key_timeout=None)
-            seed = {EVERY_MODEL: self.fleet.seed} if self.fleet.seed else {}
+            seed = {EVERY_MODEL: self.pool.seed} if self.pool.seed else {}
             self._unborn = Stream(options, self.name, SavedModels(options, seed))
-        self._unborn.model.rename(self.fleet.name_for(key))
+        self._unborn.model.rename(self.pool.name_for(key))
         return self._unborn
 
     def finish(self) -> Outcome:
         """For the end of a file: every wait times out. Its alarms have position -1."""
-        last = Pass(self, Sheet(_NO_ROWS, self.options))
-        queue = self.waiting.waits.queue
+        last = BatchRunner(self, EncodedBatch(_NO_ROWS, self.options))
+        queue = self.waiting.pending.queue
         last.loop.is_last, last.loop.is_unsettled, last.loop.time = (
             1,
             1,
@@ -105,15 +109,15 @@ class Stream:
         )
         return last.run().outcome()
 
-    def replace_fleet(self, fleet: Fleet) -> None:
-        self.fleet, self._unborn = fleet, None
+    def replace_pool(self, pool: ModelPool) -> None:
+        self.pool, self._unborn = pool, None
 
     def forget(self, model: Model, fields: Collection[str], classes: Collection[str]) -> int:
         """Returns how many waiting records go with their label's class."""
         return prune(self.waiting, model, model.forget(fields, classes))
 
     def saved(self, single: bool = False) -> SavedModels:
-        models = {EVERY_MODEL: self.fleet.by_key[None]} if single else self.models
+        models = {EVERY_MODEL: self.pool.by_key[None]} if single else self.models
         return SavedModels(self.options, {name: model.load().export() for name, model in models.items()})
 
 
@@ -128,4 +132,4 @@ def warm_up(learner: str) -> None:
 def warm_up_all() -> None:
     for learner in LEARNERS:
         warm_up(learner)
-    Table().update([], [])  # which a model first calls when it meets many categories
+    IntMap().update([], [])  # which a model first calls when it meets many categories

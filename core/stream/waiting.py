@@ -11,17 +11,17 @@ from awoe.core.compiled.state import Floats, Longs
 from awoe.core.config.limits import MIB, quoted
 from awoe.core.config.options import Options
 from awoe.core.model.cache import CachedModel
-from awoe.core.model.table import Table
+from awoe.core.model.int_map import IntMap
 from awoe.core.monitors.incidents import Notice
 from awoe.core.monitors.labels import LabelMonitor, Room
 from awoe.core.records.batch import objects
 from awoe.core.records.values import Id, Key
 from awoe.core.stream.early_labels import EarlyLabels
 from awoe.core.stream.outcome import Origin
+from awoe.core.stream.pending import BYTES_PER_RECORD, PENDING, PendingRecords
 from awoe.core.stream.queue import Queue
 from awoe.core.stream.recent_ids import MOST_IDS, RecentIds
 from awoe.core.stream.sample import Sample
-from awoe.core.stream.waits import BYTES_PER_RECORD, WAIT, Waits
 
 _SPARE_VALUES = 1 << 16
 _MARGIN = 1.25  # An advised limit leaves room for a busier day.
@@ -32,7 +32,7 @@ class Packed(NamedTuple):
 
     marks: Any  # of MARK
     columns: Any  # of WAIT
-    values: Any  # Each record has its `width` values and then its `notes`.
+    values: Any  # Each record has its `width` values and then its `cached_features`.
     ids: Any
     keys: Any
 
@@ -41,13 +41,13 @@ class Waiting:
     """Kernels know an id by its hash. The id itself and its message's key are kept here."""
 
     def __init__(self, options: Options, most_bytes: int) -> None:
-        self.waits = waits = Waits()
+        self.pending = pending = PendingRecords()
         self._limits, most_ids = options.limits, min(MOST_IDS, options.limits.waiting_records)
         self.early, self.monitor = EarlyLabels(most_ids), LabelMonitor()
-        waits.queue = self._queue = Queue(options.label_timeout)
-        waits.by_id, waits.sample = Table(), Sample()
-        waits.endings, waits.early = RecentIds(most_ids), self.early.ids
-        waits.most, waits.most_bytes = options.limits.waiting_records, most_bytes
+        pending.queue = self._queue = Queue(options.label_timeout)
+        pending.by_id, pending.sample = IntMap(), Sample()
+        pending.endings, pending.early = RecentIds(most_ids), self.early.ids
+        pending.most, pending.most_bytes = options.limits.waiting_records, most_bytes
         self.unmatched_id: str | None = None  # The last label that found no record had this id.
         self.stored: dict[int, bytes] = {}  # This has a checksum of each segment as it was last exported.
         self._ids = self._keys = objects([])
@@ -58,20 +58,20 @@ class Waiting:
 
     @property
     def size(self) -> int:
-        return self.waits.size
+        return self.pending.size
 
     def name_newcomers(self, ids: Sequence[Id | None] | None, keys: Sequence[Key] | None, last: int) -> None:
         """Must come before anything else is asked. Of the records that have left, only `last` is named."""
         if self._named < self._queue.end:
             new = np.arange(self._named, self._queue.end)
             new = new[(self._queue.marks["model"][new] != 0) | (new == last)]
-            self._named, rows = self._queue.end, self.waits.columns["row"][new].tolist()
+            self._named, rows = self._queue.end, self.pending.columns["row"][new].tolist()
             for kept, column in ((self._ids, ids), (self._keys, keys)):
                 kept[new] = None if column is None else objects(list(map(column.__getitem__, rows)))
 
     def origin(self, place: int) -> Origin:
-        wait = self.waits.columns[place]
-        return Origin(self._keys[place], int(wait["offset"]), int(wait["timestamp"]))
+        record = self.pending.columns[place]
+        return Origin(self._keys[place], int(record["offset"]), int(record["timestamp"]))
 
     def example(self) -> str:
         """Shows an id that found no record beside one that waits, to make their difference plain."""
@@ -86,52 +86,52 @@ class Waiting:
     def packed(self, places: Longs | None = None) -> Packed:
         """Returns a copy of the records at these places, or of all, in order and without gaps."""
         places = self._queue.places() if places is None else places
-        columns, marks = self.waits.columns[places], self._queue.marks[places]
+        columns, marks = self.pending.columns[places], self._queue.marks[places]
         values = np.empty(spans(columns)[0].sum())
-        _copy_values(self.waits, places, values)
+        _copy_values(self.pending, places, values)
         return Packed(marks, columns, values, self._ids[places], self._keys[places])
 
     def refill(self, packed: Packed) -> None:
         """Replaces all the records, and works out their sizes anew."""
         columns = packed.columns
         columns["size"] = BYTES_PER_RECORD + 8 * spans(columns)[0] + columns["name_bytes"]
-        self.waits.size, self.stored = int(columns["size"].sum()), {}
+        self.pending.size, self.stored = int(columns["size"].sum()), {}
         self._fill(packed, 0)
 
     def remove(self, places: Longs) -> None:
-        _remove(self.waits, places)
+        _remove(self.pending, places)
 
     def forget_model(self, model: CachedModel) -> int:
-        if count := model.waits:
+        if count := model.pending:
             self.remove(np.flatnonzero(self._queue.marks["model"] == model.address))
         return count
 
     def thin(self) -> tuple[int, list[Notice]]:
         """Drops records until the rest fit. Returns how many went, and what there is to announce."""
-        waits, is_by_count = self.waits, len(self) > self.waits.most
-        lost = waits.sample.thin(
-            waits.columns, self._queue.places(), waits.added, waits.most, waits.most_bytes
+        pending, is_by_count = self.pending, len(self) > self.pending.most
+        lost = pending.sample.thin(
+            pending.columns, self._queue.places(), pending.added, pending.most, pending.most_bytes
         )
         self.remove(lost)
-        waits.sample.review(waits.columns, places := self._queue.places(), waits.added)
+        pending.sample.review(pending.columns, places := self._queue.places(), pending.added)
         return len(lost), self.monitor.judge_room(self._room(places, is_by_count))
 
     def review_sample(self) -> list[Notice]:
-        waits = self.waits
-        waits.sample.review(waits.columns, self._queue.places(), waits.added)
-        return [] if waits.added < waits.sample.dropping_until else self.monitor.judge_room(None)
+        pending = self.pending
+        pending.sample.review(pending.columns, self._queue.places(), pending.added)
+        return [] if pending.added < pending.sample.dropping_until else self.monitor.judge_room(None)
 
     def _room(self, places: Longs, is_by_count: bool) -> Room:
         """Each record that is kept stands for 1 / share of those that came."""
-        waits, queue = self.waits, self._queue
-        weights = 1 / waits.columns["share"][places]
-        came, size = weights.sum(), weights @ waits.columns["size"][places]
+        pending, queue = self.pending, self._queue
+        weights = 1 / pending.columns["share"][places]
+        came, size = weights.sum(), weights @ pending.columns["size"][places]
         growth, whom = _MARGIN, "all that wait now"
         if queue.timeout and len(places):
             age = queue.now - max(queue.marks["time"][places[0]], queue.first_time)
             growth, whom = _MARGIN * max(1, queue.timeout / max(age, 1)), "all"
-        limits = [f"waiting_records={ceil(growth * max(came, waits.most + 1))}"] * is_by_count
-        if (times := growth * size / waits.most_bytes) > 1 or not is_by_count:
+        limits = [f"waiting_records={ceil(growth * max(came, pending.most + 1))}"] * is_by_count
+        if (times := growth * size / pending.most_bytes) > 1 or not is_by_count:
             limits.append(
                 f"partition_bytes={ceil(max(times, _MARGIN) * self._limits.partition_bytes / MIB)}MiB"
             )
@@ -141,19 +141,22 @@ class Waiting:
 
     def _fill(self, packed: Packed, floats: int) -> None:
         marks, columns, values, ids, keys = packed
-        waits, count = self.waits, len(marks)
+        pending, count = self.pending, len(marks)
         self._queue.refill(marks)
         spare = len(self._queue.marks) - count
         columns["start"] = spans(columns)[1]
-        waits.columns = np.zeros(count + spare, WAIT)
-        waits.columns[:count] = columns
-        waits.values, waits.values_end = np.empty(len(values) * 3 // 2 + floats + _SPARE_VALUES), len(values)
-        waits.values[: len(values)] = values
+        pending.columns = np.zeros(count + spare, PENDING)
+        pending.columns[:count] = columns
+        pending.values, pending.values_end = (
+            np.empty(len(values) * 3 // 2 + floats + _SPARE_VALUES),
+            len(values),
+        )
+        pending.values[: len(values)] = values
         self._ids, self._keys = (np.concatenate([kept, np.full(spare, None)]) for kept in (ids, keys))
         self._named, open_places = count, np.flatnonzero(columns["id"])
-        waits.by_id = Table(min(count + spare, max(count, waits.most) + 1))
-        waits.by_id.update(columns["id"][open_places], open_places)
-        waits.endings.reserve(count + spare)
+        pending.by_id = IntMap(min(count + spare, max(count, pending.most) + 1))
+        pending.by_id.update(columns["id"][open_places], open_places)
+        pending.endings.reserve(count + spare)
 
 
 def spans(columns: Any) -> tuple[Longs, Longs]:
@@ -163,16 +166,16 @@ def spans(columns: Any) -> tuple[Longs, Longs]:
 
 
 @entry
-def _remove(waits: Waits, places: Longs) -> None:
+def _remove(pending: PendingRecords, places: Longs) -> None:
     for at in range(len(places)):
-        waits.remove(places[at])
+        pending.remove(places[at])
 
 
 @entry
-def _copy_values(waits: Waits, places: Longs, values: Floats) -> None:
+def _copy_values(pending: PendingRecords, places: Longs, values: Floats) -> None:
     end = 0
     for at in range(len(places)):
-        wait = waits.columns[places[at]]
-        for source in range(wait["start"], wait["start"] + wait["width"] + wait["notes"]):
-            values[end] = waits.values[source]
+        record = pending.columns[places[at]]
+        for source in range(record["start"], record["start"] + record["width"] + record["notes"]):
+            values[end] = pending.values[source]
             end += 1

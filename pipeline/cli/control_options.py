@@ -14,7 +14,7 @@ from awoe.pipeline.terminal import printable
 if TYPE_CHECKING:
     from awoe.pipeline.control.client import GroupClient
     from awoe.pipeline.kafka.reading import Place
-    from awoe.pipeline.state.steering import Receipt
+    from awoe.pipeline.state.control import Receipt
 
 
 @Parameter(name="*", group="Group")
@@ -38,7 +38,7 @@ class ControlOptions:
 
     def set_learning(self, kafka: KafkaOptions, is_paused: bool) -> None:
         from awoe.pipeline.control.listener import EVERY_PLACE
-        from awoe.pipeline.state.steering import Learning
+        from awoe.pipeline.state.control import Learning
 
         client = self.client(kafka)
         receipts = client.command({EVERY_PLACE: Learning(client.id, is_paused)}, self.timeout)

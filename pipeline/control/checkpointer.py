@@ -22,8 +22,8 @@ from awoe.pipeline.control.task import Task
 from awoe.pipeline.control.topics import open_topic
 from awoe.pipeline.kafka.cluster import Unavailable
 from awoe.pipeline.recovery.job import Job
+from awoe.pipeline.state.control import Checkpoint, ChunkLocation, Restore
 from awoe.pipeline.state.records import Progress
-from awoe.pipeline.state.steering import Checkpoint, ChunkLocation, Restore
 from awoe.pipeline.state.topic import StateTopic, Write
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class Checkpointer:
         """Periods are counted from 1970, so that a group's partitions take theirs together."""
         if self._job.checkpoints_kept == 0 or time.monotonic() < self._retry_at:
             return False
-        if not (kept := [one for one in task.steering.checkpoints if not one.before]):
+        if not (kept := [one for one in task.control_state.checkpoints if not one.before]):
             return True
         present, last = now(), kept[-1]
         period = self._period(present, task.progress)
@@ -68,7 +68,9 @@ class Checkpointer:
     def take_before(self, task: Task, command: Restore) -> Iterator[None]:
         """Makes a restore undoable. The successor of a worker that died after this does not repeat it."""
         taken_at, retry_at = command.time or now(), 0.0
-        while self._job.checkpoints_kept != 0 and taken_at not in (c.time for c in task.steering.checkpoints):
+        while self._job.checkpoints_kept != 0 and taken_at not in (
+            c.time for c in task.control_state.checkpoints
+        ):
             yield
             try:
                 if time.monotonic() >= retry_at:
@@ -82,7 +84,7 @@ class Checkpointer:
             yield
         task.snapshot(can_wait=True)
         taken_at, progress = taken_at or now(), task.progress
-        task.is_snapshot_kept, alarms = True, task.steering.alarms
+        task.is_snapshot_kept, alarms = True, task.control_state.alarms
         described = retention.description(task.partition)
         try:
             while task.is_saving:
@@ -101,12 +103,12 @@ class Checkpointer:
         for write in earlier:
             task.record(write)
             yield
-        old, before = task.steering.checkpoints, "restore" if restoring else ""
+        old, before = task.control_state.checkpoints, "restore" if restoring else ""
         new = Checkpoint(taken_at, progress, location, alarms=alarms, before=before, **described)
         # A worker that takes over after a crash at this point must still find the models to restore.
         kept = retention.kept((*old, new), self._job.checkpoints_kept, spared=restoring)
-        since = dict(Counter(task.steering.alarms) - Counter(alarms))
-        task.steering = replace(task.steering, checkpoints=kept, alarms=since)
+        since = dict(Counter(task.control_state.alarms) - Counter(alarms))
+        task.control_state = replace(task.control_state, checkpoints=kept, alarms=since)
         task.record(last, *(chunks.deletion(last.topic, one.location) for one in old if one not in kept))
         if not before:
             self._periods[task] = self._period(taken_at, progress)
@@ -131,5 +133,5 @@ class Checkpointer:
             stored = self._state.read(task.place)
             if (manifest := stored.manifest()).progress != progress:
                 return None
-            slot = retention.free_slot(task.steering.checkpoints)
+            slot = retention.free_slot(task.control_state.checkpoints)
             return chunks.plan(topic, stored.parts(manifest), task.state_partition, slot)

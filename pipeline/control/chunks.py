@@ -9,7 +9,7 @@ from awoe.core.errors import UserError
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.partition.partition import without_waiting
 from awoe.pipeline.state import snapshot
-from awoe.pipeline.state.steering import ChunkLocation
+from awoe.pipeline.state.control import ChunkLocation
 from awoe.pipeline.state.topic import StateTopic, Write
 
 FILE_SLOT = "file"  # `restore --from` uses this slot, and checkpoints use numbers.

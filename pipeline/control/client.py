@@ -16,9 +16,9 @@ from awoe.pipeline.kafka.offsets import LATEST, offsets_at
 from awoe.pipeline.kafka.reading import Inbox, Place, Reader
 from awoe.pipeline.kafka.transactions import Transactions
 from awoe.pipeline.recovery.job import Job
+from awoe.pipeline.state.control import ControlState, Learning, Receipt, Restore
 from awoe.pipeline.state.records import seal
 from awoe.pipeline.state.snapshot import STEERING, Stored
-from awoe.pipeline.state.steering import Learning, Receipt, Restore, Steering
 from awoe.pipeline.state.topic import StateTopic, Write
 
 
@@ -90,5 +90,8 @@ class GroupClient:
                 )
 
     def _own(self, data: bytes | None) -> Receipt | None:
-        steering = Stored(0, {STEERING: data}).steering() if data else Steering()
-        return next((one for one in (steering.learning, steering.restore) if one and one.id == self.id), None)
+        control_state = Stored(0, {STEERING: data}).control_state() if data else ControlState()
+        return next(
+            (one for one in (control_state.learning, control_state.restore) if one and one.id == self.id),
+            None,
+        )

@@ -39,7 +39,7 @@ def option_changes(old: Given, new: Given, verb: str) -> list[str]:
 
 
 def pauses_of(state: StateTopic) -> list[str]:
-    receipts = ((place, stored.steering().learning) for place, stored in sorted(state.served().items()))
+    receipts = ((place, stored.control_state().learning) for place, stored in sorted(state.served().items()))
     return [
         f"{name_of(place)}: learning is paused since {time_of(one.time)}, from {point_of(one.progress)}"
         for place, one in receipts

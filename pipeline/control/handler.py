@@ -24,7 +24,7 @@ from awoe.pipeline.control.topics import open_topic
 from awoe.pipeline.kafka.cluster import Unavailable
 from awoe.pipeline.partition.partition import Partition
 from awoe.pipeline.recovery.job import Job
-from awoe.pipeline.state.steering import ChunkLocation, Learning, Receipt, Restore
+from awoe.pipeline.state.control import ChunkLocation, Learning, Receipt, Restore
 from awoe.pipeline.state.topic import StateTopic
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class CommandHandler:
             return True
         if not self._listener.is_ready:
             return False
-        commands, done = self._listener.commands, task.steering.restore
+        commands, done = self._listener.commands, task.control_state.restore
         learning, restore = commands.get(EVERY_PLACE), commands.get(task.place)
         self._set_learning(task, learning if isinstance(learning, Learning) else None)
         if isinstance(restore, Restore) and restore.id not in (done and done.id, self._restoring.get(task)):
@@ -75,23 +75,23 @@ class CommandHandler:
             self._listener.close()
 
     def _set_learning(self, task: Task, command: Learning | None) -> None:
-        stream, done = task.partition.stream, task.steering.learning
+        stream, done = task.partition.stream, task.control_state.learning
         if command and not (done and done.id == command.id):
             is_repeated = done and done.is_paused == command.is_paused
             done = done if done and is_repeated else _receipt(task, command.id, command.is_paused)
-            task.steering = replace(task.steering, learning=replace(done, id=command.id))
-        elif stream.is_paused == task.steering.is_paused:  # They differ after a reset.
+            task.control_state = replace(task.control_state, learning=replace(done, id=command.id))
+        elif stream.is_paused == task.control_state.is_paused:  # They differ after a reset.
             return None
-        if stream.is_paused == task.steering.is_paused:
+        if stream.is_paused == task.control_state.is_paused:
             return task.record()
-        stream.is_paused = task.steering.is_paused
+        stream.is_paused = task.control_state.is_paused
         state = "paused" if stream.is_paused else "resumed"
         log.info("%s: learning is %s from %s", name_of(task.place), state, point_of(task.progress))
         return task.snapshot(is_forced=True)
 
     def _restore(self, task: Task, command: Restore) -> Iterator[None]:
         try:
-            if task.steering.reset != command.reset or task.progress.messages < command.messages:
+            if task.control_state.reset != command.reset or task.progress.messages < command.messages:
                 raise UserError("the group was reset after the restore was asked for")
             loading = in_background(partial(self._load, task, command.location))
             while not loading.done():
@@ -100,11 +100,15 @@ class CommandHandler:
             yield from self._checkpoints.take_before(task, command)
         except UserError as error:
             log.warning("%s is not restored: %s", name_of(task.place), error)
-            task.steering = replace(task.steering, restore=_receipt(task, command.id, refusal=str(error)))
+            task.control_state = replace(
+                task.control_state, restore=_receipt(task, command.id, refusal=str(error))
+            )
             task.record()
             return
         lost = task.take_models(new)
-        task.steering = replace(task.steering, restore=_receipt(task, command.id, lost_records=lost))
+        task.control_state = replace(
+            task.control_state, restore=_receipt(task, command.id, lost_records=lost)
+        )
         log.info("%s: its models are restored from %s", name_of(task.place), point_of(task.progress))
         task.snapshot(is_forced=True)
 
@@ -114,8 +118,8 @@ class CommandHandler:
                 store = open_topic(self._cluster, self._job.group, self._job.checkpoints(), "Read")
                 parts = chunks.load(store, task.place, location)
                 new = Partition.from_checkpoint(task.place, parts, task.partition.options.flat())
-                untrained = [one.location for one in task.steering.checkpoints if not one.labels_seen]
-                if not (new.labels_seen or new.stream.fleet.seed or location in untrained):
+                untrained = [one.location for one in task.control_state.checkpoints if not one.labels_seen]
+                if not (new.labels_seen or new.stream.pool.seed or location in untrained):
                     raise UserError("those models were trained under another --model-per")
                 new.stream.warm_up()
                 return new

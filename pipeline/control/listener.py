@@ -13,8 +13,8 @@ from awoe.pipeline.kafka.offsets import EARLIEST, offsets_at
 from awoe.pipeline.kafka.reading import Inbox, Place, Reader
 from awoe.pipeline.recovery.job import Job
 from awoe.pipeline.state.arrays import UnreadableState
+from awoe.pipeline.state.control import Learning, Restore
 from awoe.pipeline.state.records import unseal
-from awoe.pipeline.state.steering import Learning, Restore
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from awoe.pipeline.control.formatting import name_of, time_of
 from awoe.pipeline.control.frozen_scores import frozen_scores
 from awoe.pipeline.control.restore import PartitionState
 from awoe.pipeline.kafka.reading import Place
-from awoe.pipeline.state.steering import Checkpoint
+from awoe.pipeline.state.control import Checkpoint
 
 log = logging.getLogger(__name__)
 

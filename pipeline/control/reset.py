@@ -28,9 +28,9 @@ from awoe.pipeline.recovery.job import Job
 from awoe.pipeline.recovery.models import carry_over, latest_models
 from awoe.pipeline.recovery.saving import plan_snapshot
 from awoe.pipeline.state.arrays import UnreadableState
+from awoe.pipeline.state.control import Checkpoint, ControlState
 from awoe.pipeline.state.records import seal
 from awoe.pipeline.state.snapshot import MANIFEST, PROGRESS, STEERING, SnapshotWriter, Stored
-from awoe.pipeline.state.steering import Checkpoint, Steering
 from awoe.pipeline.state.topic import StateTopic, Write
 
 Fate = Literal["keep", "discard", "replace"]  # This is what becomes of the models.
@@ -123,7 +123,7 @@ class Reset:
         place, stored = change.place, self._state.read(change.place)
         old = self._old_models(change, stored)
         was_in_use = bool(old and stored.manifest().progress.has_snapshot)
-        deletions, steering = self._checkpoint(change, stored, old if was_in_use else None)
+        deletions, control_state = self._checkpoint(change, stored, old if was_in_use else None)
         new = None if topic_offsets and place[1] else self._new_models(place, old)
         if self._fate != "keep":
             self._pass_waiting_on(change, stored, old, new)
@@ -139,7 +139,7 @@ class Reset:
             change.losses.append("what was learnt of those fields and classes")
         writer = SnapshotWriter(stored.entries, stored.manifest().parts if old else None)
         *earlier, last = plan_snapshot(new, writer, change.progress) if new else [writer.delete_all()]
-        last += [(STEERING, seal(steering)), (PROGRESS, seal(change.progress))]
+        last += [(STEERING, seal(control_state)), (PROGRESS, seal(change.progress))]
         writes = [Write(self._state, stored.state_partition, one) for one in (*earlier, last)]
         change.transactions += [*([one] for one in writes[:-1]), [writes[-1], *deletions]]
 
@@ -208,29 +208,31 @@ class Reset:
 
     def _checkpoint(
         self, change: Change, stored: Stored, old: Partition | None
-    ) -> tuple[list[Write], Steering]:
+    ) -> tuple[list[Write], ControlState]:
         """Plans a checkpoint of the old models, and returns the deletions that go with the new list."""
         try:
-            steering = replace(stored.steering(), reset=uuid.uuid4().hex)
+            control_state = replace(stored.control_state(), reset=uuid.uuid4().hex)
         except UnreadableState:
-            steering = Steering(reset=uuid.uuid4().hex)
+            control_state = ControlState(reset=uuid.uuid4().hex)
             change.losses.append("the list of checkpoints, which is damaged")
         if not (old and old.labels_seen) or self._cluster.is_embedded:
-            return [], steering
+            return [], control_state
         try:
             topic = open_topic(self._cluster, self._job.group, self._job.checkpoints(), "Write", creates=True)
         except UserError as error:
             change.remarks.append(f"No checkpoint can be kept: {error}.")
-            return [], steering
-        parts, listed = old.export(everything=True).changed, steering.checkpoints
+            return [], control_state
+        parts, listed = old.export(everything=True).changed, control_state.checkpoints
         location, writes = chunks.plan(topic, parts, stored.state_partition, retention.free_slot(listed))
         progress, described = stored.progress() or change.progress, retention.description(old)
-        new = Checkpoint(self._time, progress, location, alarms=steering.alarms, before="reset", **described)
+        new = Checkpoint(
+            self._time, progress, location, alarms=control_state.alarms, before="reset", **described
+        )
         kept = retention.kept((*listed, new), most=len(listed))
         change.transactions += [[write] for write in writes]
         change.remarks.append(f"The old models are kept as the checkpoint of {time_of(self._time)}.")
         deletions = [chunks.deletion(topic, one.location) for one in listed if one not in kept]
-        return deletions, replace(steering, checkpoints=kept, alarms={})
+        return deletions, replace(control_state, checkpoints=kept, alarms={})
 
     def _require_stopped(self) -> None:
         if self._cluster.is_embedded:  # It cannot list a group's members.

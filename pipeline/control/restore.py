@@ -12,9 +12,9 @@ from awoe.pipeline.kafka.offsets import EARLIEST, LATEST
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.partition.partition import Partition
 from awoe.pipeline.recovery.models import saved_together
+from awoe.pipeline.state.control import Checkpoint, ChunkLocation, Receipt, Restore
 from awoe.pipeline.state.records import Manifest, Progress
 from awoe.pipeline.state.snapshot import MANIFEST
-from awoe.pipeline.state.steering import Checkpoint, ChunkLocation, Receipt, Restore
 from awoe.pipeline.state.topic import Write
 
 
@@ -59,7 +59,7 @@ def read_partitions(client: GroupClient, numbers: Collection[int] = ()) -> list[
     for place, stored in sorted(client.state.served().items()):
         is_chosen = place[0] in (job.inputs or place[:1]) and place[1] in (numbers or place[1:])
         if is_chosen and (progress := stored.progress()) and f"{MANIFEST}0" in stored.entries:
-            own = stored.steering()
+            own = stored.control_state()
             found.append(PartitionState(place, progress, stored.manifest(), own.checkpoints, own.reset))
     if not found or {*job.inputs, *numbers}.difference(*(one.place for one in found)):
         raise UserError(f"group {job.group} has no models there: check --group, --topic and --partition")
@@ -80,7 +80,7 @@ def back_to(partition: PartitionState, time: int) -> Change:
 
 def from_file(client: GroupClient, partition: PartitionState, saved: SavedModels) -> Change:
     new = Partition(*partition.place, partition.manifest.options, saved)
-    if not new.labels_seen and not new.stream.fleet.seed:
+    if not new.labels_seen and not new.stream.pool.seed:
         name = name_of(partition.place)
         raise UserError(f"the model file has no trained model for {name}: check --topic and --partition")
     parts = new.export(everything=True).changed

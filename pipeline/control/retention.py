@@ -6,7 +6,7 @@ from math import floor, isnan, log2
 from typing import Any
 
 from awoe.pipeline.partition.partition import Partition
-from awoe.pipeline.state.steering import Checkpoint, ChunkLocation
+from awoe.pipeline.state.control import Checkpoint, ChunkLocation
 
 ALWAYS_KEPT = 4  # This many of the latest scheduled ones are kept, and as many from before a command.
 _DAY_MS = 86_400_000

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.partition.partition import Partition
+from awoe.pipeline.state.control import ControlState
 from awoe.pipeline.state.records import Progress
-from awoe.pipeline.state.steering import Steering
 from awoe.pipeline.state.topic import Write
 
 
@@ -15,7 +15,7 @@ class Task(Protocol):
     partition: Partition
     state_partition: int
     progress: Progress
-    steering: Steering
+    control_state: ControlState
     steps: deque[Any]
     steps_made: int
     is_snapshot_kept: bool

@@ -31,7 +31,7 @@ def compare(
     first = next(feed.batches)
     stream, rooms = evaluations[0].stream, [WaitingRoom(each.stream) for each in evaluations]
     if feed.label_field:
-        fields, learnt = stream.options.fields, stream.fleet.some_model().feature_names
+        fields, learnt = stream.options.fields, stream.pool.some_model().feature_names
         _warn(file_warnings(feed, first, fields, learnt))
     gc.freeze()  # Otherwise every collection walks the compiler's many objects again.
     with progress_bar() as bar:

@@ -73,8 +73,8 @@ class Evaluation:
         with compile_progress():
             self.stream.warm_up()
             if self.explaining.count:  # Compiling must not be timed.
-                prepare_to_explain(self.stream.fleet.some_model())
-        self._labels_before = self.stream.fleet.some_model().engine.labels_seen
+                prepare_to_explain(self.stream.pool.some_model())
+        self._labels_before = self.stream.pool.some_model().engine.labels_seen
         self.classes, self._warm_up, self._left_out = RunClasses(), warm_up, warm_up.records
         self._numbered = self._met = self._unpredicted = 0
         self._keeps_labels = keeps_labels
@@ -88,7 +88,7 @@ class Evaluation:
         self._labels: Counter[str] = Counter()
         self._drifts: list[int] = []
         self._detections: list[int] = []
-        self._alarms = AlarmLog(options.settings.detector, self.stream.fleet.is_keyed)
+        self._alarms = AlarmLog(options.settings.detector, self.stream.pool.is_keyed)
         self._ranking, self._curve, self._no_change_curve = Ranking(), Curve(), Curve()
 
     def add(self, batch: Batch, place: Callable[[int], str] = "record {}".format) -> list[str]:
@@ -159,7 +159,7 @@ class Evaluation:
         self._detections += [seen - self._labels_before for seen in outcome.detections]
         if any(len(scored.labels) for scored in outcome.scored):
             scored = Scored(*map(np.concatenate, zip(*outcome.scored, strict=True)))
-            self._score(self.classes.recode(scored, self.stream.fleet.by_address))
+            self._score(self.classes.recode(scored, self.stream.pool.by_address))
 
     def _score(self, scored: Scored) -> None:
         labels, published, is_counted = scored.labels, scored.published, scored.offsets > self._left_out

@@ -13,9 +13,9 @@ class WaitingRoom:
 
     def __init__(self, stream: Stream) -> None:
         self._stream, options = stream, stream.options
-        self._peak_bytes = self._usual_bytes = stream.waiting.waits.most_bytes
+        self._peak_bytes = self._usual_bytes = stream.waiting.pending.most_bytes
         if options.fields.time_field and options.limits.partition_bytes == Limits.partition_bytes:
-            stream.waiting.waits.most_bytes = MOST_BYTES
+            stream.waiting.pending.most_bytes = MOST_BYTES
 
     def measure(self) -> None:
         self._peak_bytes = max(self._peak_bytes, self._stream.waiting.size)

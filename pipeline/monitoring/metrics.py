@@ -155,7 +155,7 @@ class PartitionMetrics:
         self._shown = self._reading
 
     def read(self, partition: "Partition", messages: int) -> None:
-        if (point := (messages, partition.stream.is_paused, id(partition.stream.fleet))) == self._read_at:
+        if (point := (messages, partition.stream.is_paused, id(partition.stream.pool))) == self._read_at:
             return
         scores = partition.scores()
         shown: list[Sample] = [(name, "", {}, getattr(scores, name)) for name in SCORES]

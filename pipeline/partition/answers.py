@@ -30,7 +30,7 @@ def _answer(partition: Partition, batch: Batch, key: Key, explain: int) -> dict[
         return dict.fromkeys(range(len(batch)), refusal)
     is_record = (batch.all_kinds() == RECORD) | (batch.all_kinds() == LEARN_ONLY)
     # A model that has met no field yet answers any record, as the worker would.
-    if fields := stream.fleet.by_key[key if stream.fleet.is_keyed else None].load().fields:
+    if fields := stream.pool.by_key[key if stream.pool.is_keyed else None].load().fields:
         is_record &= _has_any(fields, batch)
     causes = {row: batch.faults.get(row, _NO_RECORD) for row in np.flatnonzero(~is_record).tolist()}
     faults = {row: _expecting(fields) if "has no features" in one else one for row, one in causes.items()}

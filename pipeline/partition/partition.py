@@ -21,12 +21,12 @@ from awoe.core.records.times import NO_TIME
 from awoe.core.records.values import Key
 from awoe.core.stream import stored_waiting
 from awoe.core.stream.explanations import Explaining
-from awoe.core.stream.fleet import FleetState
 from awoe.core.stream.health import Health
+from awoe.core.stream.hot_swap import hand_over
 from awoe.core.stream.ids import id_hashes
 from awoe.core.stream.outcome import Outcome
+from awoe.core.stream.pool import PoolState
 from awoe.core.stream.stream import Stream
-from awoe.core.stream.succession import hand_over
 from awoe.core.stream.summary import Summary, summarise
 from awoe.pipeline.partition import splice
 from awoe.pipeline.partition.inputs import Decoder, Inputs, Merged
@@ -60,7 +60,7 @@ class Export(NamedTuple):
 
 class _Index(msgspec.Struct):
     options: dict[str, Any]
-    fleet: FleetState
+    pool: PoolState = msgspec.field(name="fleet")
     schemas: dict[str, list[str]]
     is_paused: bool = False
     has_other_topics: bool = False
@@ -117,14 +117,14 @@ class Partition:
         try:
             index = from_array(read(_INDEX)["index"], _Index)
             saved = Options.of(migrate_options(index.options))
-            models = StoredModels(parts, index.fleet.layouts, saved.settings, name)
+            models = StoredModels(parts, index.pool.layouts, saved.settings, name)
             options = saved.updated(given, SETTING_NAMES if override else None)
             is_same, name = options == saved or not override, _model_name(topic, partition, saved)
             if name != _model_name(topic, partition, options):
                 raise OptionConflict(_ONE_OR_MANY)
             stream = Stream(saved if is_same else options, name, SavedModels(saved, models), is_empty=is_same)
             if is_same:
-                stream.fleet.restore(index.fleet, models.as_stored)
+                stream.pool.restore(index.pool, models.as_stored)
             if _WAITING in parts or not override:  # A checkpoint has no waiting records.
                 segments = (read(part) for part in parts if part.startswith(f"{_WAITING}/"))
                 keeps_time = options.label_timeout == saved.label_timeout
@@ -138,11 +138,6 @@ class Partition:
         restored._start(topic, partition, stream, Schemas(lookup, index.schemas))
         restored._is_seed_saved, restored._has_other_topics = True, index.has_other_topics
         return restored
-
-    @classmethod
-    def heirs(cls, place: tuple[str, int], parts: Mapping[str, bytes], options: Options) -> "Partition":
-        """The models among `parts`, under a running partition's options, to take the place of its own."""
-        return cls.restore(*place, without_waiting(parts), options.flat(), override=True)
 
     @classmethod
     def from_checkpoint(cls, place: tuple[str, int], parts: Mapping[str, bytes], given: Given) -> "Partition":
@@ -159,11 +154,11 @@ class Partition:
 
     @property
     def model_bytes(self) -> int:
-        return sum(model.size for model in self.stream.fleet.by_key.values())
+        return sum(model.size for model in self.stream.pool.by_key.values())
 
     @property
     def has_evicted_models(self) -> bool:
-        return bool(self.stream.fleet.cache.layouts)
+        return bool(self.stream.pool.cache.layouts)
 
     @property
     def pending_records(self) -> int:
@@ -171,7 +166,7 @@ class Partition:
 
     @property
     def labels_seen(self) -> int:
-        return sum(model.labels_seen for model in self.stream.fleet.by_key.values())
+        return sum(model.labels_seen for model in self.stream.pool.by_key.values())
 
     @property
     def needs_snapshot(self) -> bool:
@@ -199,7 +194,7 @@ class Partition:
         id_hashes([None])
 
     def scores(self) -> Summary:
-        return summarise(self.stream.fleet.by_key.values())
+        return summarise(self.stream.pool.by_key.values())
 
     def health(self) -> Health:
         return self.stream.health()
@@ -250,46 +245,46 @@ class Partition:
             outputs.decisions[0].append(encoder.decisions(made))
         for alarm in outcome.alarms:
             outputs.alarms.append(
-                encoder.alarm(alarm, self.options.settings.detector, self.stream.fleet.is_keyed)
+                encoder.alarm(alarm, self.options.settings.detector, self.stream.pool.is_keyed)
             )
             outputs.decisions[1].append(encoder.decision(alarm))
         for position, cause in outcome.refusals:
             if reports_labels or not (label_places[position] and position in batch.faults):
                 assert batch.messages is not None
-                value, guid = batch.messages[position] or b"", batch.guids and batch.guids[position]
+                value, guid = batch.messages[position] or b"", batch.guids[position] if batch.guids else None
                 key, value, headers = encoder.dead_letter(position, cause, value, label_places[position])
-                outputs.dead_letters.append((key, value, headers + _schema_header(guid or None)))
+                outputs.dead_letters.append((key, value, headers + _schema_header(guid)))
 
     def export(self, everything: bool = False) -> Export:
         """The parts that changed since the last export. If they are not then stored, ask for everything."""
-        fleet, models = self.stream.fleet, self.stream.models
+        pool, models = self.stream.pool, self.stream.models
         schemas, is_paused = self._schemas.export(), self.stream.is_paused
-        index = _Index(self.options.flat(), fleet.export(), schemas, is_paused, self._has_other_topics)
+        index = _Index(self.options.flat(), pool.export(), schemas, is_paused, self._has_other_topics)
         changed = {
             _INDEX: pack({"index": to_array(index)}),
             _WAITING: pack(stored_waiting.export_head(self.stream.waiting)),
         }
         names = [*changed, *(MODEL + name for name in models)]
         for number, arrays in stored_waiting.export_segments(
-            self.stream.waiting, fleet.by_address, everything
+            self.stream.waiting, pool.by_address, everything
         ):
             names.append(f"{_WAITING}/{number}")
             if arrays:
                 changed[names[-1]] = pack(arrays)
-        if fleet.seed:
+        if pool.seed:
             names.append(MODEL + EVERY_MODEL)
             if everything or not self._is_seed_saved:
-                changed[MODEL + EVERY_MODEL] = pack(fleet.seed)
+                changed[MODEL + EVERY_MODEL] = pack(pool.seed)
         for name, model in models.items():
             if everything or model.is_changed:
-                changed[MODEL + name] = fleet.cache.compressed(model) or pack(model.load().export())
+                changed[MODEL + name] = pool.cache.compressed(model) or pack(model.load().export())
                 model.note_stored()
         self._is_seed_saved, self._schemas.has_asked, self._has_unsaved_change = True, False, False
         return Export(changed, names)
 
-    def take_models(self, heirs: "Partition") -> int:
+    def take_models(self, new_models: "Partition") -> int:
         """Returns how many waiting records are lost. The next export must be of everything."""
-        return hand_over(self.stream, heirs.stream.fleet)
+        return hand_over(self.stream, new_models.stream.pool)
 
     def _warn_if_timeless(self, batch: Batch, outcome: Outcome) -> None:
         if self.decoder.has_time_field and np.any((batch.all_kinds() == RECORD) & (batch.times == NO_TIME)):

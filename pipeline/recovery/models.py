@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from awoe.core.errors import UserError
 from awoe.core.model.saved import SavedModels
-from awoe.core.stream.succession import take_waiting
+from awoe.core.stream.hot_swap import take_waiting
 from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.partition.partition import Partition

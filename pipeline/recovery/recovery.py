@@ -26,9 +26,9 @@ from awoe.pipeline.recovery.job import Job
 from awoe.pipeline.recovery.models import carry_over, read_partition
 from awoe.pipeline.recovery.replay import CannotReplay, Replay
 from awoe.pipeline.state.arrays import UnreadableState
+from awoe.pipeline.state.control import ControlState
 from awoe.pipeline.state.records import LabelProgress, Manifest, Progress
 from awoe.pipeline.state.snapshot import SnapshotWriter, Stored
-from awoe.pipeline.state.steering import Steering
 from awoe.pipeline.state.topic import StateTopic
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class Recovered:
     writer: SnapshotWriter
     state_partition: int
     replayed: int | None = None  # This is None for a new model.
-    steering: Steering = field(default_factory=Steering)
+    control_state: ControlState = field(default_factory=ControlState)
 
 
 class Recovery:
@@ -126,7 +126,7 @@ class Recovery:
         writer.has_base = progress == replayed_to and progress.digest_version == DIGEST_VERSION
         replayed = progress.messages - manifest.progress.messages
         return Recovered(
-            self._place, partition, progress, writer, stored.state_partition, replayed, stored.steering()
+            self._place, partition, progress, writer, stored.state_partition, replayed, stored.control_state()
         )
 
     def _look_up(self, schema_id: SchemaId) -> list[str] | None:
@@ -147,7 +147,7 @@ class Recovery:
             log.warning("%s/%d: %d records that waited do not fit the new options", *self._place, lost)
         writer = SnapshotWriter(stored.entries, own.parts if own else None)
         return Recovered(
-            self._place, partition, progress, writer, stored.state_partition, None, stored.steering()
+            self._place, partition, progress, writer, stored.state_partition, None, stored.control_state()
         )
 
     def _begin(self, stored: Stored, committed: int | None) -> Recovered:

@@ -35,7 +35,7 @@ def warm_up(partition: Partition) -> None:
     """Compiles now, so that no request waits for the compiler."""
     with compile_progress():
         partition.warm_up()
-        prepare_to_explain(partition.stream.fleet.some_model())
+        prepare_to_explain(partition.stream.pool.some_model())
 
 
 class Models:
@@ -128,6 +128,6 @@ class Models:
         usual = murmur2(key or b"", self.counts[topic])
         for number in (usual, *range(self.counts[topic])):
             partition = self.partitions.get((topic, number))
-            if key is not None and partition and key in partition.stream.fleet.by_key:
+            if key is not None and partition and key in partition.stream.pool.by_key:
                 return number
         return usual

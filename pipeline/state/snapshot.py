@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from awoe.core.model.migrations import migrate_options
 from awoe.pipeline import __version__
 from awoe.pipeline.state.arrays import UnreadableState
+from awoe.pipeline.state.control import ControlState
 from awoe.pipeline.state.records import (
     Journal,
     Manifest,
@@ -28,7 +29,6 @@ from awoe.pipeline.state.records import (
     unseal,
     unseal_journal,
 )
-from awoe.pipeline.state.steering import Steering
 
 Entry = tuple[str, bytes | None]  # None deletes the entry.
 
@@ -58,9 +58,11 @@ class Stored:
             raise UnreadableState("its snapshot is damaged: the progress record is missing")
         return None
 
-    def steering(self) -> Steering:
+    def control_state(self) -> ControlState:
         data = self.entries.get(STEERING)
-        return unseal(data, Steering, "its record of commands and checkpoints") if data else Steering()
+        return (
+            unseal(data, ControlState, "its record of commands and checkpoints") if data else ControlState()
+        )
 
     def manifest(self) -> Manifest:
         if not (chunks := self._series(MANIFEST)):

@@ -83,7 +83,7 @@ class Intake:
         self._spans_topic, self._partitions_checked = start.spans_topic, time.monotonic()
         self._batch, self._merger = merge.LABELS_AT_ONCE, merge.Merger()
         self._schema_count, self._retry_at = len(partition.decoder.schemas.export()), 0.0
-        self.wild_timestamps = 0  # The task counts them, and sets this back.
+        self.outlying_timestamps = 0  # The task counts them, and sets this back.
 
     @property
     def inboxes(self) -> list[Inbox]:
@@ -135,9 +135,9 @@ class Intake:
         else:
             busy = sum(len(inbox.messages) > pending.LOOKAHEAD for inbox in self.inboxes)
             self._decode(2 * self._batch // max(busy, 2) + 2 * pending.LOOKAHEAD)
-            inputs, waits = [one.pending() for one in self._sources], self._partition.stream.waiting.waits
-            sources, wild = self._merger.order(inputs, labels, self._batch, waits)
-            self.wild_timestamps += wild
+            inputs, waits = [one.pending() for one in self._sources], self._partition.stream.waiting.pending
+            sources, outlying = self._merger.order(inputs, labels, self._batch, waits)
+            self.outlying_timestamps += outlying
         own = sources[sources < len(self._sources)]
         batches = interleaved([source.batches for source in self._sources], own)
         for source, count in zip(self._sources, np.bincount(own).tolist(), strict=False):

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from awoe.core.formats.columns import Mask
-from awoe.core.model.table import NOT_FOUND, Table
+from awoe.core.model.int_map import NOT_FOUND, IntMap
 from awoe.core.records.batch import Rows
-from awoe.core.stream.waits import Waits
+from awoe.core.stream.pending import PendingRecords
 from awoe.pipeline.worker.pending import EVENT_TIME, TIMESTAMP, Pending
 
 BY_RECORD = TIMESTAMP + 1
@@ -49,16 +49,18 @@ class LabelClock:
         """Each backlog is judged anew, since a producer may have been mended."""
         self.clock, self._credit = EVENT_TIME, 0
 
-    def place(self, labels: Sequence[Pending], times: Sequence[Rows], records: Records, waits: Waits) -> Rows:
+    def place(
+        self, labels: Sequence[Pending], times: Sequence[Rows], records: Records, waiting: PendingRecords
+    ) -> Rows:
         """Returns how many records come before each label. `times` are each partition's rising times."""
         stamped, due = np.hstack([one.times for one in labels]), np.hstack(times)
         if not due.size:
-            return due[0]
-        matches = _match(np.concatenate([one.ids for one in labels]), records, waits)
+            return np.zeros(0, np.int64)
+        matches = _match(np.concatenate([one.ids for one in labels]), records, waiting)
         while self.clock != BY_RECORD:
             places = np.searchsorted(records.rising_times[self.clock], due[self.clock], side="right")
             if self._agrees(stamped[self.clock], places, matches, records):
-                return places
+                return np.asarray(places)
             self.clock, self._credit = self.clock + 1, 0
         return _by_record(due[TIMESTAMP], np.cumsum([len(one.ids) for one in labels]), matches, records)
 
@@ -88,12 +90,12 @@ def _are_most(flags: Mask) -> bool:
     return bool(np.count_nonzero(flags) > _ODDS * np.count_nonzero(~flags))
 
 
-def _match(ids: Rows, records: Records, waits: Waits) -> _Matches:
-    count, queue = len(records.ids), waits.queue
-    named, rows_by_id = np.flatnonzero(records.ids), Table()
+def _match(ids: Rows, records: Records, waiting: PendingRecords) -> _Matches:
+    count, queue = len(records.ids), waiting.queue
+    named, rows_by_id = np.flatnonzero(records.ids), IntMap()
     rows_by_id.update(records.ids[named], named)
     namesakes = np.bincount(rows_by_id.values_of(records.ids[named]), minlength=count)
-    rows, places = rows_by_id.values_of(ids), waits.by_id.values_of(ids)
+    rows, places = rows_by_id.values_of(ids), waiting.by_id.values_of(ids)
     is_in_sight, is_waiting = rows != NOT_FOUND, places != NOT_FOUND
     is_known = np.append(namesakes, 0)[rows] + is_waiting == 1
     earliest, rows, places = rows + 1, rows[is_in_sight], places[is_waiting]
@@ -104,7 +106,7 @@ def _match(ids: Rows, records: Records, waits: Waits) -> _Matches:
         clock = np.maximum(records.rising_times[EVENT_TIME], queue.now)
     times, began = np.zeros((2, len(ids)), np.int64), np.zeros(len(ids), np.int64)
     times[:, is_in_sight], began[is_in_sight] = records.times[:, rows], clock[rows]
-    times[:, is_waiting] = waits.columns["happened"][places], waits.columns["timestamp"][places]
+    times[:, is_waiting] = waiting.columns["happened"][places], waiting.columns["timestamp"][places]
     began[is_waiting] = np.maximum(queue.marks["time"][places], queue.first_time)
     latest = np.full(len(ids), count)
     if queue.timeout:

@@ -5,12 +5,12 @@ record of the same time. Each partition keeps its order, and an idle one holds n
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from awoe.core.records.batch import Rows
-from awoe.core.stream.waits import Waits
+from awoe.core.stream.pending import PendingRecords
 from awoe.pipeline.worker.label_clock import LabelClock, Records
 from awoe.pipeline.worker.pending import EVENT_TIME, TIMESTAMP, Pending, rising
 
@@ -20,7 +20,7 @@ _NOTABLY_AHEAD_MS = 60_000
 
 class Order(NamedTuple):
     sources: Rows  # It names each message's partition, counting the input's and then the label topic's.
-    wild: int  # So many of them were stamped far ahead of those behind them.
+    outlying: int  # So many of them were stamped far ahead of those behind them.
 
 
 class Merger:
@@ -28,7 +28,9 @@ class Merger:
         # The labels among the input and those of a label topic have different producers.
         self._clocks = LabelClock(), LabelClock()
 
-    def order(self, inputs: Sequence[Pending], labels: Sequence[Pending], most: int, waits: Waits) -> Order:
+    def order(
+        self, inputs: Sequence[Pending], labels: Sequence[Pending], most: int, waiting: PendingRecords
+    ) -> Order:
         """Returns the order as far as no unfetched message could come between, up to `most` of the input."""
         partitions = [*inputs, *labels]
         sizes = [len(one.ids) for one in partitions]
@@ -44,7 +46,7 @@ class Merger:
         for clock, group, rows in zip(self._clocks, groups, (is_input & ~is_record, ~is_input), strict=True):
             if group:
                 times = [one.rising_times() for one in group]
-                turns[rows] = 2 * clock.place(group, times, records, waits)
+                turns[rows] = 2 * clock.place(group, times, records, waiting)
                 due[rows], sent[rows] = np.hstack(times)[[used := min(clock.clock, TIMESTAMP), TIMESTAMP]]
                 ahead[rows] = np.concatenate([one.times[used] for one in group]) - due[rows]
 
@@ -58,7 +60,7 @@ class Merger:
         order = np.lexsort((sent, due, turns))
 
         ranks = _inverse(order)
-        ends = [np.count_nonzero(turns <= last_turn), most + LABELS_AT_ONCE]
+        ends: list[Any] = [np.count_nonzero(turns <= last_turn), most + LABELS_AT_ONCE]
         ends.append(np.searchsorted(np.cumsum(is_input[order]), most, side="right"))
         for start, one in zip(starts, partitions, strict=True):
             if not one.is_at_end:

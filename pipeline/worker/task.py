@@ -38,7 +38,7 @@ SMALL_SNAPSHOT_BYTES = 4 << 20  # a larger one is written between the batches th
 _REPLAY_SECONDS_PER_LABEL = 4e-6  # the feed reads and decodes it for a task, but not for a replay
 _STATE_BYTES_PER_SECOND = 100e6  # for estimating that cost
 
-WILD_TIMESTAMPS = (
+OUTLYING_TIMESTAMPS = (
     "some records or labels are stamped far ahead of those behind them, and are merged by their neighbours'"
     " time: check the producers' clocks"
 )
@@ -54,7 +54,7 @@ class Task:
         self.steps: deque[Step] = deque()
         self.steps_made = 0
         self.progress = recovered.progress
-        self.steering = self._recorded = recovered.steering  # a change goes with the next step
+        self.control_state = self._recorded = recovered.control_state  # a change goes with the next step
         self.is_snapshot_kept = False  # while it is being copied
         self._writer, self._labels, self._reports_labels = recovered.writer, labels, reports_labels
         self._work_seconds = self._snapshot_cost = self._snapshot_at = 0.0
@@ -115,10 +115,10 @@ class Task:
         """A step that processes nothing."""
         self._append(self._with_steering(Step(self.progress, writes=writes)))
 
-    def take_models(self, heirs: Partition) -> int:
+    def take_models(self, new_models: Partition) -> int:
         """A snapshot must come next. Returns how many waiting records are lost."""
         self._writer.is_new = True
-        return self.partition.take_models(heirs)
+        return self.partition.take_models(new_models)
 
     def close(self) -> None:
         if self._labels:
@@ -130,11 +130,11 @@ class Task:
         if not len(sources):  # the offset may still have moved, past a transaction's marker
             return Step(progress)
         outputs = self.partition.take(batches, merged, self._reports_labels)
-        if wild := self.intake.wild_timestamps:
-            outputs.outcome.counts["wild_timestamps"], self.intake.wild_timestamps = wild, 0
-            if WILD_TIMESTAMPS not in self.partition.stream.warned:
-                self.partition.stream.warned.add(WILD_TIMESTAMPS)
-                outputs.outcome.warnings.append(WILD_TIMESTAMPS)
+        if outlying := self.intake.outlying_timestamps:
+            outputs.outcome.counts["wild_timestamps"], self.intake.outlying_timestamps = outlying, 0
+            if OUTLYING_TIMESTAMPS not in self.partition.stream.warned:
+                self.partition.stream.warned.add(OUTLYING_TIMESTAMPS)
+                outputs.outcome.warnings.append(OUTLYING_TIMESTAMPS)
         self._count_alarms(outputs)
         timestamps = np.concatenate(
             [
@@ -150,13 +150,16 @@ class Task:
         """For the next checkpoint's line in the list."""
         fired = [alarm.finding.kind for alarm in outputs.outcome.incidents if alarm.state == FIRING]
         if fired := fired + ["error"] * len(outputs.outcome.drifts):
-            self.steering = replace(
-                self.steering, alarms=dict(Counter(self.steering.alarms) + Counter(fired))
+            self.control_state = replace(
+                self.control_state, alarms=dict(Counter(self.control_state.alarms) + Counter(fired))
             )
 
     def _with_steering(self, step: Step) -> Step:
-        if self.steering is not self._recorded:
-            step.entries, self._recorded = [*step.entries, (STEERING, seal(self.steering))], self.steering
+        if self.control_state is not self._recorded:
+            step.entries, self._recorded = (
+                [*step.entries, (STEERING, seal(self.control_state))],
+                self.control_state,
+            )
         return step
 
     def _is_snapshot_due(self) -> bool:

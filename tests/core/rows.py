@@ -37,7 +37,7 @@ def run_rows(
     like: Row, buffers: Longs, rows: tuple[Any, ...], results: tuple[Any, ...], start: int
 ) -> tuple[int, int]:
     """Run the rows from `start` on, and return why and at which row it stopped. An alarm's row was run."""
-    values, labels, modes, published, owners, times, notes = rows
+    values, labels, modes, published, owners, times, cached_features = rows
     predictions, probabilities, labels_seen = results
     for at in range(start, len(modes)):
         buffer = state_at(like, buffers[owners[at]])
@@ -48,10 +48,10 @@ def run_rows(
             if not -2 - at < published[at] < buffer.classes:
                 return BAD_LABEL, at
             buffer.published = published[at] if published[at] >= -1 else predictions[-2 - published[at]]
-            noted = notes[(-2 - published[at]) % len(notes)]
-            buffer.note_count = int(noted[-1]) if published[at] < -1 else 0
-            for note in range(buffer.note_count):
-                buffer.notes[note] = noted[note]
+            noted = cached_features[(-2 - published[at]) % len(cached_features)]
+            buffer.cached_count = int(noted[-1]) if published[at] < -1 else 0
+            for note in range(buffer.cached_count):
+                buffer.cached_features[note] = noted[note]
         buffer.time = times[at]
         given = min(buffer.columns, values.shape[1])
         for column in range(given):
@@ -62,9 +62,9 @@ def run_rows(
         ending = buffer.run()
         if ending == NEEDS_ROOM:
             return ending, at
-        notes[at % len(notes), -1] = buffer.note_count
-        for note in range(buffer.note_count):
-            notes[at % len(notes), note] = buffer.notes[note]
+        cached_features[at % len(cached_features), -1] = buffer.cached_count
+        for note in range(buffer.cached_count):
+            cached_features[at % len(cached_features), note] = buffer.cached_features[note]
         predictions[at], labels_seen[at] = buffer.prediction, buffer.labels_seen
         for label in range(buffer.classes if buffer.prediction >= 0 else 0):
             probabilities[at, label] = buffer.probabilities[label]
@@ -74,7 +74,7 @@ def run_rows(
 
 
 def run_many(engines: Sequence[Any], owners: Ints, rows: Rows, times: Longs | None = None) -> Results:
-    """Run each row on `engines[owners[row]]`. A late row gets back the notes of the row that it names."""
+    """Run each row on `engines[owners[row]]`. A late row gets the cached features of the row it names."""
     kinds = (np.float64, np.int32, np.uint8, np.int32, np.int32, np.int64)
     given = (*rows, owners, np.full(len(owners), -1) if times is None else times)
     arrays = tuple(np.require(each, kind, ["C", "W"]) for each, kind in zip(given, kinds, strict=True))
@@ -87,9 +87,11 @@ def run_many(engines: Sequence[Any], owners: Ints, rows: Rows, times: Longs | No
     results = Results(np.empty(count, np.int32), np.zeros((count, classes)), np.empty(count, np.int64), [])
     buffers, row = np.array([engine.row.address for engine in engines], np.int64), 0
     waits = np.where(arrays[3] < -1, np.arange(count) + 2 + arrays[3], 0)
-    notes = np.zeros((1 + waits.max(initial=0), 1 + max(len(engine.row.notes) for engine in engines)))
+    cached_features = np.zeros(
+        (1 + waits.max(initial=0), 1 + max(len(engine.row.cached_features) for engine in engines))
+    )
     while True:
-        ending, row = run_rows(engines[0].row, buffers, (*arrays, notes), results[:3], row)
+        ending, row = run_rows(engines[0].row, buffers, (*arrays, cached_features), results[:3], row)
         if ending == DONE:
             return results
         if ending == BAD_LABEL:

@@ -118,7 +118,7 @@ def test_wide_models_stay_within_their_memory_and_note_little(features, classes)
     before = engine.export()
     engine.run(stream.rows(0, 10, PEEK))
     np.testing.assert_equal(engine.export(), before)
-    assert engine.model_bytes <= MAX_BYTES and len(engine.row.notes) < 128
+    assert engine.model_bytes <= MAX_BYTES and len(engine.row.cached_features) < 128
 
 
 def test_a_new_model_starts_small(monkeypatch):

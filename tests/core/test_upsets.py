@@ -7,7 +7,7 @@ import pytest
 
 from awoe.core.features.row import LATE, PEEK
 from awoe.core.records.batch import LABEL, QUESTION
-from awoe.core.stream import succession
+from awoe.core.stream import hot_swap
 from awoe.core.stream.forgetting import forget
 from tests.core import tables, upsets
 from tests.core.tables import chances, plus_stream
@@ -134,7 +134,7 @@ def test_forgetting_a_class_renumbers_what_a_threshold_overruled():
 
 def test_an_older_model_gets_the_histories_since_and_keeps_what_its_own_labels_taught():
     older, running, twin = trained(BATCHES[:4]), trained(BATCHES[:8]), trained(BATCHES[:8])
-    assert succession.hand_over(running, plus_stream(older.saved(), **CARD).fleet) == 0
+    assert hot_swap.hand_over(running, plus_stream(older.saved(), **CARD).pool) == 0
     found, now, then = (question(one, BATCHES[8]) for one in (running, twin, older))
     for name, value in found.items():
         is_history = "records in" in name or "usual" in name or "last record" in name
@@ -150,7 +150,7 @@ def test_waiting_records_go_by_name_to_a_model_with_other_columns_and_swapped_cl
     other = trained(relabelled(list(table.batches(1_000)), 1, True, False)[:3])
     running, twin = (trained(relabelled(BATCHES, 1, False, True)[:8]) for _ in range(2))
     new = plus_stream(other.saved(), **CARD)
-    assert succession.take_waiting(new, running) == 0 and new.model.waits == len(twin.waiting)
+    assert hot_swap.take_waiting(new, running) == 0 and new.model.pending == len(twin.waiting)
     assert question(new, BATCHES[8])["card's records in the last day"] == pytest.approx(
         question(twin, BATCHES[8])["card's records in the last day"]
     )
@@ -165,10 +165,10 @@ def test_waiting_records_go_by_name_to_a_model_with_other_columns_and_swapped_cl
 
 @pytest.mark.parametrize(("old", "new"), [("awoe", "awoe-plus"), ("awoe-plus", "awoe")])
 def test_waiting_records_are_learnt_by_another_learner(old, new):
-    running, heir = trained(BATCHES[:8], learner=old), plus_stream(**CARD, learner=new)
-    assert succession.take_waiting(heir, running) == 0
-    chances(heir, BATCHES[8:])
-    assert heir.model.engine.labels_seen == len(TABLE.labels) - running.model.engine.labels_seen
+    running, new_model = trained(BATCHES[:8], learner=old), plus_stream(**CARD, learner=new)
+    assert hot_swap.take_waiting(new_model, running) == 0
+    chances(new_model, BATCHES[8:])
+    assert new_model.model.engine.labels_seen == len(TABLE.labels) - running.model.engine.labels_seen
 
 
 def test_a_model_that_must_forget_entities_says_so():

@@ -6,7 +6,7 @@ import numpy as np
 
 from awoe.core.records.batch import LABEL
 from awoe.core.stream.forgetting import forget
-from awoe.core.stream.succession import hand_over
+from awoe.core.stream.hot_swap import hand_over
 from tests.core.tables import chances, plus_stream
 
 UPSETS = ("stray record", "mistyped labels", "fields that stop", "forgotten fields", "restore")
@@ -42,5 +42,5 @@ def run(table, upset, **options):
     if upset == "forgotten fields":
         assert forget(stream, ["extra"], []).fields
     if upset == "restore":
-        assert hand_over(stream, plus_stream(stream.saved(), **options).fleet) == 0
+        assert hand_over(stream, plus_stream(stream.saved(), **options).pool) == 0
     return stream, np.concatenate([before, chances(stream, batches[len(batches) // 2 :])])

@@ -17,8 +17,8 @@ from awoe.core.model.contents import Full
 from awoe.core.model.features import NO_BUCKET
 from awoe.core.records.tokens import token_of
 from awoe.core.records.values import MISSING_MARKS, UNPARSED, is_missing, number_of, plain_class, text_of
-from awoe.core.stream.fleet import Fleet, NoRoomForKey
-from awoe.core.stream.passes import CLOCK_BACK, CLOCK_LEAP, ODD_VALUES, REPLACED
+from awoe.core.stream.pool import ModelPool, NoRoomForKey
+from awoe.core.stream.runner import CLOCK_BACK, CLOCK_LEAP, ODD_VALUES, REPLACED
 from tests.oracle import evidence
 from tests.oracle.documents import Reader
 from tests.oracle.envelopes import SKIP, unwrapped
@@ -40,10 +40,10 @@ class Oracle:
     def __init__(self, **given):
         self.options = options = Options.of(given)
         self._reader, self._waiting = Reader(options, self._warn), Waiting(options)
-        self._fleet = Fleet(
+        self._pool = ModelPool(
             "t" if options.model_per == "topic" else "t/0", replace(options, key_timeout=None), None
         )
-        self._fleet.populate({})
+        self._pool.populate({})
         self._idle_timer, self._last_use = options.key_timeout and Timer(options.key_timeout), {}
         self.predictions, self.keys, self.alarms, self.letters, self.warnings = [], [], [], [], []
         self.labels, self.counts, self.delays = Counter(), Counter(), []
@@ -106,7 +106,7 @@ class Oracle:
         return self._pass_time(1, None if has_label or early is None else (self._waiting.by_id[id_], early))
 
     def _is_only_label(self, record):
-        cached = self._fleet.by_key.get(self._message.key if self._fleet.is_keyed else None)
+        cached = self._pool.by_key.get(self._message.key if self._pool.is_keyed else None)
         model = cached and cached.load()
         given = (name for name, value in record.features.items() if not is_missing(value))
         names = set(filter(self.options.fields.selects, given))
@@ -135,9 +135,9 @@ class Oracle:
         return self._touch(wait.model)
 
     def _take_record(self, record, id_):
-        key, label = self._message.key if self._fleet.is_keyed else None, record.label
+        key, label = self._message.key if self._pool.is_keyed else None, record.label
         model, label = (
-            self._fleet.by_key[key].load() if key in self._fleet.by_key else self._fleet.candidate(key),
+            self._pool.by_key[key].load() if key in self._pool.by_key else self._pool.candidate(key),
             None if label == "" else label,
         )
         self._grow(model, record.features, label)
@@ -163,12 +163,12 @@ class Oracle:
 
     def _grow(self, model, features, label):
         try:
-            self._tell(model.grow(features, label, self._fleet.make_room))
+            self._tell(model.grow(features, label, self._pool.make_room))
         except Full as full:
-            is_member = model.address in self._fleet.by_address
+            is_member = model.address in self._pool.by_address
             if not (is_member and self._retire_names(model, upkeep.stale(model, full.limit))):
                 raise
-            self._tell(model.grow(features, label, self._fleet.make_room))
+            self._tell(model.grow(features, label, self._pool.make_room))
 
     def _retire_names(self, model, stale):
         if any(stale):
@@ -189,28 +189,28 @@ class Oracle:
         return model.code_of(text_of(label))
 
     def _count_label(self, model, label, code, outcome):
-        census = model.codebook.class_census
-        census.ticks += 1
+        admission = model.codebook.class_admission
+        admission.ticks += 1
         self.labels["held_back" if code is None else outcome] += 1
         if code is None:
-            evidence.sight(census, plain_class(text_of(label)))
+            evidence.sight(admission, plain_class(text_of(label)))
         else:
-            evidence.use(census, code)
-        self._due = model if census.candidates.count > 4_096 else self._due
+            evidence.use(admission, code)
+        self._due = model if admission.candidates.count > 4_096 else self._due
 
     def _encode(self, model, features):
         values, tokens = [nan] * len(model.features), [0] * len(model.features)
-        census, habits = model.codebook.field_census, model.codebook.habits.columns
-        census.ticks += 1
-        is_due = census.ticks == 512 or census.ticks % 4_096 == 0
+        admission, column_stats = model.codebook.field_admission, model.codebook.column_stats.columns
+        admission.ticks += 1
+        is_due = admission.ticks == 512 or admission.ticks % 4_096 == 0
         for name, value in sorted(features.items()):
             if is_missing(value) or not self.options.fields.selects(name):
                 continue
             if name not in model.fields:
-                evidence.sight(census, name)
+                evidence.sight(admission, name)
                 self.counts["held_back_values"] += 1
                 continue
-            evidence.use(census, model.fields[name][0].column)
+            evidence.use(admission, model.fields[name][0].column)
             number, text = number_of(value), text_of(value)
             for feature in model.fields[name]:
                 if feature.categories is not None:
@@ -219,14 +219,14 @@ class Oracle:
                         values[feature.column] = feature.categories.get(text, bucket)
                         tokens[feature.column] = token_of(text)
                 elif number != UNPARSED:
-                    if evidence.is_wild(habits[feature.column], abs(number)):
+                    if evidence.is_outlier(column_stats[feature.column], abs(number)):
                         self._note_odd(name, "wild_values")
                     else:
                         values[feature.column] = number
                 elif len(model.fields[name]) == 1 and not self._is_mark(text):
-                    is_due |= evidence.shows_categories(habits[feature.column])
+                    is_due |= evidence.shows_categories(column_stats[feature.column])
                     self._note_odd(name, "unparsed_values")
-        self._due = model if is_due or census.candidates.count > 4_096 else None
+        self._due = model if is_due or admission.candidates.count > 4_096 else None
         return values, tokens
 
     def _is_mark(self, text):
@@ -244,7 +244,7 @@ class Oracle:
             message, details = message or self._message, alarm._asdict()
             moved = [{"name": model.features[at].name, "shift": shift} for at, shift in details.pop("moved")]
             details |= {"kind": "error", "detector": self.options.settings.detector, "features": moved}
-            if self._fleet.is_keyed:
+            if self._pool.is_keyed:
                 details["key"] = message.key and message.key.decode()
             self.alarms.append((message.key, details | _origin(model, message)))
 
@@ -260,13 +260,19 @@ class Oracle:
         }
         self.predictions.append(prediction | _origin(model, self._message))
         self.keys.append(self._message.key)
-        second, notes = sum(probabilities[1:2]) if probabilities else nan, row.notes[: row.note_count]
-        return Wait(model, [], notes.tolist(), row.prediction, second, None, self._message)
+        second, cached_features = (
+            sum(probabilities[1:2]) if probabilities else nan,
+            row.cached_features[: row.cached_count],
+        )
+        return Wait(model, [], cached_features.tolist(), row.prediction, second, None, self._message)
 
     def _learn_late(self, wait, label):
         row = wait.model.engine.row
         row.published, row.published_probability = wait.published, wait.probability
-        row.notes[: len(wait.notes)], row.note_count = wait.notes, len(wait.notes)
+        row.cached_features[: len(wait.cached_features)], row.cached_count = (
+            wait.cached_features,
+            len(wait.cached_features),
+        )
         self._step(wait.model, LATE, wait.values, [], label, wait.message)
         self._score(label, wait.published)
 
@@ -284,7 +290,7 @@ class Oracle:
                 self.labels["held_back"] += 1
         if model := self._due:
             self._due = None
-            self._tell(upkeep.review(model, self._fleet.make_room))
+            self._tell(upkeep.review(model, self._pool.make_room))
             self._retire_names(model, upkeep.stale(model))
         timers = [timer for timer in (self._waiting.timer, self._idle_timer) if timer and timer.is_corrected]
         if timers:
@@ -302,20 +308,20 @@ class Oracle:
         if self._waiting.timer:
             for wait in self._waiting.pop_expired():
                 self._time_out(wait)
-        if count := self._waiting.forget_overflow(self._fleet.room_for_waiting):
+        if count := self._waiting.forget_overflow(self._pool.room_for_waiting):
             self.labels["forgotten"] += count
-        if self._fleet.is_keyed:
+        if self._pool.is_keyed:
             self._retire_idle()
-            self._fleet.roster.records_to_review -= records
-            if not self._fleet.roster.records_to_review:
-                self._fleet.review()
+            self._pool.idle_models.records_to_review -= records
+            if not self._pool.idle_models.records_to_review:
+                self._pool.review()
 
     def _time_out(self, wait):
         default = self.options.default_label
         if wait.label is not None:
             return self._learn_late(wait, wait.label)
         self.labels["expired" if default is None else "defaulted"] += 1
-        wait.model.codebook.class_census.ticks += default is not None
+        wait.model.codebook.class_admission.ticks += default is not None
         return None if default is None else self._learn_late(wait, wait.model.code_of(default))
 
     def _touch(self, model):
@@ -328,7 +334,7 @@ class Oracle:
             if not self._idle_timer.has_expired(stamp):
                 break
             del self._last_use[model]
-            self._fleet.remove(self._fleet.by_address[model.address])
+            self._pool.remove(self._pool.by_address[model.address])
             self.counts["retired_models"] += 1
             self.labels["forgotten"] += self._waiting.forget_model(model)
 

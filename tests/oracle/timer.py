@@ -51,7 +51,7 @@ class Timer:
         insort(self._sorted, timestamp)
         if len(self._recent) > WINDOW:
             del self._sorted[bisect_left(self._sorted, self._recent.popleft())]
-        if self._ticks >= 3:  # the median of fewer could be a wild one
+        if self._ticks >= 3:  # the median of fewer could be an outlying one
             self._follow(self._sorted[(len(self._sorted) - 1) // 2])
         if self._ticks == 3:
             self._first_time = self._now

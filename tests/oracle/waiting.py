@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from awoe.core.features.translation import Notes
+from awoe.core.features.translation import CachedFeatures
 from tests.oracle.timer import Timer
 
 
@@ -15,7 +15,7 @@ from tests.oracle.timer import Timer
 class Wait:
     model: Any
     values: list
-    notes: list
+    cached_features: list
     published: int
     probability: float
     id: str | None
@@ -27,7 +27,12 @@ class Wait:
 
     @property
     def size(self):
-        return 320 + 8 * len(self.values + self.notes) + len(self.id or "") + len(self.message.key or b"")
+        return (
+            320
+            + 8 * len(self.values + self.cached_features)
+            + len(self.id or "")
+            + len(self.message.key or b"")
+        )
 
     @property
     def rank(self):
@@ -129,8 +134,10 @@ class Waiting:
             self.remove(wait)
         for wait in own:
             wait.values = list(compress(wait.values, translation.columns >= 0))
-            notes, is_used = translation.notes(Notes.whole(np.array([wait.notes])))
-            wait.notes = notes[is_used].tolist()
+            cached_features, is_used = translation.cached_features(
+                CachedFeatures.whole(np.array([wait.cached_features]))
+            )
+            wait.cached_features = cached_features[is_used].tolist()
             wait.label, wait.published = codes.get(wait.label), codes.get(wait.published, -1)
             wait.probability = wait.probability if (translation.classes[:-1][:2] >= 0).all() else nan
         return len(lost)

@@ -27,7 +27,7 @@ def with_junk_labels(documents, at):
     documents[at : at + 300] = [one | {"label": f"junk {one['id']}"} for one in documents[at : at + 300]]
 
 
-def with_wild_value(documents, at):
+def with_outlier(documents, at):
     documents[at] = documents[at] | {"amount": 1e100}
 
 

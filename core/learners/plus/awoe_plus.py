@@ -13,11 +13,11 @@ from awoe.core.config.settings import Settings
 from awoe.core.features.entity_store import EntityStore
 from awoe.core.features.inputs import InputVector
 from awoe.core.features.stage import Stage
-from awoe.core.features.translation import NoteReader, Notes, Translation
+from awoe.core.features.translation import CachedFeatures, CachedReader, Translation
 from awoe.core.learners.awoe import Awoe
 from awoe.core.learners.bagging import Bag
 from awoe.core.learners.plus import registry
-from awoe.core.learners.plus.expert import Expert, Opinions
+from awoe.core.learners.plus.expert import Expert, ExpertOutputs
 from awoe.core.learners.workspace import Workspaces
 
 FAST_RATE = 0.2  # The fast vote follows each tree's error on about the last five records.
@@ -34,7 +34,7 @@ class AwoePlus(Awoe):
     fast_weights: Floats = array(np.float64, "tree_lanes", saved="fast_weights")
     # These are equation 6's, or 0 for a bagged tree.
     awoe_weights: Floats = array(np.float64, "tree_lanes", saved="awoe_weights")
-    opinions: Opinions = part(Opinions)
+    expert_outputs: ExpertOutputs = part(ExpertOutputs)
     room_checks: Calls = part(Calls)
     readers: Calls = part(Calls)
     predictors: Calls = part(Calls)
@@ -46,8 +46,8 @@ class AwoePlus(Awoe):
         bagged = (settings.members + 1) // 2
         super().__init__(replace(settings, members=max(settings.members - bagged, 1)), other_trees=bagged)
         self.bag = Bag(settings, first_tree=self.members + 1, trees=bagged)
-        self.opinions, self.inputs, self.entity_store = (
-            Opinions(),
+        self.expert_outputs, self.inputs, self.entity_store = (
+            ExpertOutputs(),
             InputVector(self.row),
             EntityStore(self.row),
         )
@@ -89,13 +89,13 @@ class AwoePlus(Awoe):
         for name, stage in self.by_name.items():
             stage.take_over(translation.old.by_name[name], translation, spare_bytes)
 
-    def translate_notes(self, notes: Notes, translation: Translation) -> Notes:
-        reader, old = NoteReader(notes), translation.old.by_name
+    def translate_cached(self, cached_features: CachedFeatures, translation: Translation) -> CachedFeatures:
+        reader, old = CachedReader(cached_features), translation.old.by_name
         parts = [
-            stage.translate_notes(old[name], reader, translation) for name, stage in self.by_name.items()
+            stage.translate_cached(old[name], reader, translation) for name, stage in self.by_name.items()
         ]
-        cells, is_used = Notes.joined(list(filter(None, parts)))
-        return Notes(cells, is_used & notes.is_used.any(axis=1, keepdims=True))
+        cells, is_used = CachedFeatures.joined(list(filter(None, parts)))
+        return CachedFeatures(cells, is_used & cached_features.is_used.any(axis=1, keepdims=True))
 
     @inlined
     def has_room(self) -> bool:

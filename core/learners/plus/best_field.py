@@ -14,7 +14,7 @@ from awoe.core.compiled.lanes import WIDTH, Lanes, any_of, greatest, is_number, 
 from awoe.core.compiled.maths import log, log_of
 from awoe.core.compiled.state import Floats, array, integer, link, real
 from awoe.core.features.inputs import InputVector
-from awoe.core.learners.plus.expert import Expert, Opinion
+from awoe.core.learners.plus.expert import Expert, ExpertOutput
 
 AS_IT_IS, AS_LOG_ODDS = FORMS = range(2)
 COUNT, MEAN, SQUARES = MEASURES = range(3)
@@ -43,7 +43,7 @@ class BestField(Expert):
     prior: float = real("prior")
 
     def __init__(self, learner: Any) -> None:
-        super().__init__(learner, Opinion("best field", is_logged=False))
+        super().__init__(learner, ExpertOutput("best field", is_logged=False))
         self.inputs = learner.inputs
 
     def free(self, kept: Kept) -> None:
@@ -56,7 +56,7 @@ class BestField(Expert):
     @kernel
     def predict(self) -> None:
         for label in range(self.row.classes):
-            self.say(0, label, np.nan)
+            self.set_output(0, label, np.nan)
         if self.inputs.classes != 2 or self.slope == 0:
             return
         value = self.row.numbers[self.numeric]
@@ -66,8 +66,8 @@ class BestField(Expert):
             chance = min(max(value, LEAST_CHANCE), 1 - LEAST_CHANCE)
             value = log_of(chance / (1 - chance))
         evidence = min(max(self.slope * (value - self.middle), -MOST_LOG_ODDS), MOST_LOG_ODDS)
-        self.say(0, 0, 0.0)
-        self.say(0, 1, self.prior + evidence)
+        self.set_output(0, 0, 0.0)
+        self.set_output(0, 1, self.prior + evidence)
 
     @kernel
     def _choose(self) -> None:

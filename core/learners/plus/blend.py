@@ -15,11 +15,11 @@ from awoe.core.compiled.lanes import WIDTH, lanes, load, store, total
 from awoe.core.compiled.maths import exp, log, log_of, softmax
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, real, scratch
 from awoe.core.features.inputs import InputVector
-from awoe.core.features.translation import NoteReader, Notes, Translation
+from awoe.core.features.translation import CachedFeatures, CachedReader, Translation
 from awoe.core.learners.plus.expert import Expert
 from awoe.core.learners.plus.stack import Stack
 
-RANKED_CLASSES = 8  # The opinions of this many of the likeliest classes wait with a record.
+RANKED_CLASSES = 8  # The outputs of this many of the likeliest classes wait with a record.
 STACK_WEIGHT = 0.25
 DOUBT = 1e-4  # It is added to the stack's probabilities before their logarithm.
 LEAST_PROBABILITY = 1e-6
@@ -67,26 +67,26 @@ class Blend(Expert):
 
     def __init__(self, learner: Any) -> None:
         stack = learner.by_name["stack"]
-        later = learner.opinions.all[stack.place :]
+        later = learner.expert_outputs.all[stack.place :]
         super().__init__(learner, members=1 + len(later))
         self.stack, self.inputs, self.scale = stack, learner.inputs, 1.0
-        self.names = ["stack", *(opinion.name for opinion in later)]
-        self.weights[:] = STACK_WEIGHT, *(opinion.weight for opinion in later)
-        self.is_finished[1:] = [opinion.is_finished for opinion in later]
+        self.names = ["stack", *(output.name for output in later)]
+        self.weights[:] = STACK_WEIGHT, *(output.weight for output in later)
+        self.is_finished[1:] = [output.is_finished for output in later]
 
     def shares(self) -> dict[str, float]:
         return dict(zip(self.names, self.weights.tolist(), strict=True))
 
     def lengths(self, schema: Sizes) -> Sizes:
-        return {"notes": 2 + min(schema["classes"], RANKED_CLASSES) * (1 + len(self.weights))}
+        return {"cached_features": 2 + min(schema["classes"], RANKED_CLASSES) * (1 + len(self.weights))}
 
     def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
         self.last_labelled = old.last_labelled + self.records - old.records
 
-    def translate_notes(self, old: Self, reader: NoteReader, translation: Translation) -> Notes:
+    def translate_cached(self, old: Self, reader: CachedReader, translation: Translation) -> CachedFeatures:
         """What was said after this model was saved came from other experts, and cannot calibrate these."""
         numbers, ranked, each = reader.next_count(), reader.next_count(), 1 + len(self.weights)
-        logits = reader.next_notes(ranked * each, ranked.max() * each).reshape(
+        logits = reader.next_several(ranked * each, ranked.max() * each).reshape(
             len(ranked), ranked.max(), each
         )
         labels = translation.classes[np.nan_to_num(logits[..., 0], nan=-1).astype(int)]
@@ -95,13 +95,15 @@ class Blend(Expert):
         logits = np.take_along_axis(logits, logits[..., :1].argsort(axis=1), axis=1)
         head = np.column_stack([numbers + self.records - old.records, is_own.sum(axis=1)])
         is_used = np.isfinite(logits[..., 0]).repeat(each, axis=1)
-        return Notes.joined([Notes.whole(head), Notes(logits.reshape(is_used.shape), is_used)])
+        return CachedFeatures.joined(
+            [CachedFeatures.whole(head), CachedFeatures(logits.reshape(is_used.shape), is_used)]
+        )
 
     @inlined
     def _said(self, label: int, member: int) -> float:
         """The stack stands in for an expert that says NaN."""
-        said = self.opinions.said[label, self.stack.place + member - 1]
-        return float(said if member and not np.isnan(said) else self.stack_scores[label])
+        output_values = self.expert_outputs.output_values[label, self.stack.place + member - 1]
+        return float(output_values if member and not np.isnan(output_values) else self.stack_scores[label])
 
     @inlined
     def _signal(self) -> float:
@@ -112,14 +114,14 @@ class Blend(Expert):
 
     @kernel
     def read(self) -> None:
-        row, self.opinions.stack_share = self.row, self.weights[0]
+        row, self.expert_outputs.stack_share = self.row, self.weights[0]
         self.number, self.ranked = (row.next_count(), row.next_count()) if row.is_late else (self.records, 0)
-        if row.is_late and row.note_count == 0:  # Another learner predicted it, so its number is unknown.
+        if row.is_late and row.cached_count == 0:  # Another learner predicted it, so its number is unknown.
             self.number = self.last_labelled
         for each in range(self.ranked):
             self.ranked_classes[each] = row.next_count()
             for member in range(len(self.weights)):
-                self.logits[each, member] = row.next_note()
+                self.logits[each, member] = row.next_cached()
 
     @kernel
     def _keep_likeliest(self) -> None:
@@ -182,12 +184,12 @@ class Blend(Expert):
         row = self.row
         self.records += 1
         if row.will_wait:
-            row.note(self.number)
-            row.note(self.ranked)
+            row.cache_feature(self.number)
+            row.cache_feature(self.ranked)
             for each in range(self.ranked):
-                row.note(self.ranked_classes[each])
+                row.cache_feature(self.ranked_classes[each])
                 for member in range(len(self.weights)):
-                    row.note(self.logits[each, member])
+                    row.cache_feature(self.logits[each, member])
 
     @kernel
     def _find_misses(self) -> float:
@@ -217,15 +219,15 @@ class Blend(Expert):
         return float(1 - blame)
 
     @inlined
-    def _has_opinion(self, member: int) -> bool:
+    def _has_output(self, member: int) -> bool:
         return not self.is_muted[member] and (member == 0 or self.logits[0, member] != self.logits[0, 0])
 
     @kernel
     def _shift_weights(self, rate: float, of_mean: float) -> None:
         weights, gradients, squares, whole = self.weights, self.gradients, 0.0, 0.0
         for member in range(len(weights)):
-            gradients[member] = -of_mean if self._has_opinion(member) else 0.0
-            for each in range(self.ranked if self._has_opinion(member) else 0):
+            gradients[member] = -of_mean if self._has_output(member) else 0.0
+            for each in range(self.ranked if self._has_output(member) else 0):
                 gradients[member] += self.misses[each] * self.logits[each, member]
             squares += gradients[member] * gradients[member]
         self.squares = self.squares * RETENTION + squares / len(weights)
@@ -242,7 +244,7 @@ class Blend(Expert):
         label = self.row.label
         for member in range(len(self.weights) if self.inputs.classes == 2 else 0):
             odds = self.logits[1 - label, member] - self.logits[label, member]
-            if self.is_finished[member] and self._has_opinion(member):
+            if self.is_finished[member] and self._has_output(member):
                 lead = -log_of(published * (1 + total(exp(lanes(odds))) / WIDTH))
                 self.leads[member] = self.leads[member] * RETENTION + lead
                 if self.leads[member] > DECISIVE_LEAD:

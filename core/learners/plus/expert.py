@@ -12,50 +12,50 @@ from awoe.core.learners.summaries import Summaries
 from awoe.core.learners.workspace import Workspaces
 
 
-class Opinion(NamedTuple):
+class ExpertOutput(NamedTuple):
     name: str
     weight: float = 0.0  # The stack or the blend starts with this.
     is_logged: bool = True  # The stack takes its logarithm, as suits a probability that is not coarse.
     is_finished: bool = False  # It may be right as it stands, and be published unblended.
 
 
-class Opinions(State):
+class ExpertOutputs(State):
     """Holds what the experts say of the current record."""
 
-    said: Floats = scratch(np.float64, "classes", "opinions")
+    output_values: Floats = scratch(np.float64, "classes", "expert_outputs")
     stack_share: float = real(saved=False)  # This is the stack's weight in the blend.
 
     def __init__(self) -> None:
         super().__init__()
-        self.all: list[Opinion] = []
+        self.all: list[ExpertOutput] = []
 
-    def add(self, opinions: tuple[Opinion, ...]) -> int:
+    def add(self, expert_outputs: tuple[ExpertOutput, ...]) -> int:
         """Returns the place of the first."""
-        self.all += opinions
-        self.grow({"opinions": padded(len(self.all))})
-        return len(self.all) - len(opinions)
+        self.all += expert_outputs
+        self.grow({"expert_outputs": padded(len(self.all))})
+        return len(self.all) - len(expert_outputs)
 
 
 class Expert(Stage):
-    """In `predict` it must `say` each of its opinions. The last to weigh the others fills `row.support`."""
+    """In `predict` it must set each of its outputs. The last to weigh the others fills `row.support`."""
 
     summaries: Summaries = link(Summaries)
-    opinions: Opinions = link(Opinions)
-    place: int = integer(saved=False)  # Its first opinion stands here.
+    expert_outputs: ExpertOutputs = link(ExpertOutputs)
+    place: int = integer(saved=False)  # Its first output stands here.
 
-    def __init__(self, learner: Any, /, *said: Opinion, **sizes: int) -> None:
+    def __init__(self, learner: Any, /, *output_values: ExpertOutput, **sizes: int) -> None:
         """`learner` is the `AwoePlus` being built. Its `by_name` has the earlier experts, to `link` to."""
         super().__init__(learner.row, **sizes)
-        self.summaries, self.opinions = learner.summaries, learner.opinions
-        self.place = self.opinions.add(said)
+        self.summaries, self.expert_outputs = learner.summaries, learner.expert_outputs
+        self.place = self.expert_outputs.add(output_values)
 
     def shares(self) -> dict[str, float]:
-        """Returns the weight of each opinion, if it weighs any."""
+        """Returns the weight of each output, if it weighs any."""
         return {}
 
     def equip(self, workspaces: Workspaces) -> None:
         """Links to the workspaces that it needs, before it runs."""
 
     @inlined
-    def say(self, opinion: int, label: int, value: float) -> None:
-        self.opinions.said[label, self.place + opinion] = value
+    def set_output(self, output: int, label: int, value: float) -> None:
+        self.expert_outputs.output_values[label, self.place + output] = value

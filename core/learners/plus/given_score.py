@@ -10,7 +10,7 @@ from awoe.core.compiled.lanes import WIDTH, any_of, greatest, is_number, least, 
 from awoe.core.compiled.maths import log, log_of
 from awoe.core.compiled.state import Floats, array, integer, link
 from awoe.core.features.inputs import InputVector
-from awoe.core.learners.plus.expert import Expert, Opinion
+from awoe.core.learners.plus.expert import Expert, ExpertOutput
 
 LEAST_CHANCE = 1e-6
 RETENTION = 1 - 1e-4
@@ -25,7 +25,7 @@ class GivenScore(Expert):
     sign: int = integer("sign")  # It is 1 for the second class, -1 for the first and 0 for no field.
 
     def __init__(self, learner: Any) -> None:
-        super().__init__(learner, Opinion("given score", is_logged=False, is_finished=True))
+        super().__init__(learner, ExpertOutput("given score", is_logged=False, is_finished=True))
         self.inputs = learner.inputs
 
     def free(self, kept: Kept) -> None:
@@ -38,11 +38,11 @@ class GivenScore(Expert):
     @kernel
     def predict(self) -> None:
         for label in range(self.row.classes):
-            self.say(0, label, np.nan)
+            self.set_output(0, label, np.nan)
         if self.inputs.classes == 2 and self.sign and 0 <= self.row.numbers[self.numeric] <= 1:
             chance = min(max(self.row.numbers[self.numeric], LEAST_CHANCE), 1 - LEAST_CHANCE)
-            self.say(0, 0, 0.0)
-            self.say(0, 1, self.sign * log_of(chance / (1 - chance)))
+            self.set_output(0, 0, 0.0)
+            self.set_output(0, 1, self.sign * log_of(chance / (1 - chance)))
 
     @kernel
     def learn(self) -> None:

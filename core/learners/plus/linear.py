@@ -9,7 +9,7 @@ from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.lanes import WIDTH, greatest, is_number, lanes, least, load, sqrt, store, total, where
 from awoe.core.compiled.maths import dot, softmax
 from awoe.core.compiled.state import Floats, array, integer, real, scratch
-from awoe.core.learners.plus.expert import Expert, Opinion
+from awoe.core.learners.plus.expert import Expert, ExpertOutput
 from awoe.core.learners.summaries import LEAST_VARIANCE, MEAN, RECENT
 
 MOST_DEVIATIONS = 4.0
@@ -31,7 +31,7 @@ class Linear(Expert):
     probabilities: Floats = scratch(np.float64, "classes")
 
     def __init__(self, learner: Any, name: str, rate: float, head_start: float) -> None:
-        super().__init__(learner, Opinion(name))
+        super().__init__(learner, ExpertOutput(name))
         self.rate, self.head_start = rate, head_start
 
     @kernel
@@ -55,7 +55,7 @@ class Linear(Expert):
     @kernel
     def predict(self) -> None:
         for label in range(self.row.classes):
-            self.say(0, label, self.probabilities[label])
+            self.set_output(0, label, self.probabilities[label])
 
     @kernel
     def learn(self) -> None:

@@ -28,7 +28,7 @@ from awoe.core.features.inputs import (
     tracked,
 )
 from awoe.core.features.recipes import NONE, Kind, Recipe
-from awoe.core.learners.plus.expert import Expert, Opinion
+from awoe.core.learners.plus.expert import Expert, ExpertOutput
 from awoe.core.learners.summaries import COUNT, RECENT
 
 PLAIN, RICH = MODELS = range(2)
@@ -93,7 +93,7 @@ class Logistic(Expert):
 
     def __init__(self, learner: Any) -> None:
         super().__init__(
-            learner, Opinion("plain logistic", 0.25, False), Opinion("rich logistic", 0.25, False)
+            learner, ExpertOutput("plain logistic", 0.25, False), ExpertOutput("rich logistic", 0.25, False)
         )
         self.inputs, self.entity_store, self.scored = (
             learner.inputs,
@@ -221,8 +221,8 @@ class Logistic(Expert):
     @kernel
     def predict(self) -> None:
         for label in range(self.inputs.classes):
-            self.say(PLAIN, label, self.scores[PLAIN, label])
-            self.say(RICH, label, self.scores[RICH, label])
+            self.set_output(PLAIN, label, self.scores[PLAIN, label])
+            self.set_output(RICH, label, self.scores[RICH, label])
 
     @kernel
     def arrive(self) -> None:

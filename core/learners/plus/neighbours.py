@@ -7,7 +7,7 @@ import numpy as np
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH, Lanes, any_of, least, load, store
 from awoe.core.compiled.state import Floats, Ints, Records, array, integer, scratch
-from awoe.core.learners.plus.expert import Expert, Opinion
+from awoe.core.learners.plus.expert import Expert, ExpertOutput
 from awoe.core.learners.summaries import COUNT, LEAST_VARIANCE, MEAN, RECENT, SQUARES
 
 WINDOW = 512
@@ -33,7 +33,7 @@ class Neighbours(Expert):
     nearest_labels: Ints = scratch(np.int32, NEIGHBOURS)
 
     def __init__(self, learner: Any) -> None:
-        super().__init__(learner, Opinion("neighbours", is_logged=False))
+        super().__init__(learner, ExpertOutput("neighbours", is_logged=False))
 
     @inlined
     def _add_term(self, column: int, scale: float, furthest: float) -> None:
@@ -107,12 +107,14 @@ class Neighbours(Expert):
                     for lane in range(WIDTH):
                         self._rank(block + at + WIDTH - 1 - lane)
         for label in range(self.row.classes):
-            self.say(0, label, 0.0)
+            self.set_output(0, label, 0.0)
         found, whole = min(NEIGHBOURS, self.records), 0.0
         for place in range(found):
             whole += 1 / self.nearest[place]
         for place in range(found):
-            self.opinions.said[self.nearest_labels[place], self.place] += 1 / (self.nearest[place] * whole)
+            self.expert_outputs.output_values[self.nearest_labels[place], self.place] += 1 / (
+                self.nearest[place] * whole
+            )
 
     @kernel
     def learn(self) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.state import Floats, array, integer
-from awoe.core.learners.plus.expert import Expert, Opinion
+from awoe.core.learners.plus.expert import Expert, ExpertOutput
 
 HORIZON = 50
 
@@ -17,13 +17,13 @@ class Sequence(Expert):
     followers: Floats = array(np.float64, "classes", "classes", saved="followers")
 
     def __init__(self, learner: Any) -> None:
-        super().__init__(learner, Opinion("followers"), Opinion("previous label", is_logged=False))
+        super().__init__(learner, ExpertOutput("followers"), ExpertOutput("previous label", is_logged=False))
 
     @kernel
     def predict(self) -> None:
         for label in range(self.row.classes):
-            self.say(0, label, self.followers[self.previous, label])
-            self.say(1, label, 1.0 if label == self.previous else 0.0)
+            self.set_output(0, label, self.followers[self.previous, label])
+            self.set_output(1, label, 1.0 if label == self.previous else 0.0)
 
     @kernel
     def learn(self) -> None:

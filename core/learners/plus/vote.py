@@ -7,7 +7,7 @@ import numpy as np
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.maths import TINY, dot
 from awoe.core.compiled.state import Floats, link, scratch
-from awoe.core.learners.plus.expert import Expert, Opinion
+from awoe.core.learners.plus.expert import Expert, ExpertOutput
 from awoe.core.learners.tree.forest import Forest
 
 
@@ -16,14 +16,14 @@ class Vote(Expert):
     weights: Floats = scratch(np.float64, "tree_lanes")  # This is the learner's array, which never moves.
 
     def __init__(self, learner: Any, name: str, weights: Floats) -> None:
-        super().__init__(learner, Opinion(name, weight=1 / 3))
+        super().__init__(learner, ExpertOutput(name, weight=1 / 3))
         self.forest, self.weights = learner.forest, weights
 
     @kernel
     def predict(self) -> None:
-        said, place, whole = self.opinions.said, self.place, TINY
+        output_values, place, whole = self.expert_outputs.output_values, self.place, TINY
         for label in range(self.row.classes):
-            said[label, place] = dot(self.forest.votes, label, self.weights)
-            whole += said[label, place]
+            output_values[label, place] = dot(self.forest.votes, label, self.weights)
+            whole += output_values[label, place]
         for label in range(self.row.classes):
-            said[label, place] /= whole
+            output_values[label, place] /= whole

@@ -11,7 +11,7 @@ from awoe.core.config.settings import LEARNERS, Settings
 from awoe.core.features.row import LATE, PEEK, PREDICT, FieldKind
 from awoe.core.learners.base import Learner
 from awoe.core.learners.plus import registry
-from awoe.core.learners.plus.expert import Expert, Opinion
+from awoe.core.learners.plus.expert import Expert, ExpertOutput
 from awoe.core.stream.forgetting import forget
 from awoe.core.stream.stream import is_compiled, warm_up
 from awoe.pipeline.inspect.report import report
@@ -56,33 +56,33 @@ class Majority(Learner):
 
 
 class Witness(Expert):
-    """It notes the time and each entity's token, and remembers what came back."""
+    """It cached features the time and each entity's token, and remembers what came back."""
 
     total = real("total")
     label_shown = integer(saved=False)
 
     def __init__(self, learner):
-        super().__init__(learner, Opinion("witness"))
+        super().__init__(learner, ExpertOutput("witness"))
 
     def lengths(self, schema):
-        return {"notes": 1 + schema["entities"]}
+        return {"cached_features": 1 + schema["entities"]}
 
     @kernel
     def predict(self):
         self.label_shown = self.row.label
         for label in range(self.row.classes):
-            self.say(0, label, 0.5)
+            self.set_output(0, label, 0.5)
 
     @kernel
     def arrive(self):
-        self.row.note(float(self.row.time))
+        self.row.cache_feature(float(self.row.time))
         for entity in range(self.row.entities):
-            self.row.note(float(self.row.tokens[self.row.column_of_entity[entity]]))
+            self.row.cache_feature(float(self.row.tokens[self.row.column_of_entity[entity]]))
 
     @kernel
     def learn(self):
-        for _ in range(self.row.note_count):
-            self.total += self.row.next_note()
+        for _ in range(self.row.cached_count):
+            self.total += self.row.next_cached()
 
 
 def test_a_learner_needs_no_forest(monkeypatch):
@@ -131,13 +131,13 @@ def test_an_expert_sees_tokens_and_time_and_gets_its_notes_back(monkeypatch):
     row, witness = engine.row, engine.learner.by_name["witness"]
     row.mode, row.time, row.tokens[:2] = PREDICT, 1_000, (7, 42)
     engine.step()
-    assert row.notes[: row.note_count].tolist() == [1_000, 42]
+    assert row.cached_features[: row.cached_count].tolist() == [1_000, 42]
 
     for _ in range(9):
         engine.add_feature(FieldKind.ENTITY)
-    assert len(row.notes) >= 11
-    row.mode, row.label, row.notes[:2], row.note_count = LATE, 0, (2_000, 42), 2
+    assert len(row.cached_features) >= 11
+    row.mode, row.label, row.cached_features[:2], row.cached_count = LATE, 0, (2_000, 42), 2
     engine.step()
     row.mode = PEEK
     engine.step()
-    assert (witness.total, witness.label_shown, row.changes, row.note_count) == (2_042, -1, 2, 0)
+    assert (witness.total, witness.label_shown, row.changes, row.cached_count) == (2_042, -1, 2, 0)

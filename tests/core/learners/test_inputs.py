@@ -22,14 +22,14 @@ class Till:
             engine.add_feature(kind)
         engine.add_class(), engine.add_class()
 
-    def run(self, mode, amount=1.0, card="c", shop="s", time=-1, label=0, notes=()):
+    def run(self, mode, amount=1.0, card="c", shop="s", time=-1, label=0, cached_features=()):
         """Returns the inputs by name."""
         row, inputs = self.engine.row, self.engine.learner.inputs
-        row.mode, row.label, row.time, row.note_count = mode, label, time, len(notes)
+        row.mode, row.label, row.time, row.cached_count = mode, label, time, len(cached_features)
         row.values[:3], row.tokens[1:3] = (amount, np.nan, np.nan), (token_of(card), token_of(shop))
-        row.notes[: len(notes)] = notes
+        row.cached_features[: len(cached_features)] = cached_features
         self.engine.step()
-        self.notes = row.notes[: row.note_count].copy()
+        self.cached_features = row.cached_features[: row.cached_count].copy()
         names = [recipe.name(NAMES, CLASSES) for recipe in inputs.described()]
         return dict(zip(names, inputs.values.tolist(), strict=False))
 
@@ -81,8 +81,8 @@ def test_a_category_has_its_labels_against_the_streams():
         found = till.run(BOTH, *payment)
         own = [earlier for earlier in range(at) if past[earlier][2] == payment[2]]
         weights = np.exp((np.array(own) + 1 - at) / 2_000)
-        lifts = [labels[earlier] - sum(labels[:earlier]) / max(earlier, 1) for earlier in own]
-        expected = weights @ lifts / (weights.sum() + 5)
+        encodings = [labels[earlier] - sum(labels[:earlier]) / max(earlier, 1) for earlier in own]
+        expected = weights @ encodings / (weights.sum() + 5)
         assert found["shop's recent share of fraud vs all"] == pytest.approx(expected)
         assert found["shop's number of labels"] == pytest.approx(len(own), rel=1e-3)
         assert found["share of fraud in the last 4,096 labels"] == pytest.approx(
@@ -109,12 +109,12 @@ def test_a_late_label_meets_the_inputs_of_its_prediction_whatever_was_added_sinc
     till = Till()
     for payment in payments(100):
         till.run(BOTH, *payment)
-    predicted, notes = till.run(PREDICT, 5.0, "x1", "x2", 200 * HOUR), till.notes
+    predicted, cached_features = till.run(PREDICT, 5.0, "x1", "x2", 200 * HOUR), till.cached_features
     till.engine.add_feature(FieldKind.NUMBER)
     till.engine.row.values[3] = np.nan
     for payment in payments(100):
         till.run(BOTH, *payment)
-    recalled = till.run(LATE, 5.0, "unread", "unread", label=1, notes=notes)
+    recalled = till.run(LATE, 5.0, "unread", "unread", label=1, cached_features=cached_features)
     np.testing.assert_equal({name: recalled[name] for name in predicted}, predicted)
     assert till.run(PEEK, card="x1")["card's last label is fraud"] == 1
 

@@ -152,7 +152,9 @@ def test_evicted_models_are_restored_to_an_earlier_time(crowd):
         driver = Driver(model_per="key", key_timeout="500")
         parts = driver.send(in_turn(documents[:300])).snapshot()
         driver.send(in_turn(documents[300:600], 5)).send(in_turn(map(unlabelled, documents[600:]), 5))
-        driver.partition.take_models(Partition.heirs(("t", 0), parts, driver.partition.options))
+        driver.partition.take_models(
+            Partition.from_checkpoint(("t", 0), parts, driver.partition.options.flat())
+        )
         return driver.send(in_turn(map(label_for, documents[600:]), 5)).send(in_turn(documents, 5))
 
     expected = run()

@@ -6,7 +6,7 @@ from awoe.core.config.settings import LEARNERS
 from awoe.core.errors import UserError
 from awoe.core.stream.forgetting import forget
 from tests.pipeline.partition.test_oracle import assert_alike, oracle_of
-from tests.support.harms import payments, reported, scores, with_array, with_junk_labels, with_wild_value
+from tests.support.harms import payments, reported, scores, with_array, with_junk_labels, with_outlier
 from tests.support.records import START_MS, Driver, Message, label_for, unlabelled
 
 CLEAN = list(payments(22_000))
@@ -26,7 +26,7 @@ def clean():
 
 
 @pytest.mark.parametrize("at", [0, 2_000])
-@pytest.mark.parametrize("harm", [with_array, with_junk_labels, with_wild_value])
+@pytest.mark.parametrize("harm", [with_array, with_junk_labels, with_outlier])
 def test_a_model_gets_over_a_harm_and_still_takes_what_is_real(clean, harm, at):
     documents = list(CLEAN)
     harm(documents, at)
@@ -104,7 +104,7 @@ def test_the_oracle_agrees_through_restarts():
     documents = [one | {"amount": str(one["amount"])} for one in CLEAN[:9_000]]
     documents[0] |= {"early": [1, "a"] * 5}
     with_array(documents, 300)
-    with_wild_value(documents, 400)
+    with_outlier(documents, 400)
     messages = reported(documents, range(2_000, 3_300), delay=10)
     messages[500:500] = [
         Message(one | {"id": None, "label": n}, None, START_MS) for n, one in enumerate(CLEAN[:80])

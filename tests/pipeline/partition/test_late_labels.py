@@ -155,7 +155,7 @@ def test_a_repeated_label_is_not_kept_for_a_later_record_with_its_id():
 @pytest.mark.parametrize("first", [[record("w", label="x")], [record("w"), {"id": "w", "label": "x"}]])
 def test_a_repeated_label_with_a_field_of_its_own_is_no_record(first):
     driver = Driver().send([*first, {"id": "w", "label": "x", "reviewer": "kim"}])
-    assert (len(driver.values), driver.model.labels_seen, driver.model.feature_names) == (1, 1, ["a"])
+    assert (len(driver.values), driver.model.engine.labels_seen, driver.model.feature_names) == (1, 1, ["a"])
 
 
 def test_labelled_records_whose_fields_are_all_renamed_are_still_predicted():

@@ -50,7 +50,7 @@ def test_with_ten_times_too_many_it_learns_from_the_first_labels_and_keeps_the_c
     driver = Driver(waiting_records=FITTING).send(list(late(60 * FITTING, delay_of)), 5_000)
     predictions = driver.predictions
     assert predictions[11 * FITTING]["labels_seen"] > 0.05 * FITTING
-    assert driver.model.labels_seen > 0.7 * 50 * FITTING / 10
+    assert driver.model.engine.labels_seen > 0.7 * 50 * FITTING / 10
     assert np.mean(fraud_chances(predictions[30 * FITTING :])) == pytest.approx(RATE, rel=0.2)
     assert alarms_of(driver) == [("forgotten", "firing")]
 
@@ -72,7 +72,7 @@ def test_a_class_whose_labels_come_at_once_is_sampled_like_the_slow_one():
 def test_records_that_never_get_a_label_do_not_crowd_out_those_that_will():
     messages = list(late(100 * FITTING, lambda i, _: None if i % 10 else 20))
     driver = Driver(waiting_records=FITTING, learner="hoeffding-tree").send(messages, 5_000)
-    assert driver.model.labels_seen == sum("label" in one for one in messages)
+    assert driver.model.engine.labels_seen == sum("label" in one for one in messages)
 
 
 def test_the_alarm_gives_a_limit_that_keeps_all_and_resolves_when_all_fit():
@@ -117,7 +117,7 @@ def test_half_a_million_records_of_ten_fields_fit_by_default(classes):
     stream.process(batch)
     stream.process(replace(batch, labels=[None] * count, ids=[f"{n:036}" for n in range(count)]))
     assert len(stream.waiting) == count
-    assert stream.waiting.size / count * 500_000 < stream.waiting.waits.most_bytes
+    assert stream.waiting.size / count * 500_000 < stream.waiting.pending.most_bytes
 
 
 @pytest.mark.slow

@@ -23,9 +23,9 @@ def pause(driver, is_paused=True):
 
 
 def restore(driver, parts):
-    heirs = Partition.heirs(("t", 0), without_waiting(parts), driver.partition.options)
-    heirs.stream.warm_up()  # as a worker does
-    lost = driver.partition.take_models(heirs)
+    new_models = Partition.from_checkpoint(("t", 0), without_waiting(parts), driver.partition.options.flat())
+    new_models.stream.warm_up()  # as a worker does
+    lost = driver.partition.take_models(new_models)
     driver.parts = driver.partition.export(everything=True).changed
     return lost
 
@@ -102,7 +102,7 @@ def test_waiting_records_are_learnt_by_name(given):
     twin.send(map(unlabelled, waiting))
 
     def rows_of(one):
-        waits, model = one.partition.stream.waiting.waits, one.model
+        waits, model = one.partition.stream.waiting.pending, one.model
         for wait in waits.columns[waits.queue.places()][-len(waiting) :]:
             cells = zip(model.features, waits.values[wait["start"] :][: wait["width"]], strict=False)
             yield {f.name: list(f.categories)[int(cell)] if f.categories else cell for f, cell in cells}

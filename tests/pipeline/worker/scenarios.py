@@ -50,7 +50,7 @@ def happened(timestamp):
 
 
 def spoil(document, n):
-    """Types that mislead, junk that is learnt and retired or is held back, and wild values."""
+    """Types that mislead, junk that is learnt and retired or is held back, and outlying values."""
     features = document["features"]
     features["x"], features["shop"] = str(features["x"]) if n else "N/A", features["shop"] if n > 700 else n
     features |= {"y": 1e100} if n % 400 == 399 else {}

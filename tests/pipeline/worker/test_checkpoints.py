@@ -7,8 +7,8 @@ import pytest
 
 from awoe.pipeline.control import checkpointer, frozen_scores
 from awoe.pipeline.control.retention import kept
+from awoe.pipeline.state.control import Checkpoint, ChunkLocation
 from awoe.pipeline.state.records import Progress
-from awoe.pipeline.state.steering import Checkpoint, ChunkLocation
 from tests.pipeline.worker.rig import START_MS, Sent, stream
 from tests.pipeline.worker.scenarios import as_json
 from tests.pipeline.worker.test_steering import OPPOSITE, rows_in
@@ -53,7 +53,7 @@ def test_a_young_group_takes_them_early_and_a_restore_can_be_undone(rig, monkeyp
         go_on()
     now += 60_000
     go_on()
-    assert [one.labels_seen for one in rig.stored().steering().checkpoints] == [0, 100]
+    assert [one.labels_seen for one in rig.stored().control_state().checkpoints] == [0, 100]
     assert go_on("latest") == 100
     (undo,) = re.findall(r"To undo this, restore --to (\S+),", capsys.readouterr().out)
     assert (go_on("2024-10-04T00:05Z"), go_on("latest"), go_on(undo)) == (0, 100, 150)

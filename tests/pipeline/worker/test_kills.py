@@ -108,12 +108,12 @@ def test_kills_lose_and_repeat_nothing(make_rig, registry, name, kills):
 def test_default_settings_take_over_an_open_transaction_within_30_seconds(make_rig):
     rig = make_rig(2).use(model_per="partition")
     messages = stream(600, partitions=2)
-    doomed, heir = rig.start(fault="SIGKILL:mid-transaction:1"), rig.start()
-    doomed.wait_for(lambda: len(doomed.partitions()) == len(heir.partitions()) == 1, "a partition each")
+    doomed, new_model = rig.start(fault="SIGKILL:mid-transaction:1"), rig.start()
+    doomed.wait_for(lambda: len(doomed.partitions()) == len(new_model.partitions()) == 1, "a partition each")
     rig.send(messages)
     assert doomed.process.wait(60) == -signal.SIGKILL
     killed = time.monotonic()
-    heir.wait_for(lambda: heir.total("awoe_records_total") == 2 * 599, "the takeover")
+    new_model.wait_for(lambda: new_model.total("awoe_records_total") == 2 * 599, "the takeover")
     rig.assert_unbroken()
     print(f"a reader saw both partitions {(seconds := time.monotonic() - killed):.1f} s after the kill")
     assert seconds < 30

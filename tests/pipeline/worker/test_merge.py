@@ -16,7 +16,7 @@ from awoe.pipeline.worker.merge import Merger
 from awoe.pipeline.worker.pending import Pending
 
 START_MS = 1_600_000_000_000
-NOTHING_WAITS = Stream(Options.of({"learner": "awoe"})).waiting.waits
+NOTHING_WAITS = Stream(Options.of({"learner": "awoe"})).waiting.pending
 
 
 class Source:
@@ -156,7 +156,7 @@ def backlog(records, labels, timeout, is_label_topic=True):
             for one, whole in zip(seen, (records, labels), strict=True)
         ]
         groups = (pending[:1], pending[1:]) if is_label_topic else (pending, [])
-        order = merger.order(*groups, 500, stream.waiting.waits).sources
+        order = merger.order(*groups, 500, stream.waiting.pending).sources
         assert len(order)
         for batch in interleaved([[one] for one in seen], order):
             matched += stream.process(batch).labels["matched"]

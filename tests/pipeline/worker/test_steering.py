@@ -12,8 +12,8 @@ import pytest
 
 from awoe.pipeline.control import chunks
 from awoe.pipeline.partition.partition import Inputs, Partition, without_waiting
+from awoe.pipeline.state.control import ControlState, Learning, Restore
 from awoe.pipeline.state.records import unseal
-from awoe.pipeline.state.steering import Learning, Restore, Steering
 from tests.pipeline.worker.rig import START_MS, Sent, stream
 from tests.pipeline.worker.scenarios import Scenario, as_json
 from tests.support.processes import free_port
@@ -194,7 +194,7 @@ def test_kills_during_commands_and_checkpoints_lose_and_repeat_nothing(make_rig,
         worker = rig.start(*options, fault=fault and f"SIGKILL:{fault}", port=port)
         assert worker.process.wait(180) == (-signal.SIGKILL if fault else 0), fault
 
-    steerings, expected = history(rig, "state", "steering", Steering), defaultdict(list)
+    steerings, expected = history(rig, "state", "steering", ControlState), defaultdict(list)
     commands = {
         (one.id, number): one
         for number, some in history(rig, "control", "command", Learning | Restore).items()
@@ -276,7 +276,7 @@ def test_a_file_is_restored_and_a_mistake_changes_nothing(rig, tmp_path, capsys,
     plan = capsys.readouterr().out
     assert "Lost: all that the models have learnt.\n" in plan and "\n  1 waiting records stay." in plan
     assert rig.work() == 0
-    assert "was reset" in rig.stored().steering().restore.refusal
+    assert "was reset" in rig.stored().control_state().restore.refusal
 
 
 def test_a_reset_cancels_a_restore_that_followed_another_reset(rig, tmp_path):

@@ -17,7 +17,7 @@ from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, 
 from awoe.core.features.inputs import InputVector
 from awoe.core.learners.plus.boosted.grower import CANDIDATES, DEPTH, LEAVES, Grower
 from awoe.core.learners.plus.boosted.sample import MOST_ROWS, MOST_SCORES, Singles
-from awoe.core.learners.plus.expert import Expert, Opinion
+from awoe.core.learners.plus.expert import Expert, ExpertOutput
 from awoe.core.learners.workspace import Workspaces
 
 FIRST_KEPT, MOST_KEPT, MOST_KEPT_BYTES = 32, 32_768, 8 << 20
@@ -63,7 +63,7 @@ class BoostedTrees(Expert):
     scores: Floats = scratch(np.float64, "classes")
 
     def __init__(self, learner: Any) -> None:
-        super().__init__(learner, Opinion("boosted trees", 0.25, False))
+        super().__init__(learner, ExpertOutput("boosted trees", 0.25, False))
         self.inputs, self.size = learner.inputs, FIRST_KEPT
         self.doubling_bytes = 0
 
@@ -135,7 +135,7 @@ class BoostedTrees(Expert):
     @kernel
     def predict(self) -> None:
         for label in range(self.inputs.classes):
-            self.say(0, label, self.scores[label])
+            self.set_output(0, label, self.scores[label])
 
     @kernel
     def learn(self) -> None:
@@ -152,7 +152,9 @@ class BoostedTrees(Expert):
         self.head += 1
         self.kept += 1
         self.held = max(self.held, self.head)
-        idleness = (self.opinions.stack_share - BUSY_STACK_SHARE) / (IDLE_STACK_SHARE - BUSY_STACK_SHARE)
+        idleness = (self.expert_outputs.stack_share - BUSY_STACK_SHARE) / (
+            IDLE_STACK_SHARE - BUSY_STACK_SHARE
+        )
         ease = 1 + (MOST_EASE - 1) * min(max(idleness, 0.0), 1.0)
         period = min(max(self.fitted_at_kept * GROWTH_PER_PERIOD, LEAST_PERIOD), MOST_PERIOD)
         is_due = self.kept - self.fitted_at_kept >= ease * period

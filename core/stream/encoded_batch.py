@@ -13,7 +13,7 @@ from awoe.core.config.limits import is_longer
 from awoe.core.config.options import Options
 from awoe.core.model.cells import cell_of, cells_of, distinct_of, known_token, label_tokens
 from awoe.core.model.codebook import NEW, Codebook
-from awoe.core.model.table import NOT_FOUND
+from awoe.core.model.int_map import NOT_FOUND
 from awoe.core.records.batch import FAULTY, LEARN_ONLY, Batch, are_all_none, packed
 from awoe.core.records.tokens import NO_TOKEN
 from awoe.core.records.values import Id, Key, Label, Value
@@ -21,12 +21,12 @@ from awoe.core.stream import outcome as tally
 from awoe.core.stream.ids import id_hashes, measure_ids
 
 ODDITIES = ("unparsed_values", "wild_values")
-_UNPARSED, _WILD = range(2)
+_UNPARSED, _OUTLIER = range(2)
 _NOT_SEEN = np.iinfo(np.int64).max
 _PLAIN = frozenset({float, int, str, bool, type(None)})
 
 
-class Sheet(State):
+class EncodedBatch(State):
     name_tokens: Longs = scratch(np.int64, "fields")
     # The first fields hold more than numbers. They come a column at a time, and the others a row at a time.
     text_numbers: Floats = scratch(np.float64, "texts", "rows")
@@ -147,17 +147,17 @@ class Sheet(State):
             if not (is_number or token):
                 continue
             if column == NOT_FOUND:
-                must_grow |= not model.field_census.holds_back(self.name_tokens[field])
+                must_grow |= not model.field_admission.holds_back(self.name_tokens[field])
                 held_back += 1
                 continue
             entry = model.columns[column]
             numeric, categorical = entry["numeric"], entry["categorical"]
             if is_number and numeric >= 0:
-                is_wild = model.habits.is_wild(numeric, abs(number))
-                buffer.values[numeric] = np.nan if is_wild else number
+                is_outlier = model.column_stats.is_outlier(numeric, abs(number))
+                buffer.values[numeric] = np.nan if is_outlier else number
             if categorical >= 0 and (entry["counts_numbers"] or not is_number):
                 must_grow |= model.write_category(categorical, number, token, is_admitted) == NEW
-        return must_grow or not model.field_census.candidates.has_room_for(held_back)
+        return must_grow or not model.field_admission.candidates.has_room_for(held_back)
 
     @inlined
     def _note_odd(self, row: int, field: int, kind: int) -> int:
@@ -167,29 +167,29 @@ class Sheet(State):
     @kernel
     def count(self, row: int, model: Codebook, counts: Longs) -> bool:
         """After `write`, once the row is sure to be taken. Returns whether the model is due for a review."""
-        census, habits, is_due = model.field_census, model.habits, model.count_record()
+        admission, column_stats, is_due = model.field_admission, model.column_stats, model.count_record()
         for field in range(len(self.name_tokens)):
             (number, token), column = self._cell(row, field), self.columns[field]
             is_number = abs(number) < np.inf
             if not (is_number or token):
                 continue
             if column == NOT_FOUND:
-                census.sight(self.name_tokens[field])
+                admission.sight(self.name_tokens[field])
                 counts[tally.HELD_BACK_VALUES] += 1
                 continue
-            census.use(column)
+            admission.use(column)
             entry = model.columns[column]
             if is_number:
-                if entry["numeric"] >= 0 and habits.note_number(entry["numeric"], abs(number)):
-                    counts[tally.WILD] += self._note_odd(row, field, _WILD)
+                if entry["numeric"] >= 0 and column_stats.note_number(entry["numeric"], abs(number)):
+                    counts[tally.OUTLIERS] += self._note_odd(row, field, _OUTLIER)
             elif entry["categorical"] < 0 and not np.isnan(number):
-                is_due |= habits.note_text(column)
+                is_due |= column_stats.note_text(column)
                 counts[tally.UNPARSED] += self._note_odd(row, field, _UNPARSED)
-        return is_due or census.is_crowded()
+        return is_due or admission.is_crowded()
 
 
-class OneRow(Sheet):
-    """A sheet for records with the same fields that come one at a time, which overwrite each other."""
+class OneRow(EncodedBatch):
+    """Records with the same fields that come one at a time overwrite each other in this batch."""
 
     def __init__(self, names: Sequence[str], options: Options) -> None:
         super().__init__(Batch((), np.empty((1, 0)), [None], {name: [None] for name in names}), options)
@@ -213,7 +213,7 @@ class OneRow(Sheet):
         return True
 
     def identify(self, id_: Id) -> None:
-        """For a sheet whose every record has an id."""
+        """For an encoded batch whose every record has an id."""
         self._limits.check_name("the id", text := str(id_))
         self.ids[0], self.name_bytes[0], self.given_ids = id_hashes([text])[0], len(text), [text]
 

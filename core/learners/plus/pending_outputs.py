@@ -1,4 +1,4 @@
-"""Keeps the experts' opinions of some records whose labels have not come yet.
+"""Keeps the experts' outputs of some records whose labels have not come yet.
 
 The stack must learn from what the experts said when the prediction was made. By the time that a late label
 comes they have seen the labels just before it, and would add the stack to trust the previous label. A
@@ -16,12 +16,12 @@ PLACES = 512
 ENTRY = np.dtype([("fingerprint", np.int64), ("predicted_at", np.int64), ("classes", np.int64)])
 
 
-class PendingOpinions(State):
+class PendingOutputs(State):
     predictions: int = integer("predictions")
     unanswered: int = integer("unanswered")  # This many predictions still lack their labels.
     patience: float = real("patience")  # An entry's label is given up after this many predictions.
     entries: Records = array(ENTRY, PLACES, saved="entries")  # One with no classes is free.
-    opinions: Floats = array(np.float64, PLACES, "classes", "opinions", saved="opinions")
+    expert_outputs: Floats = array(np.float64, PLACES, "classes", "expert_outputs", saved="opinions")
 
     def free(self, kept: Kept) -> None:
         """Entries last if just stray columns go from the end, since that leaves the other records' hashes."""
@@ -31,13 +31,13 @@ class PendingOpinions(State):
         if not (kept["columns"].all() or is_stray):
             self.entries["classes"] = 0
 
-    def take_over(self, old: "PendingOpinions") -> None:
+    def take_over(self, old: "PendingOutputs") -> None:
         """Only entries that the other still has are of records that still wait."""
         self.entries["classes"] *= self.entries == old.entries
         self.unanswered, self.patience = old.unanswered, old.patience
 
     @kernel
-    def keep(self, row: Row, opinions: Floats) -> None:
+    def keep(self, row: Row, expert_outputs: Floats) -> None:
         self.predictions += 1
         self.unanswered += 1
         fingerprint = row.fingerprint()
@@ -50,12 +50,12 @@ class PendingOpinions(State):
             row.classes,
         )
         for label in range(row.classes):
-            for expert in range(self.opinions.shape[2]):
-                self.opinions[fingerprint % PLACES, label, expert] = opinions[label, expert]
+            for expert in range(self.expert_outputs.shape[2]):
+                self.expert_outputs[fingerprint % PLACES, label, expert] = expert_outputs[label, expert]
 
     @kernel
-    def take(self, row: Row, opinions: Floats) -> int:
-        """Fills in the record's opinions, and returns how many classes they had, or 0 if it was not kept."""
+    def take(self, row: Row, expert_outputs: Floats) -> int:
+        """Fills in the record's outputs, and returns how many classes they had, or 0 if it was not kept."""
         self.unanswered -= 1
         fingerprint = row.fingerprint()
         entry = self.entries[fingerprint % PLACES]
@@ -66,6 +66,6 @@ class PendingOpinions(State):
         entry["classes"] = 0
         self.patience = max(2.0 * (self.predictions - entry["predicted_at"]), 0.99 * self.patience)
         for label in range(classes):
-            for expert in range(self.opinions.shape[2]):
-                opinions[label, expert] = self.opinions[fingerprint % PLACES, label, expert]
+            for expert in range(self.expert_outputs.shape[2]):
+                expert_outputs[label, expert] = self.expert_outputs[fingerprint % PLACES, label, expert]
         return classes

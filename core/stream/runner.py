@@ -1,34 +1,33 @@
-"""One sheet's way through a stream: running the compiled loop, and seeing to each of its stops."""
+"""One encoded batch's way through a stream: running the compiled loop, and seeing to each of its stops."""
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from awoe.core.compiled.jit import specialise
 from awoe.core.config.limits import Refusal, quoted
+from awoe.core.config.options import Options
 from awoe.core.features.row import ALARM, DONE, NEEDS_ROOM
 from awoe.core.model import upkeep
 from awoe.core.model.contents import Classes, Full
+from awoe.core.model.int_map import NOT_FOUND
 from awoe.core.model.model import Model, News
 from awoe.core.model.quantities import are_quantities
-from awoe.core.model.table import NOT_FOUND
 from awoe.core.monitors.incidents import Notice
 from awoe.core.monitors.labels import FOUND, TAKEN
 from awoe.core.records.batch import LEARN_ONLY
 from awoe.core.records.values import Label, Value
 from awoe.core.stream import loop as stops
 from awoe.core.stream import outcome as tally
+from awoe.core.stream.encoded_batch import EncodedBatch
 from awoe.core.stream.explanations import Explaining, name_reasons, prepare_to_explain
-from awoe.core.stream.fleet import Fleet, NoRoomForKey
 from awoe.core.stream.loop import NOT_ASKED, SCORE, Loop, advance
 from awoe.core.stream.outcome import Alarm, Drift, Origin, Outcome, Predictions, Reason, Scored
-from awoe.core.stream.sheet import Sheet
+from awoe.core.stream.pool import ModelPool, NoRoomForKey
+from awoe.core.stream.renumbering import prune
 from awoe.core.stream.waiting import Waiting
-
-if TYPE_CHECKING:
-    from awoe.core.stream.stream import Stream
 
 ODD_VALUES = {
     "unparsed_values": "has values that are not numbers, which count as missing: consider --category-field",
@@ -49,18 +48,32 @@ _MOST_WARNINGS = 1_000
 _LABELS_TO_MISS_A_CLASS = 1_000
 
 
-class Pass:
-    def __init__(self, stream: "Stream", sheet: Sheet, explaining: Explaining | None = None) -> None:
-        self._stream, self.sheet = stream, sheet
-        self._fleet: Fleet = stream.fleet
+class StreamState(Protocol):
+    """A runner works on these parts of a stream."""
+
+    options: Options
+    name: str
+    pool: ModelPool
+    waiting: Waiting
+    warned: set[str]
+    is_watched: bool
+    is_paused: bool
+
+
+class BatchRunner:
+    def __init__(
+        self, stream: StreamState, encoded: EncodedBatch, explaining: Explaining | None = None
+    ) -> None:
+        self._stream, self.encoded = stream, encoded
+        self._pool: ModelPool = stream.pool
         self._waiting: Waiting = stream.waiting
         self.events = Outcome()  # what happened at the stops
-        self._editions: list[Classes] = []
-        self._seated: dict[int, Classes] = {}  # the latest edition of each owner
-        self._owners = {key: owner for owner, key in enumerate(sheet.model_keys)}
-        rows = len(sheet.kinds)
+        self._class_versions: list[Classes] = []
+        self._bound: dict[int, Classes] = {}  # the latest edition of each owner
+        self._owners = {key: owner for owner, key in enumerate(encoded.model_keys)}
+        rows = len(encoded.kinds)
         self.loop = loop = Loop(rows=rows, keys=len(self._owners))
-        loop.sheet, loop.waits, loop.roster = sheet, self._waiting.waits, self._fleet.roster
+        loop.encoded, loop.pending, loop.idle_models = encoded, self._waiting.pending, self._pool.idle_models
         loop.label_counts, loop.early, loop.unmatched_row = self._waiting.monitor.counts, NOT_FOUND, -1
         loop.has_default = stream.options.default_label is not None
         loop.is_paused = stream.is_paused
@@ -70,13 +83,13 @@ class Pass:
         self._explaining = explaining or Explaining()
         self._explanations: dict[int, list[Reason]] = {}
         loop.reasons = self._explaining.reasons_for(rows)
-        for cached in filter(None, map(self._fleet.by_key.get, self._owners)):
+        for cached in filter(None, map(self._pool.by_key.get, self._owners)):
             loop.models[self._owners[cached.key]] = cached.address
             if cached.loaded:
-                self._seat(cached.loaded)
+                self._bind(cached.loaded)
         self._advance = functools.partial(compiled_loop(), loop)
 
-    def run(self) -> "Pass":
+    def run(self) -> "BatchRunner":
         self._has_stopped = (stop := self._advance(True)) != DONE
         while stop != DONE:
             self._catch_up(needs_names=stop != stops.JUDGE)  # most stops are these, and few announce
@@ -87,7 +100,7 @@ class Pass:
             stop = self._advance(False)
         return self
 
-    def run_in_full(self) -> "Pass":
+    def run_in_full(self) -> "BatchRunner":
         """For a pass that is run again and again, on a record that may wait or end the waits of others."""
         if len(self.loop.scores) <= len(self._waiting):
             self.loop.scores = np.empty(2 * len(self._waiting) + 1, SCORE)
@@ -98,7 +111,7 @@ class Pass:
     @property
     def has_news(self) -> bool:
         """Whether the outcome would hold more than predictions, scores and counts."""
-        return self._has_stopped or bool(self.loop.counts[tally.UNPARSED] or self.loop.counts[tally.WILD])
+        return self._has_stopped or bool(self.loop.counts[tally.UNPARSED] or self.loop.counts[tally.OUTLIERS])
 
     def outcome(self) -> Outcome:
         self._catch_up()
@@ -106,7 +119,7 @@ class Pass:
         loop, outcome, self.events = self.loop, self.events, Outcome()
         outcome.add_counts(loop.counts.tolist())
         outcome.refusals += [
-            (row, self.sheet.faults[row]) for row in np.flatnonzero(loop.is_refused).tolist()
+            (row, self.encoded.faults[row]) for row in np.flatnonzero(loop.is_refused).tolist()
         ]
         outcome.refusals.sort()
         outcome.label_delays_ms = loop.delays[: loop.delayed]
@@ -114,9 +127,9 @@ class Pass:
             outcome.scored.append(Scored(*(scores[name] for name in SCORE.names or ())))
         if len(positions := np.flatnonzero(loop.predictions != NOT_ASKED)):
             some = slice(None) if len(positions) == len(loop.predictions) else positions
-            columns: Any = (loop.row_editions, loop.predictions, loop.probabilities, loop.labels_seen)
+            columns: Any = (loop.row_versions, loop.predictions, loop.probabilities, loop.labels_seen)
             columns = (*(one[some] for one in columns), self._take_explanations())
-            outcome.predictions.append(Predictions(positions, self._editions, *columns))
+            outcome.predictions.append(Predictions(positions, self._class_versions, *columns))
         return outcome
 
     def _take_explanations(self) -> dict[int, list[Reason]]:
@@ -126,53 +139,53 @@ class Pass:
             return found
         is_explained, label = loop.predictions >= 0, self._explaining.label
         if label is not None and is_explained.any():
-            codes = [one.texts.index(label) if label in one.texts else -1 for one in self._editions]
-            is_explained &= loop.predictions == np.take(codes, loop.row_editions)
+            codes = [one.texts.index(label) if label in one.texts else -1 for one in self._class_versions]
+            is_explained &= loop.predictions == np.take(codes, loop.row_versions)
         return {row: found.get(row, []) for row in np.flatnonzero(is_explained).tolist()}
 
     def _warn_of_unknown_classes(self) -> None:
         threshold = self._stream.options.threshold
         named = {"--threshold": threshold and threshold.label, "--explain-class": self._explaining.label}
         for option, label in named.items():
-            is_unknown = label is not None and not any(label in one.texts for one in self._editions)
+            is_unknown = label is not None and not any(label in one.texts for one in self._class_versions)
             if is_unknown and self.loop.labels_seen.max(initial=0) >= _LABELS_TO_MISS_A_CLASS:
                 self._warn(f"no label has had {option}'s class {quoted(str(label))}: check its spelling")
 
     @property
     def _model(self) -> Model:
-        return self._fleet.by_address[self.loop.model].load()
+        return self._pool.by_address[self.loop.model].load()
 
-    def _seat(self, model: Model) -> None:
+    def _bind(self, model: Model) -> None:
         """For a model that is new to the loop, or has changed."""
-        model.engine.prepare(self._fleet.workspaces)
-        model.codebook.needs_seat = False
+        model.engine.prepare(self._pool.workspaces)
+        model.codebook.needs_binding = False
         if self._explaining.count:
             prepare_to_explain(model)
-        self.sheet.mapped = 0
+        self.encoded.mapped = 0
         if (owner := self._owners.get(model.key)) is None:
             return
         loop = self.loop
-        if self._seated.get(owner) is not model.classes:
-            self._seated[owner] = model.classes
-            loop.models[owner], loop.editions[owner] = model.address, len(self._editions)
-            self._editions.append(model.classes)
+        if self._bound.get(owner) is not model.classes:
+            self._bound[owner] = model.classes
+            loop.models[owner], loop.class_versions[owner] = model.address, len(self._class_versions)
+            self._class_versions.append(model.classes)
 
     def _name_newcomers(self) -> None:
-        self._waiting.name_newcomers(self.sheet.given_ids, self.sheet.batch.keys, self.loop.place)
-        self._waiting.early.name_newcomers(self.sheet.label_column())
-        if (row := self.loop.unmatched_row) >= 0 and self.sheet.given_ids is not None:
-            self._waiting.unmatched_id, self.loop.unmatched_row = str(self.sheet.given_ids[row]), -1
+        self._waiting.name_newcomers(self.encoded.given_ids, self.encoded.batch.keys, self.loop.place)
+        self._waiting.early.name_newcomers(self.encoded.label_column())
+        if (row := self.loop.unmatched_row) >= 0 and self.encoded.given_ids is not None:
+            self._waiting.unmatched_id, self.loop.unmatched_row = str(self.encoded.given_ids[row]), -1
 
     def _catch_up(self, needs_names: bool = True) -> None:
         """With what the loop has done since its last stop."""
         if needs_names:
             self._name_newcomers()
         if self.loop.reasons.count:
-            time_field, models = self._stream.options.fields.time_field or "time", self._fleet.by_address
-            name_reasons(self.loop.reasons, self.sheet, models, time_field, self._explanations)
+            time_field, models = self._stream.options.fields.time_field or "time", self._pool.by_address
+            name_reasons(self.loop.reasons, self.encoded, models, time_field, self._explanations)
         counts = self.loop.counts.tolist()
-        if counts[tally.UNPARSED] or counts[tally.WILD]:
-            for name, oddity in self.sheet.take_oddities():
+        if counts[tally.UNPARSED] or counts[tally.OUTLIERS]:
+            for name, oddity in self.encoded.take_oddities():
                 self._warn(f"the numeric field {quoted(name)} {ODD_VALUES[oddity]}")
         if counts[tally.REPLACED]:
             self._warn(REPLACED)
@@ -196,23 +209,26 @@ class Pass:
             loop.row += 1
         # Or a partition that hears only from new keys would never retire the old ones.
         if isinstance(refusal, NoRoomForKey):
-            self._fleet.tick_idle(int(self.sheet.times[row]))
+            self._pool.tick_idle(int(self.encoded.times[row]))
             self._retire()
 
     def _admit(self) -> None:
-        row, fleet = self.loop.row, self._fleet
-        key, (features, label) = self.sheet.model_keys[self.sheet.owners[row]], self.sheet.record_at(row)
-        model = fleet.by_key[key].load() if key in fleet.by_key else fleet.candidate(key)
+        row, pool = self.loop.row, self._pool
+        key, (features, label) = (
+            self.encoded.model_keys[self.encoded.owners[row]],
+            self.encoded.record_at(row),
+        )
+        model = pool.by_key[key].load() if key in pool.by_key else pool.candidate(key)
         label = None if self.loop.is_paused else label
         self._grow(model, features, label)
-        if self.sheet.kinds[row] == LEARN_ONLY and label is not None:
+        if self.encoded.kinds[row] == LEARN_ONLY and label is not None:
             model.add_class(label)
-        self._seat(model)
+        self._bind(model)
         self.loop.is_admitted = 1
 
     def _add_class(self) -> None:
         self._model.add_class(self._label())
-        self._seat(self._model)
+        self._bind(self._model)
 
     def _admit_label(self) -> None:
         self._grow(self._model, {}, self._label())
@@ -221,34 +237,34 @@ class Pass:
     def _label(self) -> Label:
         if self.loop.early != NOT_FOUND:
             return self._waiting.early.label_at(self.loop.early)
-        label = self.sheet.label_column()[self.loop.row]
+        label = self.encoded.label_column()[self.loop.row]
         assert label is not None
         return label
 
     def _grow(self, model: Model, features: Mapping[str, Value], label: Label | None) -> None:
-        arguments = (features, label, self._fleet.make_room, self.sheet.batch.codes)
+        arguments = (features, label, self._pool.make_room, self.encoded.batch.codes)
         try:
             self._tell(model.grow(*arguments))
         except Full as full:
-            is_member = model.address in self._fleet.by_address
+            is_member = model.address in self._pool.by_address
             if not (is_member and self._retire_names(model, upkeep.stale(model, full.limit))):
                 raise
             self._tell(model.grow(*arguments))
 
     def _keep_up(self) -> None:
-        self._tell(upkeep.review(self._model, self._fleet.make_room))
+        self._tell(upkeep.review(self._model, self._pool.make_room))
         self._retire_names(self._model, upkeep.stale(self._model))
-        self._seat(self._model)
+        self._bind(self._model)
 
     def _retire_names(self, model: Model, stale: upkeep.Stale) -> bool:
         if any(stale):
-            self.events.labels["forgotten"] += self._stream.forget(model, *stale)
+            self.events.labels["forgotten"] += prune(self._waiting, model, model.forget(*stale))
             self._tell(stale.news())
-            self._seat(model)
+            self._bind(model)
         return any(stale)
 
     def _note_clock(self) -> None:
-        queues = (self.loop.waits.queue, self.loop.roster.idle)
+        queues = (self.loop.pending.queue, self.loop.idle_models.idle)
         is_leap = any(queue.corrections and queue.doubted > 0 for queue in queues)
         self._tell([News(CLOCK_LEAP if is_leap else CLOCK_BACK, "clock_corrections")])
         for queue in queues:
@@ -292,8 +308,8 @@ class Pass:
 
     def _has_quantities(self) -> bool:
         """Among many keys, the model of the label in hand stands for all."""
-        fleet = self._fleet
-        model = fleet.by_address.get(self.loop.labelled_model) if fleet.is_keyed else fleet.by_key[None]
+        pool = self._pool
+        model = pool.by_address.get(self.loop.labelled_model) if pool.is_keyed else pool.by_key[None]
         return bool(model and are_quantities(model.load().classes.texts))
 
     def _thin(self) -> None:
@@ -307,13 +323,13 @@ class Pass:
         about = (self.loop.row - 1, self._stream.name, None, records, scored)
         self.events.alarms += [Alarm(*about, *notice, None) for notice in notices]
 
-    def _pack_waits(self) -> None:
+    def _pack_pending(self) -> None:
         row = self._model.engine.row
-        self._waiting.make_room(row.columns + len(row.notes))
+        self._waiting.make_room(row.columns + len(row.cached_features))
 
     def _retire(self) -> None:
-        self.sheet.mapped = 0  # another model may get a retired one's address
-        for model in self._fleet.retire_idle():
+        self.encoded.mapped = 0  # another model may get a retired one's address
+        for model in self._pool.retire_idle():
             self.events.counts["retired_models"] += 1
             if model.firing:  # Otherwise it would be loaded for nothing.
                 loaded = model.load()
@@ -321,28 +337,28 @@ class Pass:
             self.events.labels["forgotten"] += self._waiting.forget_model(model)
             if (owner := self._owners.get(model.key)) is not None:
                 self.loop.models[owner] = 0
-                self._seated.pop(owner, None)
+                self._bound.pop(owner, None)
 
 
-_AT_STOPS: dict[int, Callable[[Pass], object]] = {
+_AT_STOPS: dict[int, Callable[[BatchRunner], object]] = {
     NEEDS_ROOM: lambda it: it._model.engine.make_room(),
-    ALARM: Pass._note_alarm,
-    stops.ADMIT: Pass._admit,
-    stops.ADD_CLASS: Pass._add_class,
-    stops.NEW_LABEL: Pass._admit_label,
-    stops.WIDEN: Pass._widen,
-    stops.PACK_WAITS: Pass._pack_waits,
-    stops.PACK_MODELS: lambda it: it._fleet.pack(),
-    stops.OVERFLOW: Pass._thin,
+    ALARM: BatchRunner._note_alarm,
+    stops.ADMIT: BatchRunner._admit,
+    stops.ADD_CLASS: BatchRunner._add_class,
+    stops.NEW_LABEL: BatchRunner._admit_label,
+    stops.WIDEN: BatchRunner._widen,
+    stops.PACK_PENDING: BatchRunner._pack_pending,
+    stops.PACK_MODELS: lambda it: it._pool.pack(),
+    stops.OVERFLOW: BatchRunner._thin,
     stops.RESAMPLE: lambda it: it._announce_labels(it._waiting.review_sample()),
     stops.KEEP_LABEL: lambda it: it._waiting.early.make_room(),
-    stops.JUDGE_LABELS: Pass._judge_labels,
-    stops.RETIRE: Pass._retire,
-    stops.JUDGE: Pass._judge,
-    stops.UPKEEP: Pass._keep_up,
-    stops.CLOCK: Pass._note_clock,
-    stops.WAKE: lambda it: it._seat(it._model),
-    stops.REVIEW: lambda it: it._fleet.review(),
+    stops.JUDGE_LABELS: BatchRunner._judge_labels,
+    stops.RETIRE: BatchRunner._retire,
+    stops.JUDGE: BatchRunner._judge,
+    stops.UPKEEP: BatchRunner._keep_up,
+    stops.CLOCK: BatchRunner._note_clock,
+    stops.BIND: lambda it: it._bind(it._model),
+    stops.REVIEW: lambda it: it._pool.review(),
 }
 
 

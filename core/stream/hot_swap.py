@@ -13,26 +13,26 @@ from awoe.core.model.features import Feature
 from awoe.core.model.model import MakeRoom, Model
 from awoe.core.records.values import Value
 from awoe.core.stream import stored_waiting
-from awoe.core.stream.fleet import Fleet
+from awoe.core.stream.pool import ModelPool
 from awoe.core.stream.renumbering import Held, rewrite
 from awoe.core.stream.stream import Stream
 
 
-def hand_over(stream: Stream, pool: Fleet) -> int:
+def hand_over(stream: Stream, pool: ModelPool) -> int:
     """A key that has no new model starts anew. Returns how many waiting records found no room."""
-    for key, model in stream.fleet.by_key.items():
+    for key, model in stream.pool.by_key.items():
         new = pool.by_key.get(key)
         # Thousands of keys would take too long, so a key's monitors move only for the sake of an incident.
         has_monitors_to_move = model.firing or (new and new.firing) or not pool.is_keyed
-        if has_monitors_to_move or (model.waits and not new):
+        if has_monitors_to_move or (model.pending and not new):
             with suppress(Refusal):
                 if pool.make_room(loaded := new.load() if new else pool.candidate(key), Growth()):
                     loaded.take_monitors(model.load())
     for key, new in pool.by_key.items():
-        if new.firing and key not in stream.fleet.by_key:  # They were resolved when the key retired.
+        if new.firing and key not in stream.pool.by_key:  # They were resolved when the key retired.
             new.load().monitors.end_incidents()
     lost = _move_to(pool, stream)
-    stream.replace_fleet(pool)
+    stream.replace_pool(pool)
     return lost
 
 
@@ -41,33 +41,33 @@ def take_waiting(new: Stream, old: Stream) -> int:
 
     Returns how many records found no room.
     """
-    for key, model in old.fleet.by_key.items():
-        if model.waits and key not in new.fleet.by_key:
+    for key, model in old.pool.by_key.items():
+        if model.pending and key not in new.pool.by_key:
             with suppress(Refusal):
-                new.fleet.make_room(new.fleet.candidate(key), Growth())
-    lost = _move_to(new.fleet, old, keeps_uses=new.options.key_timeout == old.options.key_timeout)
+                new.pool.make_room(new.pool.candidate(key), Growth())
+    lost = _move_to(new.pool, old, keeps_uses=new.options.key_timeout == old.options.key_timeout)
     keeps_time = new.options.label_timeout == old.options.label_timeout
-    arrays = stored_waiting.export_all(old.waiting, new.fleet.by_address)
-    for model in new.fleet.by_key.values():
-        model.waits = 0  # Restoring counts them again.
+    arrays = stored_waiting.export_all(old.waiting, new.pool.by_address)
+    for model in new.pool.by_key.values():
+        model.pending = 0  # Restoring counts them again.
     stored_waiting.restore(new.waiting, arrays, [], new.models, keeps_time)
     return lost
 
 
-def _move_to(pool: Fleet, stream: Stream, keeps_uses: bool = True) -> int:
-    pool.take_last_uses(stream.fleet if keeps_uses else pool)
-    with_records = {key for key, model in stream.fleet.by_key.items() if model.waits}
+def _move_to(pool: ModelPool, stream: Stream, keeps_uses: bool = True) -> int:
+    pool.take_last_uses(stream.pool if keeps_uses else pool)
+    with_records = {key for key, model in stream.pool.by_key.items() if model.pending}
 
     def translate(held: Held) -> tuple[Held, Translation] | None:
         if not (new := pool.by_key.get(held.model.key)):
             return None
         return _translated(held, new.load(), pool.make_room), _take_over(held.model, new.load())
 
-    loaders = {address: model.load for address, model in stream.fleet.by_address.items()}
+    loaders = {address: model.load for address, model in stream.pool.by_address.items()}
     lost = rewrite(stream.waiting, loaders, translate)
     # Loading thousands of keys takes long, so one without waiting records is loaded only for its entities.
     if stream.options.fields.entity_field or not pool.is_keyed:
-        for key, model in stream.fleet.by_key.items():
+        for key, model in stream.pool.by_key.items():
             if key not in with_records and (new := pool.by_key.get(key)):
                 _take_over(model.load(), new.load())
     return lost
@@ -100,13 +100,13 @@ def _translated(held: Held, new: Model, make_room: MakeRoom) -> Held:
     for column, cells in moved.items():
         values[:, column] = cells
 
-    waits = held.waits
-    waits["width"] = len(new.features)
-    for code in np.unique(waits["label"][waits["label"] >= 0]).tolist():
+    pending = held.pending
+    pending["width"] = len(new.features)
+    for code in np.unique(pending["label"][pending["label"] >= 0]).tolist():
         with suppress(Refusal):
             new.grow({}, model.classes.labels[code], make_room)
             new.add_class(model.classes.labels[code])
-    return Held(new, waits, values)
+    return Held(new, pending, values)
 
 
 def _counterpart(feature: Feature, new: Model) -> Feature | None:

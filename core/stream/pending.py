@@ -7,21 +7,21 @@ from awoe.core.compiled.maths import scramble
 from awoe.core.compiled.state import Floats, Records, State, integer, part, scratch
 from awoe.core.compiled.state_type import state_at
 from awoe.core.model.codebook import Codebook
-from awoe.core.model.table import NOT_FOUND, Table
+from awoe.core.model.int_map import NOT_FOUND, IntMap
 from awoe.core.stream.outcome import REPEATED, TOO_LATE, UNKNOWN
 from awoe.core.stream.queue import Queue
 from awoe.core.stream.recent_ids import RecentIds
 from awoe.core.stream.sample import Sample
 
 BYTES_PER_RECORD = 320  # counted for each, beside its id, its key and its values
-WAIT = np.dtype(
+PENDING = np.dtype(
     [
         ("id", np.int64),  # its hash, or 0 once it takes no more labels
         ("number", np.int64),  # in order of arrival
         ("timestamp", np.int64),
         ("happened", np.int64),  # its time by --time-field, or else its timestamp
         ("offset", np.int64),
-        ("start", np.int64),  # in `values`, where the learner's notes follow the record's own
+        ("start", np.int64),  # in `values`, where the learner's cached features follow the record's own
         ("probability", np.float64),  # of the second class, as published
         ("rank", np.float64),  # It is uniform from 0 to 1, and the lowest stay when too many wait.
         ("share", np.float64),  # So many of the records that came about then are still kept.
@@ -39,15 +39,15 @@ WAIT = np.dtype(
 )
 
 
-class Waits(State):
+class PendingRecords(State):
     """A record is first *drafted* at the place after the last, and waits once it is added."""
 
     like: Codebook = part(Codebook)  # never set: it gives the type of what stands at a model's address
     queue: Queue = part(Queue)
-    columns: Records = scratch(WAIT, "places")
+    columns: Records = scratch(PENDING, "places")
     values: Floats = scratch(np.float64, "values")
     values_end: int = integer(saved=False)
-    by_id: Table = part(Table)  # the places of those that lack a label
+    by_id: IntMap = part(IntMap)  # the places of those that lack a label
     added: int = integer(saved=False)
     size: int = integer(saved=False)
     most: int = integer(saved=False)
@@ -63,7 +63,7 @@ class Waits(State):
 
     @inlined
     def has_room_for(self, model: Codebook) -> bool:
-        needed = model.row.columns + len(model.row.notes)
+        needed = model.row.columns + len(model.row.cached_features)
         return not self.queue.is_full() and self.values_end + needed <= len(self.values)
 
     @inlined
@@ -82,40 +82,44 @@ class Waits(State):
     @kernel
     def draft(self, model: Codebook, probability: float) -> None:
         """Keeps the record that the model has just predicted."""
-        row, wait, start = model.row, self.columns[self.queue.end], self.values_end
-        wait["start"], wait["width"], wait["notes"] = start, row.columns, row.note_count
-        wait["published"], wait["probability"] = row.prediction, probability
-        wait["overruled"] = row.overruled
+        row, record, start = model.row, self.columns[self.queue.end], self.values_end
+        record["start"], record["width"], record["notes"] = start, row.columns, row.cached_count
+        record["published"], record["probability"] = row.prediction, probability
+        record["overruled"] = row.overruled
         for column in range(row.columns):
             self.values[start + column] = row.values[column]
-        for note in range(row.note_count):
-            self.values[start + row.columns + note] = row.notes[note]
+        for note in range(row.cached_count):
+            self.values[start + row.columns + note] = row.cached_features[note]
 
     @kernel
     def recall(self, place: int, model: Codebook) -> None:
         """Puts the record back in its model's row."""
-        row, wait = model.row, self.columns[place]
-        start, width = wait["start"], wait["width"]
+        row, record = model.row, self.columns[place]
+        start, width = record["start"], record["width"]
         for column in range(row.columns):
             row.values[column] = self.values[start + column] if column < width else np.nan
-        for note in range(wait["notes"]):
-            row.notes[note] = self.values[start + width + note]
-        row.note_count, row.overruled = wait["notes"], wait["overruled"]
-        row.published, row.published_probability = wait["published"], wait["probability"]
+        for note in range(record["notes"]):
+            row.cached_features[note] = self.values[start + width + note]
+        row.cached_count, row.overruled = record["notes"], record["overruled"]
+        row.published, row.published_probability = record["published"], record["probability"]
 
     @kernel
     def add(self, address: int, name_bytes: int) -> None:
         """The draft, once the caller has given it its id, label and origin."""
-        wait = self.columns[self.queue.end]
-        place, floats = self.queue.push(address, wait["happened"]), wait["width"] + wait["notes"]
-        wait["number"], wait["size"] = self.added, BYTES_PER_RECORD + 8 * floats + name_bytes
-        wait["name_bytes"], wait["rank"], wait["share"] = name_bytes, scramble(self.added + 1) / 2.0**53, 1.0
+        record = self.columns[self.queue.end]
+        place, floats = self.queue.push(address, record["happened"]), record["width"] + record["notes"]
+        record["number"], record["size"] = self.added, BYTES_PER_RECORD + 8 * floats + name_bytes
+        record["name_bytes"], record["rank"], record["share"] = (
+            name_bytes,
+            scramble(self.added + 1) / 2.0**53,
+            1.0,
+        )
         self.added += 1
         self.values_end += floats
-        self.size += wait["size"]
-        self.model_at(place).waits += 1
-        if wait["id"]:
-            self.by_id.put(wait["id"], place)
+        self.size += record["size"]
+        self.model_at(place).pending += 1
+        if record["id"]:
+            self.by_id.put(record["id"], place)
 
     @kernel
     def close(self, place: int, ending: int) -> None:
@@ -128,8 +132,8 @@ class Waits(State):
 
     @kernel
     def end_with_label(self, place: int) -> None:
-        wait = self.columns[place]
-        self.sample.note_delay(self.added, self.added - wait["number"], wait["share"])
+        record = self.columns[place]
+        self.sample.note_delay(self.added, self.added - record["number"], record["share"])
         self.close(place, REPEATED)
         self.remove(place)
 
@@ -137,5 +141,5 @@ class Waits(State):
     def remove(self, place: int) -> None:
         self.close(place, TOO_LATE)
         self.size -= self.columns[place]["size"]
-        self.model_at(place).waits -= 1
+        self.model_at(place).pending -= 1
         self.queue.drop(place)

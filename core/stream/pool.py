@@ -32,7 +32,7 @@ _REVIEW_RECORDS = 8_192
 _KEY_BYTES = 384 << 10
 
 
-class FleetState(Struct):
+class PoolState(Struct):
     # Each model has a name, an allowance and a last use. The idlest comes first.
     models: list[tuple[str, int, tuple[int, int] | None]]
     share: int
@@ -41,7 +41,7 @@ class FleetState(Struct):
     layouts: dict[str, Layout] = field(default={}, name="legends")  # They describe the evicted models.
 
 
-class Roster(State):
+class IdleModels(State):
     """The compiled loop keeps this idle queue and this countdown up to date for a model pool."""
 
     idle: Queue = part(Queue)  # Under --key-timeout, it orders the models by their last use.
@@ -82,7 +82,7 @@ class NoRoomForKey(Refusal):
     pass
 
 
-class Fleet:
+class ModelPool:
     def __init__(self, name: str, options: Options, seed: Arrays | None) -> None:
         self._name, self._options, self._limits = name, options, options.limits
         self.is_keyed = options.model_per == "key"
@@ -95,9 +95,9 @@ class Fleet:
         self._spare: CachedModel | None = (
             None  # It was built for a key that was refused, and serves the next.
         )
-        self.roster = Roster()
-        self.roster.idle = self._idle = Queue(options.key_timeout)
-        self.roster.is_keyed = self.is_keyed
+        self.idle_models = IdleModels()
+        self.idle_models.idle = self._idle = Queue(options.key_timeout)
+        self.idle_models.is_keyed = self.is_keyed
         self._budget = self._limits.partition_bytes * 3 // 4
         if not self.is_keyed:
             self._budget = min(self._budget, self._limits.model_bytes)
@@ -105,7 +105,7 @@ class Fleet:
         self._expected_keys = min(self._limits.models, self._budget // (2 * _KEY_BYTES))
         self._allowed = 0  # This is the sum of the allowances.
         self._share = 0  # Each model may grow by so much until the next review.
-        self.roster.records_to_review = _REVIEW_RECORDS
+        self.idle_models.records_to_review = _REVIEW_RECORDS
 
     def populate(self, saved: Mapping[str, Arrays]) -> None:
         """Starts with the saved models that are named after this partition."""
@@ -126,7 +126,7 @@ class Fleet:
         self._line_up([(address, *self._idle.fresh_mark()) for address in self.by_address])
         return self.review()
 
-    def restore(self, state: FleetState, saved: Callable[[str], Arrays | bytes]) -> None:
+    def restore(self, state: PoolState, saved: Callable[[str], Arrays | bytes]) -> None:
         """`saved` gives a model's named arrays, or its bytes if it was stored evicted."""
         self.cache.add_layouts(state.layouts)
         marks = []
@@ -135,18 +135,18 @@ class Fleet:
             cached.note_stored()
             self._allow(cached, allowance, was=0)
             marks += [(cached.address, *last_use)] if last_use else []
-        self._share, self.roster.records_to_review = state.share, state.records_to_review
+        self._share, self.idle_models.records_to_review = state.share, state.records_to_review
         self._idle.set_clock(state.timer)
         self._line_up(marks)
 
-    def export(self) -> FleetState:
+    def export(self) -> PoolState:
         uses = {address: (tick, time) for address, tick, time in self._marks()}
         ordered = ((self.by_address[address], uses.get(address)) for address in uses or self.by_address)
         models = [(model.name, model.allowance, last_use) for model, last_use in ordered]
         clock, layouts = self._idle.clock(), self.cache.layouts
-        return FleetState(models, self._share, self.roster.records_to_review, clock, layouts)
+        return PoolState(models, self._share, self.idle_models.records_to_review, clock, layouts)
 
-    def take_last_uses(self, other: "Fleet") -> None:
+    def take_last_uses(self, other: "ModelPool") -> None:
         """Takes the other's idle queue and clock. A key that the other lacks counts as the last used."""
         if self._idle.timeout:
             uses = {other.by_address[address].key: mark for address, *mark in other._marks()}
@@ -197,7 +197,7 @@ class Fleet:
 
     def review(self) -> None:
         """Shares half of the free memory among the models, and keeps the rest for later."""
-        self.roster.records_to_review = max(_REVIEW_RECORDS, 8 * len(self.by_key))
+        self.idle_models.records_to_review = max(_REVIEW_RECORDS, 8 * len(self.by_key))
         self._share_out(list(self.by_key.values()), 0)
 
     def tick_idle(self, time: int) -> None:

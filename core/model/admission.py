@@ -1,6 +1,6 @@
 """The admission filter counts how often each field or class was seen, and which are on trial.
 
-A new name is admitted at once until a burst of them meets a settled model. From then on `is_wary` is set,
+A new name is admitted at once until a burst of them meets a settled model. From then on `is_strict` is set,
 and a name must recur first. Those that go long unseen are retired, once there are enough to matter.
 """
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from awoe.core.compiled.jit import inlined
 from awoe.core.compiled.state import Longs, Records, State, array, integer, part
+from awoe.core.model.int_map import IntMap
 from awoe.core.model.saved import Arrays
-from awoe.core.model.table import Table
 
 QUIET_TICKS, SETTLED_TICKS = 100, 1_000  # It is settled after so many without a new name, or in all.
 PROVEN = 3  # A name is proven after this many sightings.
@@ -19,7 +19,7 @@ PROVEN = 3  # A name is proven after this many sightings.
 PATIENCE, MOST_PATIENCE = 5_000, 1_000_000
 FEW_CANDIDATES, MOST_CANDIDATES = 64, 4_096
 USE = np.dtype([("seen", np.int64), ("last", np.int64)])
-_SAVED = ("ticks", "newest_at", "is_settled", "is_wary")
+_SAVED = ("ticks", "newest_at", "is_settled", "is_strict")
 
 
 class Terms(NamedTuple):
@@ -33,20 +33,20 @@ FIELD_TERMS = Terms(sightings=20, least_burst=16, burst_share=1, least_retired=4
 CLASS_TERMS = Terms(sightings=5, least_burst=2, burst_share=0.25, least_retired=2)
 
 
-class Census(State):
+class AdmissionFilter(State):
     """A *tick* is a record for fields, and a label for classes."""
 
     ticks: int = integer("ticks")
     newest_at: int = integer("newest_at")
     is_settled: int = integer("is_settled")
-    is_wary: int = integer("is_wary")
+    is_strict: int = integer("is_wary")
     sightings: int = integer(saved=False)
     uses: Records = array(USE, "names", saved="uses")  # There is one for each column or class.
-    candidates: Table = part(Table, "candidates")  # It counts the sightings of each token on trial.
+    candidates: IntMap = part(IntMap, "candidates")  # It counts the sightings of each token on trial.
 
     def __init__(self, terms: Terms) -> None:
         super().__init__()
-        self.terms, self.sightings, self.candidates = terms, terms.sightings, Table()
+        self.terms, self.sightings, self.candidates = terms, terms.sightings, IntMap()
 
     def export(self, count: int) -> Arrays:
         state = np.array([getattr(self, name) for name in _SAVED], np.int64)
@@ -55,12 +55,12 @@ class Census(State):
             name: uses[name].copy() for name in ("seen", "last")
         }
 
-    @staticmethod
-    def exported(stored: Arrays) -> Arrays:
+    @classmethod
+    def exported(cls, stored: Arrays) -> Arrays:
         """Returns what `export` would, given its fields by their stored names."""
         places = stored["candidates.places"]
         return {
-            "state": np.concatenate([stored[name] for name in _SAVED]),
+            "state": np.concatenate([stored[cls.fields[name].saved] for name in _SAVED]),
             "candidates": places[places[:, 0] != 0],
         } | {name: stored[f"uses.{name}"] for name in ("seen", "last")}
 
@@ -73,12 +73,12 @@ class Census(State):
 
     def is_burst(self, new: int, known: list[int]) -> bool:
         """Says whether so many new names would put all later ones on trial."""
-        if self.is_wary or not (new and self._has_settled()):
+        if self.is_strict or not (new and self._has_settled()):
             return False
         proven = int(np.count_nonzero(self.uses["seen"][known] >= PROVEN))
         return len(known) - proven + new > max(self.terms.least_burst, self.terms.burst_share * proven)
 
-    def are_ripe(self, tokens: list[int]) -> list[bool]:
+    def admits(self, tokens: list[int]) -> list[bool]:
         """Says of each token on trial whether the current sighting admits it."""
         return list(self.candidates.values_of(tokens) >= self.sightings - 1)
 
@@ -102,16 +102,16 @@ class Census(State):
 
     def keep(self, kept: Longs, forgotten: list[int]) -> None:
         """Drops the other names, which must then pass a trial to come back."""
-        items, self.candidates = self.candidates.items(), Table()
+        items, self.candidates = self.candidates.items(), IntMap()
         self.candidates.update(*items[~np.isin(items[:, 0], forgotten)].T)
-        self.uses, self.is_wary = self.uses[kept], True
+        self.uses, self.is_strict = self.uses[kept], True
 
     def thin(self) -> None:
         """Takes a sighting from every candidate, so that junk makes way for what recurs."""
         while self.candidates.count > FEW_CANDIDATES:
             items = self.candidates.items()
             tokens, counts = items[items[:, 1] > 1].T
-            self.candidates = Table()
+            self.candidates = IntMap()
             self.candidates.update(tokens, counts - 1)
             if self.candidates.count <= MOST_CANDIDATES // 2:
                 return
@@ -122,7 +122,7 @@ class Census(State):
 
     @inlined
     def holds_back(self, token: int) -> bool:
-        return bool(self.is_wary) and self.candidates.get(token) < self.sightings - 1
+        return bool(self.is_strict) and self.candidates.get(token) < self.sightings - 1
 
     @inlined
     def sight(self, token: int) -> None:

@@ -10,7 +10,7 @@ NOT_FOUND = -1
 _KEY, _VALUE = range(2)
 
 
-class Table(State):
+class IntMap(State):
     """It has open addressing, and is at most half full. No key is 0. Only Python makes room."""
 
     count: int = integer(saved=False)
@@ -90,12 +90,12 @@ def _places_for(keys: int) -> int:
 
 
 @entry
-def _put_all(table: Table, keys: Longs, values: Longs) -> None:
+def _put_all(table: IntMap, keys: Longs, values: Longs) -> None:
     for at in range(len(keys)):
         table.put(keys[at], values[at])
 
 
 @entry
-def _get_all(table: Table, keys: Longs) -> None:
+def _get_all(table: IntMap, keys: Longs) -> None:
     for at in range(len(keys)):
         keys[at] = table.get(keys[at])

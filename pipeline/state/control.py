@@ -53,7 +53,7 @@ class Checkpoint(Struct, frozen=True):
     before: str = ""  # This is "restore" or "reset" if that command came next, and empty on schedule.
 
 
-class Steering(Struct, frozen=True):
+class ControlState(Struct, frozen=True):
     learning: Receipt | None = None
     restore: Receipt | None = None
     checkpoints: tuple[Checkpoint, ...] = ()  # The oldest comes first.
