@@ -132,7 +132,8 @@ class _BatchBuilder:
             is_bare = ~(is_record | (is_given(labels) & is_given(ids)))
             cause = "the record has no features, and is not an id with its label"
             self.features.refuse(np.flatnonzero(is_bare), cause)
-        return self._batch(labels, ids, kinds)
+        is_flat = ~self._found.rows_with(self._found.nested)
+        return replace(self._batch(labels, ids, kinds), are_flat=is_flat.tolist() if is_flat.any() else None)
 
     def has_any(self, name: str) -> bool:
         """Says whether an option with this name matches a field of any document."""

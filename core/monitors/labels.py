@@ -13,8 +13,8 @@ from awoe.core.monitors.incidents import Finding, Incidents, Notice, Patience
 
 UNMATCHED, FORGOTTEN, REFUSED = "unmatched", "forgotten", "refused"
 FOUND, TAKEN = 1, 2  # These are bits that name the two tallies.
-# A tally grows with the good labels so far: a wrong set-up shows at once, and a short burst pages nobody.
-_LEAST_LABELS, _MOST_LABELS, _PART_OF_GOOD = 50, 1_000, 10
+# A wrong set-up shows at once. Once labels have been good, a short burst of bad ones pages nobody.
+_FEW_LABELS, _MANY_LABELS = 50, 500
 _INLINE_WEIGHT = 1 / 32  # Labels that came with their records must not hide late ones that all fail.
 _SHARED_WEIGHT, _LEAST_WAITING = 1 / 16, 100
 _SAMPLED_WEIGHT = 1 / 4  # This is multiplied by the share of records that were kept.
@@ -30,7 +30,7 @@ class Tally(State):
 
     @inlined
     def is_full(self) -> bool:
-        return self.good + self.bad >= min(max(self.good_before / _PART_OF_GOOD, _LEAST_LABELS), _MOST_LABELS)
+        return self.good + self.bad >= (_MANY_LABELS if self.good_before >= _FEW_LABELS else _FEW_LABELS)
 
     @kernel
     def needs_verdict(self, is_suspect: bool) -> bool:
@@ -102,7 +102,7 @@ class LabelMonitor:
         share = self.counts.found.take_bad_share()
         summary = (
             f"{share:.0%} of late labels find no waiting record, and teach nothing:"
-            " check that both have the same ids, and that --label-timeout is long enough"
+            " check --id-field and --label-field, that ids agree, and that --label-timeout is long enough"
         )
         finding = Finding("labels", None, UNMATCHED, 0.0, share, summary, example) if share > 0.5 else None
         notices = self._judge(UNMATCHED, finding, _TWICE)

@@ -24,7 +24,7 @@ QUESTION = 6  # to be predicted without a trace
 
 _BY_ROW = (
     *("labels", "ids", "kinds", "keys", "timestamps", "times", "offsets", "label_times", "baselines"),
-    *("messages", "guids"),
+    *("messages", "guids", "are_flat"),
 )
 _FEW_CELLS = 1 << 18
 _MOST_GROWTH = 4  # A join of more cells than that may have so many times the cells of its parts.
@@ -50,6 +50,7 @@ class Batch:
     codes: frozenset[str] = frozenset()  # fields that the caller declared categorical, and which never heal
     messages: Sequence[bytes | None] | None = None  # A dead letter carries its message's bytes.
     guids: Sequence[str | None] | None = None  # They name the schemas in the messages' headers.
+    are_flat: Sequence[bool | None] | None = None  # A flat message's fields may be a label's own.
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -33,6 +33,7 @@ class EncodedBatch(State):
     tokens: Longs = scratch(np.int64, "texts", "rows")
     numbers: Floats = scratch(np.float64, "rows", "numerics")
     kinds: NDArray[np.uint8] = scratch(np.uint8, "rows")
+    are_flat: NDArray[np.bool_] = scratch(np.bool_, "rows")
     labels: Longs = scratch(np.int64, "rows")
     plain_labels: Longs = scratch(np.int64, "rows")
     ids: Longs = scratch(np.int64, "rows")
@@ -65,6 +66,7 @@ class EncodedBatch(State):
                 batch.categories[name], self._limits.category_bytes
             )
         self.kinds = batch.all_kinds().copy()
+        self.are_flat = np.array(batch.are_flat or np.zeros(len(batch)), np.bool_)
         self._read_labels(batch.labels)
         self.ids, self.name_bytes, self.owners = np.zeros((3, len(batch)), np.int64)
         self.given_ids = None if batch.ids is None else self._read_ids(batch.ids)
@@ -120,15 +122,15 @@ class EncodedBatch(State):
         return self.numbers[row, field - len(self.tokens)], NO_TOKEN
 
     @inlined
-    def count_unknown(self, row: int, model: Codebook) -> int:
-        """Returns how many values the row has, or 0 if the model knows the field of any."""
+    def has_value(self, row: int, field: int) -> bool:
+        number, token = self._cell(row, field)
+        return abs(number) < np.inf or token != NO_TOKEN
+
+    @kernel
+    def count_values(self, row: int) -> int:
         values = 0
         for field in range(len(self.name_tokens)):
-            number, token = self._cell(row, field)
-            if abs(number) < np.inf or token:
-                if model.column_of(self.name_tokens[field]) != NOT_FOUND:
-                    return 0
-                values += 1
+            values += self.has_value(row, field)
         return values
 
     @inlined

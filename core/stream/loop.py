@@ -43,7 +43,6 @@ from awoe.core.stream.pool import IdleModels
     PACK_MODELS,
     OVERFLOW,  # too many records wait
     RESAMPLE,  # the share of labels that can be learnt fairly may have risen
-    KEEP_LABEL,  # the early labels need more room
     JUDGE_LABELS,  # the rules of the `labels` alarm are due
     RETIRE,  # the idlest model has timed out
     REVIEW,  # the models' allowances are due
@@ -51,10 +50,9 @@ from awoe.core.stream.pool import IdleModels
     UPKEEP,  # the model's types and names are due for a review
     CLOCK,  # a clock has held back a leap, or gone back
     BIND,  # the model is not runnable, as after sleep
-) = range(3, 19)
+) = range(3, 18)
 
 NOT_ASKED = -2
-_MOST_FIELDS_OF_A_LABEL = 2
 SCORE = np.dtype(
     [
         ("label", np.int32),
@@ -249,28 +247,48 @@ class Loop(State):
     def _take_unmatched(self) -> int:
         """Keeps a label whose record may be yet to come, and counts any other."""
         encoded, pending, row = self.encoded, self.pending, self.row
-        outcome, is_shared = pending.ending_of(encoded.ids[row]), encoded.kinds[row] == SHARED_LABEL
-        if outcome == tally.UNKNOWN and encoded.ids[row] and self.label:
-            if not pending.early.has_room():
-                return KEEP_LABEL
-            pending.early.put(encoded.ids[row], self.label, self.plain_label, row)
+        id_, outcome, is_lost = encoded.ids[row], tally.UNKNOWN, True
+        slot = pending.endings.find(id_)
+        if slot != NOT_FOUND:
+            outcome, inline = pending.endings.entries[slot]["value"], pending.endings.entries[slot]["other"]
+            is_lost = outcome != tally.REPEATED or (inline != 0 and inline != self.plain_label)
+        elif id_ and self.label:
+            pending.early.put(id_, self.label, self.plain_label, row)
         self.counts[outcome] += 1
-        if outcome != tally.REPEATED:
-            self.unmatched_row = row
-            self.label_counts.add_unmatched(is_shared, pending.queue.count, pending.least_share())
-        if is_shared:  # It is likely to be another partition's, so it moves no clock here.
+        if is_lost:
+            self._count_unmatched()
+        if encoded.kinds[row] == SHARED_LABEL:  # It is likely to be another partition's.
             return self._next_row()
         self._pass_time(0)
         return DONE
 
     @kernel
+    def _count_unmatched(self) -> None:
+        pending, is_shared = self.pending, self.encoded.kinds[self.row] == SHARED_LABEL
+        self.unmatched_row = self.row
+        self.label_counts.add_unmatched(is_shared, pending.queue.count, pending.least_share())
+
+    @inlined
     def _is_only_label(self, model: Codebook) -> bool:
-        """Tells whether a row with an id and a label has fields of its own, and none of the model's."""
-        if self.encoded.kinds[self.row] != RECORD or model.row.columns == 0:
+        """Tells whether the row is a label with fields of its own, and none of the model's."""
+        encoded, pending, row = self.encoded, self.pending, self.row
+        if not (self.label and encoded.ids[row] and encoded.are_flat[row] and encoded.kinds[row] == RECORD):
             return False
-        others = self.encoded.count_unknown(self.row, model)
-        # Where no label has ever been late, a row with many new fields is a record whose schema has changed.
-        return others > 0 and (self.pending.added > 0 or others <= _MOST_FIELDS_OF_A_LABEL)
+        has_ended = pending.endings.find(encoded.ids[row]) != NOT_FOUND
+        return pending.shapes.is_label(encoded, row, model, has_ended, pending.queue.count)
+
+    @inlined
+    def _note_shape(self, has_replaced: bool) -> None:
+        """A label whose id or label field has another name passes for a record, so it is counted here."""
+        encoded, pending, row = self.encoded, self.pending, self.row
+        is_suspect = encoded.ids[row] == 0 if self.label else has_replaced
+        if is_suspect and encoded.are_flat[row] and pending.shapes.is_narrow(encoded, row):
+            self._count_unmatched()
+        if not self.label:
+            pending.shapes.add_unlabelled(encoded, row)
+        elif encoded.ids[row] and not self.has_default and pending.early.added:
+            # Only a stream that has had stray labels pays for knowing the repeats of inline ones.
+            pending.endings.put(encoded.ids[row], tally.REPEATED, self.plain_label, 0)
 
     @inlined
     def _predict(self, model: Codebook, is_question: bool) -> int:
@@ -319,7 +337,7 @@ class Loop(State):
         if model.needs_binding:
             return BIND
         if not self.is_drafted:
-            if self.label and encoded.ids[row] and self._is_only_label(model):
+            if not self.is_admitted and self._is_only_label(model):
                 return self._take_unmatched()
             stop = self._predict(model, encoded.kinds[row] == QUESTION)
             if stop not in (DONE, ALARM):
@@ -360,6 +378,7 @@ class Loop(State):
             self.early = NOT_FOUND
         self.counts[tally.RECORDS] += 1
         self.label_counts.records += 1
+        self._note_shape(replaced != NOT_FOUND)
         self.place = -1
         self.idle_models.touch(model, self.model, encoded.times[row])
         self._pass_time(1)

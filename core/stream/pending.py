@@ -7,11 +7,12 @@ from awoe.core.compiled.maths import scramble
 from awoe.core.compiled.state import Floats, Records, State, integer, part, scratch
 from awoe.core.compiled.state_type import state_at
 from awoe.core.model.codebook import Codebook
-from awoe.core.model.int_map import NOT_FOUND, IntMap
-from awoe.core.stream.outcome import REPEATED, TOO_LATE, UNKNOWN
+from awoe.core.model.int_map import IntMap
+from awoe.core.stream.outcome import REPEATED, TOO_LATE
 from awoe.core.stream.queue import Queue
 from awoe.core.stream.recent_ids import RecentIds
 from awoe.core.stream.sample import Sample
+from awoe.core.stream.shapes import Shapes
 
 BYTES_PER_RECORD = 320  # counted for each, beside its id, its key and its values
 PENDING = np.dtype(
@@ -54,7 +55,8 @@ class PendingRecords(State):
     most_bytes: int = integer(saved=False)
 
     sample: Sample = part(Sample)
-    endings: RecentIds = part(RecentIds)  # These have stopped waiting, each with its further labels' outcome.
+    shapes: Shapes = part(Shapes)
+    endings: RecentIds = part(RecentIds)  # These have stopped waiting, each with a further label's outcome.
     early: RecentIds = part(RecentIds)  # These have a label, as its two tokens, and no record yet.
 
     @inlined
@@ -69,11 +71,6 @@ class PendingRecords(State):
     @inlined
     def overflows(self) -> bool:
         return self.queue.count > self.most or (self.queue.count > 0 and self.size > self.most_bytes)
-
-    @inlined
-    def ending_of(self, id_: int) -> int:
-        slot = self.endings.find(id_)
-        return UNKNOWN if slot == NOT_FOUND else int(self.endings.entries[slot]["value"])
 
     @inlined
     def least_share(self) -> float:
@@ -134,6 +131,7 @@ class PendingRecords(State):
     def end_with_label(self, place: int) -> None:
         record = self.columns[place]
         self.sample.note_delay(self.added, self.added - record["number"], record["share"])
+        self.shapes.strangers = 0
         self.close(place, REPEATED)
         self.remove(place)
 

@@ -16,19 +16,15 @@ _ENTRY = np.dtype([("id", np.int64), ("value", np.int64), ("other", np.int64), (
 class RecentIds(State):
     """An id stays until `most` newer ones have come, or until it is removed."""
 
-    entries: Records = scratch(_ENTRY, "slots")  # This is a ring once it has `most`. A free slot has no id.
+    entries: Records = scratch(_ENTRY, "slots")  # This is a ring. A free slot has no id.
     slots: IntMap = part(IntMap)
     added: int = integer(saved=False)
     most: int = integer(saved=False)
 
     def __init__(self, most: int) -> None:
-        super().__init__()
-        self.slots, self.most = IntMap(), most
-
-    def reserve(self, more: int) -> None:
-        if (needed := min(self.most, self.added + more)) > len(self.entries):
-            self.grow({"slots": min(self.most, 2 * needed)})
-            self.slots.reserve(len(self.entries) - self.slots.count)
+        """The system gives the arrays memory only as they fill."""
+        super().__init__(slots=most)
+        self.slots, self.most = IntMap(most), most
 
     def order(self) -> Any:
         """Returns the slots from the oldest to the newest."""
@@ -41,15 +37,10 @@ class RecentIds(State):
 
     def restore(self, rows: Any) -> None:
         ids, values, others = rows[-self.most :].T
-        self.reserve(len(ids))
         entries, self.added = self.entries[: len(ids)], len(ids)
         entries["id"], entries["value"], entries["other"], entries["row"] = salted(ids), values, others, -1
         if len(used := np.flatnonzero(ids)):
             self.slots.update(entries["id"][used], used)
-
-    @inlined
-    def has_room(self) -> bool:
-        return self.added < len(self.entries) or len(self.entries) == self.most
 
     @inlined
     def find(self, id_: int) -> int:

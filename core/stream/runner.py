@@ -173,8 +173,9 @@ class BatchRunner:
     def _name_newcomers(self) -> None:
         self._waiting.name_newcomers(self.encoded.given_ids, self.encoded.batch.keys, self.loop.place)
         self._waiting.early.name_newcomers(self.encoded.label_column())
-        if (row := self.loop.unmatched_row) >= 0 and self.encoded.given_ids is not None:
-            self._waiting.unmatched_id, self.loop.unmatched_row = str(self.encoded.given_ids[row]), -1
+        if (row := self.loop.unmatched_row) >= 0:
+            id_ = self.encoded.given_ids[row] if self.encoded.given_ids else None
+            self._waiting.unmatched_id, self.loop.unmatched_row = None if id_ is None else str(id_), -1
 
     def _catch_up(self, needs_names: bool = True) -> None:
         """With what the loop has done since its last stop."""
@@ -351,7 +352,6 @@ _AT_STOPS: dict[int, Callable[[BatchRunner], object]] = {
     stops.PACK_MODELS: lambda it: it._pool.pack(),
     stops.OVERFLOW: BatchRunner._thin,
     stops.RESAMPLE: lambda it: it._announce_labels(it._waiting.review_sample()),
-    stops.KEEP_LABEL: lambda it: it._waiting.early.make_room(),
     stops.JUDGE_LABELS: BatchRunner._judge_labels,
     stops.RETIRE: BatchRunner._retire,
     stops.JUDGE: BatchRunner._judge,

@@ -33,7 +33,7 @@ class Sample(State):
         np.float64, _BINS
     )  # These count labels, dropped records' too, by their delay's log.
     labels: float = real()
-    dropping_until: int = integer()  # Dropping is over once as many records have found room as were kept.
+    dropping_until: int = integer()  # Dropping is over if all the records up to this one find room.
     review_at: int = integer()  # It is 0 unless the share may change.
 
     def __init__(self) -> None:
@@ -51,7 +51,7 @@ class Sample(State):
         if share < self.share and not self.review_at:
             self.review_at = now
 
-    def longest_delay(self) -> float:
+    def longest_delay(self) -> int:
         """It is 0 before the first label. A stray label from long ago does not count."""
         if not self.labels:
             return 0
@@ -66,7 +66,7 @@ class Sample(State):
         fitting = int(np.count_nonzero(sizes <= most_bytes - most_bytes // _FREED_PART))
         kept = min(fitting, most - most // _FREED_PART)
         columns["share"][places] = np.minimum(columns["share"][places], priorities[order[kept]] / ages)
-        self.dropping_until = now + max(kept, _LEAST_REVIEW_RECORDS)
+        self.dropping_until = now + max(kept, _LEAST_REVIEW_RECORDS, young)
         return np.sort(places[order[kept:]])
 
     def review(self, columns: Any, places: Longs, now: int) -> None:

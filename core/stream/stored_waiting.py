@@ -99,6 +99,7 @@ def restore(
 
 def _scalars(waiting: Waiting) -> dict[str, Any]:
     states: dict[str, State] = {"sample": waiting.pending.sample, "label_counts": waiting.monitor.counts}
+    states["shapes"] = waiting.pending.shapes
     return {f"{start}.{name}": view for start, one in states.items() for name, view in one.views({}).items()}
 
 

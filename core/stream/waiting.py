@@ -22,6 +22,7 @@ from awoe.core.stream.pending import BYTES_PER_RECORD, PENDING, PendingRecords
 from awoe.core.stream.queue import Queue
 from awoe.core.stream.recent_ids import MOST_IDS, RecentIds
 from awoe.core.stream.sample import Sample
+from awoe.core.stream.shapes import Shapes
 
 _SPARE_VALUES = 1 << 16
 _MARGIN = 1.25  # An advised limit leaves room for a busier day.
@@ -46,6 +47,7 @@ class Waiting:
         self.early, self.monitor = EarlyLabels(most_ids), LabelMonitor()
         pending.queue = self._queue = Queue(options.label_timeout)
         pending.by_id, pending.sample = IntMap(), Sample()
+        pending.shapes = Shapes()
         pending.endings, pending.early = RecentIds(most_ids), self.early.ids
         pending.most, pending.most_bytes = options.limits.waiting_records, most_bytes
         self.unmatched_id: str | None = None  # The last label that found no record had this id.
@@ -77,7 +79,9 @@ class Waiting:
         """Shows an id that found no record beside one that waits, to make their difference plain."""
         own = self._ids[self._queue.first] if len(self) else None
         other = "no record waits under an id" if own is None else f"a waiting record has {quoted(str(own))}"
-        return f"one such label has the id {quoted(self.unmatched_id or '')}, and {other}"
+        if self.unmatched_id is None:
+            return f"one such label has no id, and {other}"
+        return f"one such label has the id {quoted(self.unmatched_id)}, and {other}"
 
     def make_room(self, floats: int) -> None:
         """Closes the gaps, and leaves room for more records, among them one of so many floats."""
@@ -156,7 +160,6 @@ class Waiting:
         self._named, open_places = count, np.flatnonzero(columns["id"])
         pending.by_id = IntMap(min(count + spare, max(count, pending.most) + 1))
         pending.by_id.update(columns["id"][open_places], open_places)
-        pending.endings.reserve(count + spare)
 
 
 def spans(columns: Any) -> tuple[Longs, Longs]:

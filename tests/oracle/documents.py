@@ -17,6 +17,7 @@ class Record:
     learn_only: bool = False
     fault: str | None = None  # why it is refused, unless it proves to be a waiting record's label
     is_broadcast: bool = False
+    is_flat: bool = False
 
 
 class Reader:
@@ -41,6 +42,7 @@ class Reader:
         record = Record(None, as_label(_find(document, label_field)), _as_id(_find(document, id_field)))
         try:
             record.features = self._features_of(document, label_field, id_field)
+            record.is_flat = not (self._nest and type(_find(document, self._nest)) in (dict, list))
             record.learn_only = _learns_only(document, record)
             if record.features is None and (record.label is None or record.id is None):
                 raise Refusal("the record has no features, and is not an id with its label")

@@ -46,6 +46,7 @@ class Oracle:
         self._pool.populate({})
         self._idle_timer, self._last_use = options.key_timeout and Timer(options.key_timeout), {}
         self.predictions, self.keys, self.alarms, self.letters, self.warnings = [], [], [], [], []
+        self._unlabelled = []
         self.labels, self.counts, self.delays = Counter(), Counter(), []
         self._seen_classes, self._quiet_until, self._due = {}, {}, None
 
@@ -102,16 +103,33 @@ class Oracle:
             self.labels["replaced"] += 1
         elif wait:
             self._waiting.close(wait, "repeated")
+        if not has_label:
+            self._unlabelled.append(self._names_in(record))
+        elif id_ is not None and self.options.default_label is None and self._waiting.early.count:
+            self._waiting.endings.put(id_, "repeated")
         early = self._waiting.early.pop(id_)
         return self._pass_time(1, None if has_label or early is None else (self._waiting.by_id[id_], early))
 
-    def _is_only_label(self, record):
-        cached = self._pool.by_key.get(self._message.key if self._pool.is_keyed else None)
-        model = cached and cached.load()
+    def _names_in(self, record):
         given = (name for name, value in record.features.items() if not is_missing(value))
-        names = set(filter(self.options.fields.selects, given))
-        is_strange = model and model.fields and names and names.isdisjoint(model.fields)
-        return is_strange and not record.learn_only and (self._waiting.added or len(names) <= 2)
+        return set(filter(self.options.fields.selects, given))
+
+    def _is_only_label(self, record):
+        model = self._pool.by_key.get(self._message.key if self._pool.is_keyed else None)
+        names, features = self._names_in(record), set(model.load().fields if model else ())
+        if record.learn_only or not (record.is_flat and names and features):
+            return False
+        counted = self._unlabelled[:256] + self._unlabelled[271::16]
+        if len(names) <= 2 and len(counted) >= 4:
+            uses = Counter(token_of(name) % 1_024 for one in counted for name in one)
+            features = {name for name in features if 16 * uses[token_of(name) % 1_024] >= len(counted)}
+        if names & features:
+            return False
+        if self._waiting.endings.get(text_of(record.id)):
+            return True
+        is_label = self._waiting.strangers < len(self._waiting.queue) + 20 * (len(names) <= 2)
+        self._waiting.strangers += is_label
+        return is_label
 
     def _take_label(self, wait, label, outcome):
         has_default, is_first = self.options.default_label is not None, wait.label is None

@@ -47,15 +47,15 @@ class Recent:
     """It holds values by id, each until so many later ones have been put."""
 
     def __init__(self, most):
-        self._most, self._count, self._held = most, 0, {}
+        self._most, self.count, self._held = most, 0, {}
 
     def get(self, id_, otherwise=None):
-        value, number = self._held.get(id_, (otherwise, self._count))
-        return value if self._count - number < self._most else otherwise
+        value, number = self._held.get(id_, (otherwise, self.count))
+        return value if self.count - number < self._most else otherwise
 
     def put(self, id_, value):
-        self._count += 1
-        self._held[id_] = value, self._count
+        self.count += 1
+        self._held[id_] = value, self.count
 
     def pop(self, id_):
         value = self.get(id_)
@@ -67,7 +67,7 @@ class Waiting:
     def __init__(self, options):
         self._most = options.limits.waiting_records
         self.timer = Timer(options.label_timeout) if options.label_timeout else None
-        self.queue, self.by_id = [], {}
+        self.queue, self.by_id, self.strangers = [], {}, 0
         self.endings, self.early = Recent(self._most), Recent(self._most)
         self.added, self.share, self._delays, self._dropping_until, self._review_at = 0, 1.0, [], 0, 0
 
@@ -91,6 +91,7 @@ class Waiting:
         self._delays.append((self.added - wait.number, 1 / wait.share))
         if wait.share < self.share and not self._review_at:
             self._review_at = self.added
+        self.strangers = 0
         self.remove(wait, "repeated")
 
     def pop_expired(self):
@@ -111,7 +112,7 @@ class Waiting:
                 wait.share = min(wait.share, last.rank * ages[last] / ages[wait])
                 if wait not in kept:
                     self.remove(wait)
-            self._dropping_until, self._review_at = self.added + max(len(kept), 256), self.added
+            self._dropping_until, self._review_at = self.added + max(len(kept), 256, young), self.added
         if 0 < self._review_at <= self.added:
             young = [wait for wait in self.queue if self.added - wait.number <= self._longest_delay()]
             self.share = young[0].share if young else 1.0

@@ -45,7 +45,8 @@ def test_labels_that_all_come_after_the_timeout_fire():
 
 def test_inline_labels_do_not_hide_late_ones_that_all_fail():
     updates = (
-        [one, {"id": one["id"], "label": "high"}][: 1 + (n % 8 == 0)] for n, one in enumerate(DOCUMENTS)
+        [one | {"label": "low"}, {"id": one["id"], "label": "high"}][: 1 + (n % 8 == 0)]
+        for n, one in enumerate(DOCUMENTS)
     )
     driver = Driver().send([message for some in updates for message in some])
     assert states_of(driver) == [("unmatched", "firing")]
@@ -78,3 +79,25 @@ def test_other_partitions_labels_fire_only_if_none_is_ever_this_ones(own, expect
     labels = [Message({"id": id_, "label": "low"}, is_from_label_topic=True) for id_ in ids]
     driver = Driver(model_per="partition").send([*map(unlabelled, DOCUMENTS), *labels])
     assert states_of(driver) == expected
+
+
+@pytest.mark.parametrize(
+    ("record_id", "label_id", "label"),
+    [("txn", "txn", "label"), ("id", "txn", "label"), ("id", "id", "outcome")],
+)
+def test_labels_whose_fields_have_other_names_fire(record_id, label_id, label):
+    messages = []
+    for one in DOCUMENTS[:200]:
+        messages += [{record_id: one["id"], **one["features"]}, {label_id: one["id"], label: one["label"]}]
+    (alarm,) = alarms_of(Driver().send(messages))
+    assert alarm["problem"] == "unmatched" and "--id-field and --label-field" in alarm["summary"]
+
+
+def test_labels_that_repeat_inline_ones_fire_nothing():
+    driver = Driver().send([message for one in DOCUMENTS for message in (one, label_for(one))])
+    assert (alarms_of(driver), driver.labels["repeated"]) == ([], len(DOCUMENTS) - 1)
+
+
+def test_a_burst_of_early_labels_fires_nothing_once_labels_have_matched():
+    burst = [*map(label_for, DOCUMENTS[300:600]), *map(unlabelled, DOCUMENTS[300:600])]
+    assert alarms_of(Driver().send([*late(DOCUMENTS[:300]), *burst])) == []

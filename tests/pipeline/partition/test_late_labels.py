@@ -158,11 +158,6 @@ def test_a_repeated_label_with_a_field_of_its_own_is_no_record(first):
     assert (len(driver.values), driver.model.engine.labels_seen, driver.model.feature_names) == (1, 1, ["a"])
 
 
-def test_labelled_records_whose_fields_are_all_renamed_are_still_predicted():
-    records = [{"id": i, "label": "x", **dict.fromkeys("abc" if i < 5 else "ABC", 1)} for i in range(10)]
-    assert len(Driver().send(records).values) == 10
-
-
 @pytest.mark.parametrize("first", [[record("w", label="ok")], [record("w"), {"id": "w", "label": "ok"}]])
 def test_the_last_label_before_the_timeout_counts(first):
     driver = Driver(label_timeout="3", default_label="ok").send(first).restart()
@@ -174,3 +169,19 @@ def test_the_last_label_before_the_timeout_counts(first):
 def test_a_record_that_is_sent_again_does_not_cost_the_first_its_label():
     driver = Driver(label_timeout="3", default_label="ok").send([record("w", label="fraud"), record("w")])
     assert driver.restart().send(at(0, 4)).predictions[-1]["prediction"] == "fraud"
+
+
+@pytest.mark.parametrize("odd", [{"id": "old", "label": "ok"}, {"id": "old"}, {"label": "ok"}])
+def test_a_stray_message_does_not_make_records_of_labels_with_its_field(odd):
+    documents = simple_records(300)
+    labels = [label_for(one) | {"reviewer": "kim"} for one in documents]
+    messages = [odd | {"reviewer": "kim"}, *map(unlabelled, documents), *labels, *labels]
+    driver = Driver().send(messages[:200]).restart().send(messages[200:])
+    assert (len(driver.values), driver.labels["matched"], driver.labels["repeated"]) == (301, 300, 300)
+
+
+@pytest.mark.parametrize(("names", "is_flat", "missed"), [("A", False, 0), ("ABC", True, 1), ("A", True, 21)])
+def test_labelled_records_whose_fields_are_all_renamed_are_soon_predicted_again(names, is_flat, missed):
+    renamed = dict.fromkeys(names, 1) if is_flat else {"features": dict.fromkeys(names, 1)}
+    driver = Driver().send([record("w"), *({"id": i, "label": "x", **renamed} for i in range(100))])
+    assert len(driver.values) == 101 - missed
