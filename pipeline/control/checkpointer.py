@@ -18,7 +18,7 @@ from awoe.core.errors import UserError
 from awoe.pipeline.background import in_background
 from awoe.pipeline.control import chunks, retention
 from awoe.pipeline.control.formatting import name_of, now, point_of
-from awoe.pipeline.control.task import Task
+from awoe.pipeline.control.task import ControlledTask
 from awoe.pipeline.control.topics import open_topic
 from awoe.pipeline.kafka.cluster import Unavailable
 from awoe.pipeline.recovery.job import Job
@@ -36,11 +36,13 @@ _AT_ONCE = 2  # All partitions are due together, and a copy briefly needs severa
 class Checkpointer:
     def __init__(self, job: Job, state: StateTopic) -> None:
         self._job, self._state = job, state
-        self._periods = WeakKeyDictionary[Task, int]()  # Each task was last considered in this period.
+        self._periods = WeakKeyDictionary[
+            ControlledTask, int
+        ]()  # Each task was last considered in this period.
         self._retry_at, self._warning = 0.0, ""
         self._turns = Semaphore(_AT_ONCE)
 
-    def is_due(self, task: Task) -> bool:
+    def is_due(self, task: ControlledTask) -> bool:
         """Periods are counted from 1970, so that a group's partitions take theirs together."""
         if self._job.checkpoints_kept == 0 or time.monotonic() < self._retry_at:
             return False
@@ -58,14 +60,14 @@ class Checkpointer:
         has_doubled = present - last.time >= max(_FIRST_INTERVAL_MS, last.time - kept[0].time)
         return period > self._periods[task] or (has_doubled and self._job.checkpoints_kept is None)
 
-    def take(self, task: Task) -> Iterator[None]:
+    def take(self, task: ControlledTask) -> Iterator[None]:
         try:
             yield from self._take(task)
         except UserError as error:
             self._warn(error)
             self._retry_at = time.monotonic() + RETRY_SECONDS
 
-    def take_before(self, task: Task, command: Restore) -> Iterator[None]:
+    def take_before(self, task: ControlledTask, command: Restore) -> Iterator[None]:
         """Makes a restore undoable. The successor of a worker that died after this does not repeat it."""
         taken_at, retry_at = command.time or now(), 0.0
         while self._job.checkpoints_kept != 0 and taken_at not in (
@@ -79,7 +81,9 @@ class Checkpointer:
                 self._warn(error)
                 retry_at = time.monotonic() + 1
 
-    def _take(self, task: Task, taken_at: int = 0, restoring: ChunkLocation | None = None) -> Iterator[None]:
+    def _take(
+        self, task: ControlledTask, taken_at: int = 0, restoring: ChunkLocation | None = None
+    ) -> Iterator[None]:
         while task.is_saving:
             yield
         task.snapshot(can_wait=True)
@@ -125,7 +129,7 @@ class Checkpointer:
             log.warning("this worker keeps no checkpoints for now: %s", error)
         self._warning = str(error)
 
-    def _copy(self, task: Task, progress: Progress) -> tuple[ChunkLocation, list[Write]] | None:
+    def _copy(self, task: ControlledTask, progress: Progress) -> tuple[ChunkLocation, list[Write]] | None:
         """Returns None if another snapshot has taken this one's place."""
         job, cluster = self._job, self._state.cluster
         with self._turns:

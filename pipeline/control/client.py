@@ -18,7 +18,7 @@ from awoe.pipeline.kafka.transactions import Transactions
 from awoe.pipeline.recovery.job import Job
 from awoe.pipeline.state.control import ControlState, Learning, Receipt, Restore
 from awoe.pipeline.state.records import seal
-from awoe.pipeline.state.snapshot import STEERING, Stored
+from awoe.pipeline.state.snapshot import CONTROL, Stored
 from awoe.pipeline.state.topic import StateTopic, Write
 
 
@@ -79,7 +79,7 @@ class GroupClient:
             reader.fetch(1_000, 0.05)
             for message in (message for inbox in inboxes for message in inbox.take()):
                 place, name = self.state.parse_key(message) or (EVERY_PLACE, "")
-                if name == STEERING and place in awaited and (receipt := self._own(message.value())):
+                if name == CONTROL and place in awaited and (receipt := self._own(message.value())):
                     awaited.remove(place)
                     yield place, receipt
             if awaited and time.monotonic() > deadline:
@@ -90,7 +90,7 @@ class GroupClient:
                 )
 
     def _own(self, data: bytes | None) -> Receipt | None:
-        control_state = Stored(0, {STEERING: data}).control_state() if data else ControlState()
+        control_state = Stored(0, {CONTROL: data}).control_state() if data else ControlState()
         return next(
             (one for one in (control_state.learning, control_state.restore) if one and one.id == self.id),
             None,

@@ -19,7 +19,7 @@ from awoe.pipeline.control import chunks
 from awoe.pipeline.control.checkpointer import Checkpointer
 from awoe.pipeline.control.formatting import name_of, now, point_of
 from awoe.pipeline.control.listener import EVERY_PLACE, Listener
-from awoe.pipeline.control.task import Task
+from awoe.pipeline.control.task import ControlledTask
 from awoe.pipeline.control.topics import open_topic
 from awoe.pipeline.kafka.cluster import Unavailable
 from awoe.pipeline.partition.partition import Partition
@@ -37,15 +37,15 @@ class CommandHandler:
         self._job, self._cluster = job, state.cluster
         self._listener = None if state.cluster.is_embedded else Listener(state.cluster, job)
         self._checkpoints = Checkpointer(job, state)
-        self._work: dict[Task, Iterator[None]] = {}  # Each does a little on every turn.
-        self._restoring: dict[Task, str] = {}  # The value is the command's id.
-        self._started: set[Task] = set()
+        self._work: dict[ControlledTask, Iterator[None]] = {}  # Each does a little on every turn.
+        self._restoring: dict[ControlledTask, str] = {}  # The value is the command's id.
+        self._started: set[ControlledTask] = set()
 
-    def is_done_with(self, task: Task) -> bool:
+    def is_done_with(self, task: ControlledTask) -> bool:
         is_waiting = task not in self._started or task in self._work or self._checkpoints.is_due(task)
         return not (self._listener and is_waiting)
 
-    def handle(self, task: Task) -> bool:
+    def handle(self, task: ControlledTask) -> bool:
         """Returns whether the task may work. Commands from before its start go before its first record."""
         if not self._listener:
             return True
@@ -65,7 +65,7 @@ class CommandHandler:
             self._started.add(task)
         return task in self._started
 
-    def forget(self, task: Task) -> None:
+    def forget(self, task: ControlledTask) -> None:
         self._work.pop(task, None)
         self._restoring.pop(task, None)
         self._started.discard(task)
@@ -74,7 +74,7 @@ class CommandHandler:
         if self._listener:
             self._listener.close()
 
-    def _set_learning(self, task: Task, command: Learning | None) -> None:
+    def _set_learning(self, task: ControlledTask, command: Learning | None) -> None:
         stream, done = task.partition.stream, task.control_state.learning
         if command and not (done and done.id == command.id):
             is_repeated = done and done.is_paused == command.is_paused
@@ -89,7 +89,7 @@ class CommandHandler:
         log.info("%s: learning is %s from %s", name_of(task.place), state, point_of(task.progress))
         return task.snapshot(is_forced=True)
 
-    def _restore(self, task: Task, command: Restore) -> Iterator[None]:
+    def _restore(self, task: ControlledTask, command: Restore) -> Iterator[None]:
         try:
             if task.control_state.reset != command.reset or task.progress.messages < command.messages:
                 raise UserError("the group was reset after the restore was asked for")
@@ -112,7 +112,7 @@ class CommandHandler:
         log.info("%s: its models are restored from %s", name_of(task.place), point_of(task.progress))
         task.snapshot(is_forced=True)
 
-    def _load(self, task: Task, location: ChunkLocation) -> Partition:
+    def _load(self, task: ControlledTask, location: ChunkLocation) -> Partition:
         while True:
             try:
                 store = open_topic(self._cluster, self._job.group, self._job.checkpoints(), "Read")
@@ -134,5 +134,5 @@ class CommandHandler:
                 time.sleep(_RETRY_SECONDS)
 
 
-def _receipt(task: Task, command: str, is_paused: bool = False, **outcome: Any) -> Receipt:
+def _receipt(task: ControlledTask, command: str, is_paused: bool = False, **outcome: Any) -> Receipt:
     return Receipt(command, now(), task.progress, is_paused, **outcome)

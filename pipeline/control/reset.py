@@ -14,7 +14,7 @@ from awoe.core.model.saved import EVERY_MODEL, starting_options
 from awoe.core.stream.forgetting import forget
 from awoe.pipeline.control import chunks, retention
 from awoe.pipeline.control.formatting import name_of, now, option_changes, time_of
-from awoe.pipeline.control.reset_offsets import Change, OffsetPlanner
+from awoe.pipeline.control.reset_offsets import OffsetPlanner, PartitionReset
 from awoe.pipeline.control.topics import open_topic
 from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.membership import assignments_of
@@ -30,7 +30,7 @@ from awoe.pipeline.recovery.saving import plan_snapshot
 from awoe.pipeline.state.arrays import UnreadableState
 from awoe.pipeline.state.control import Checkpoint, ControlState
 from awoe.pipeline.state.records import seal
-from awoe.pipeline.state.snapshot import MANIFEST, PROGRESS, STEERING, SnapshotWriter, Stored
+from awoe.pipeline.state.snapshot import CONTROL, MANIFEST, PROGRESS, SnapshotWriter, Stored
 from awoe.pipeline.state.topic import StateTopic, Write
 
 Fate = Literal["keep", "discard", "replace"]  # This is what becomes of the models.
@@ -58,7 +58,7 @@ class Reset:
         self._time = now()
         self._offsets = OffsetPlanner(cluster, job, self._summaries)
 
-    def plan(self, numbers: list[int] | None) -> list[Change]:
+    def plan(self, numbers: list[int] | None) -> list[PartitionReset]:
         topics = find_topics(self._cluster, self._job.inputs or {topic for topic, _ in self._summaries})
         if missing := set(self._job.inputs) - topics.keys():
             raise UserError(f"topic {min(missing)} does not exist")
@@ -76,7 +76,7 @@ class Reset:
             raise UserError(f"no model has the class {quoted(text)}: `awoe inspect` lists their classes")
         return changes
 
-    def apply(self, changes: list[Change]) -> None:
+    def apply(self, changes: list[PartitionReset]) -> None:
         """Each partition changes whole or not at all, so an interrupted reset can be run again."""
         if self._state.summaries() != self._summaries:  # A worker may have run during the question.
             raise UserError(f"nothing was reset: group {self._job.group} has run meanwhile; try again")
@@ -93,7 +93,7 @@ class Reset:
                     for topic, partition, entries in writes:
                         topic.write(sender, change.place, partition, entries)
 
-    def _plan_topic(self, name: str, topic: FoundTopic, numbers: list[int] | None) -> list[Change]:
+    def _plan_topic(self, name: str, topic: FoundTopic, numbers: list[int] | None) -> list[PartitionReset]:
         is_one_model = self._will_be_one_model(name)
         if numbers and (is_one_model or self._offsets.whole(name)):
             raise UserError(f"under --model-per topic, {name} is reset as a whole: leave out --partition")
@@ -118,7 +118,7 @@ class Reset:
         given, initial = self._given((topic, 0)), self._job.initial
         return bool(given or initial) and starting_options(given, initial).model_per == "topic"
 
-    def _plan_models(self, change: Change, topic_offsets: list[int] | None) -> None:
+    def _plan_models(self, change: PartitionReset, topic_offsets: list[int] | None) -> None:
         """`topic_offsets` is given if the topic will have one model, which its partition 0 then holds."""
         place, stored = change.place, self._state.read(change.place)
         old = self._old_models(change, stored)
@@ -139,11 +139,11 @@ class Reset:
             change.losses.append("what was learnt of those fields and classes")
         writer = SnapshotWriter(stored.entries, stored.manifest().parts if old else None)
         *earlier, last = plan_snapshot(new, writer, change.progress) if new else [writer.delete_all()]
-        last += [(STEERING, seal(control_state)), (PROGRESS, seal(change.progress))]
+        last += [(CONTROL, seal(control_state)), (PROGRESS, seal(change.progress))]
         writes = [Write(self._state, stored.state_partition, one) for one in (*earlier, last)]
         change.transactions += [*([one] for one in writes[:-1]), [writes[-1], *deletions]]
 
-    def _old_models(self, change: Change, stored: Stored) -> Partition | None:
+    def _old_models(self, change: PartitionReset, stored: Stored) -> Partition | None:
         """Returns the models in use, or the untrained ones that an earlier reset left."""
         try:
             latest = latest_models(self._state, change.place, stored, change.losses.append)
@@ -174,7 +174,7 @@ class Reset:
         return new
 
     def _pass_waiting_on(
-        self, change: Change, stored: Stored, old: Partition | None, new: Partition | None
+        self, change: PartitionReset, stored: Stored, old: Partition | None, new: Partition | None
     ) -> None:
         if not old:
             if f"{MANIFEST}0" in stored.entries:
@@ -189,7 +189,7 @@ class Reset:
         if lost:
             change.losses.append(f"{lost:,} records that wait for labels")
 
-    def _options_in_words(self, change: Change, options: Options) -> list[str]:
+    def _options_in_words(self, change: PartitionReset, options: Options) -> list[str]:
         saved, file = self._offsets.saved(change.place), self._job.initial
         if not saved:
             return []
@@ -207,7 +207,7 @@ class Reset:
         return [f"Option {one}." for one in changed + kept]
 
     def _checkpoint(
-        self, change: Change, stored: Stored, old: Partition | None
+        self, change: PartitionReset, stored: Stored, old: Partition | None
     ) -> tuple[list[Write], ControlState]:
         """Plans a checkpoint of the old models, and returns the deletions that go with the new list."""
         try:

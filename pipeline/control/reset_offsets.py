@@ -23,7 +23,7 @@ from awoe.pipeline.state.topic import Write
 
 
 @dataclass
-class Change:
+class PartitionReset:
     place: Place
     old_offset: int | None
     progress: Progress
@@ -53,7 +53,9 @@ class OffsetPlanner:
     def saved(self, place: Place) -> Manifest | None:
         return group_manifest(manifests_of(self._summaries, place[0]), place[1])
 
-    def move(self, place: Place, topic: FoundTopic, ends: dict[str, tuple[int, ...]]) -> Change | None:
+    def move(
+        self, place: Place, topic: FoundTopic, ends: dict[str, tuple[int, ...]]
+    ) -> PartitionReset | None:
         """Plans where a partition will stand. Returns None if the group has never used it."""
         committed = committed_offset(self._cluster, self._job.group, *place)
         old, saved, whole = self._progress(place), self.saved(place), self.whole(place[0])
@@ -71,7 +73,7 @@ class OffsetPlanner:
         if labels:
             ends = ends | ends_of(self._cluster, labels.topic, len(labels.offsets))
         progress = Progress(topic.id, topic.partitions, offset, labels=labels, checked_from=ends)
-        change = Change(place, old_offset, progress)
+        change = PartitionReset(place, old_offset, progress)
         if not is_recreated:
             change.losses += _skipped(old_offset, None if whole and place[1] else old, progress)
             change.losses += self._compacted(place, old, progress) if old else []

@@ -46,7 +46,7 @@ class PartitionState:
 
 
 @dataclass
-class Change:
+class PartitionRestore:
     partition: PartitionState
     location: ChunkLocation
     plan: str
@@ -72,13 +72,15 @@ def in_use(partitions: list[PartitionState]) -> list[PartitionState]:
     return used or partitions
 
 
-def back_to(partition: PartitionState, time: int) -> Change:
+def back_to(partition: PartitionState, time: int) -> PartitionRestore:
     chosen = partition.checkpoint_at(time)
     plan = f"go back to {time_of(chosen.time)}, {point_of(chosen.progress)}"
-    return Change(partition, chosen.location, _with_losses(partition, plan, "all that was learnt since"))
+    return PartitionRestore(
+        partition, chosen.location, _with_losses(partition, plan, "all that was learnt since")
+    )
 
 
-def from_file(client: GroupClient, partition: PartitionState, saved: SavedModels) -> Change:
+def from_file(client: GroupClient, partition: PartitionState, saved: SavedModels) -> PartitionRestore:
     new = Partition(*partition.place, partition.manifest.options, saved)
     if not new.labels_seen and not new.stream.pool.seed:
         name = name_of(partition.place)
@@ -86,7 +88,7 @@ def from_file(client: GroupClient, partition: PartitionState, saved: SavedModels
     parts = new.export(everything=True).changed
     location, uploads = chunks.plan(client.checkpoint_topic("Write"), parts, 0, chunks.FILE_SLOT)
     plan = f"take the file's models, which have learnt {new.labels_seen:,} labels"
-    return Change(partition, location, _with_losses(partition, plan, "the present models"), uploads)
+    return PartitionRestore(partition, location, _with_losses(partition, plan, "the present models"), uploads)
 
 
 def models_at(client: GroupClient, time: int) -> SavedModels:
@@ -99,7 +101,7 @@ def models_at(client: GroupClient, time: int) -> SavedModels:
 
 
 def carry_out(
-    client: GroupClient, changes: list[Change], time: int, seconds: float
+    client: GroupClient, changes: list[PartitionRestore], time: int, seconds: float
 ) -> Iterator[tuple[Place, Receipt]]:
     by_place, commands = {one.partition.place: one for one in changes}, {}
     for place, one in by_place.items():

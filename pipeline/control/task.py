@@ -10,7 +10,7 @@ from awoe.pipeline.state.records import Progress
 from awoe.pipeline.state.topic import Write
 
 
-class Task(Protocol):
+class ControlledTask(Protocol):
     place: Place
     partition: Partition
     state_partition: int

@@ -1,4 +1,4 @@
-"""Kafka's messages as a partition takes them, in live work and in a replay alike."""
+"""These functions prepare Kafka's messages for a partition, in live work and in a replay alike."""
 
 from collections.abc import Iterable, Sequence
 from operator import itemgetter

@@ -1,4 +1,4 @@
-"""Bringing a snapshot up to the last commit by processing the same input again, with output off."""
+"""A replay brings a snapshot up to the last commit by processing the same input again, with output off."""
 
 from collections.abc import Iterator
 from itertools import chain, islice, repeat, zip_longest
@@ -20,7 +20,7 @@ from awoe.pipeline.recovery.digest import DIGEST_VERSION, counted
 from awoe.pipeline.recovery.messages import inputs_of, labels_of
 from awoe.pipeline.state.records import OWN, Journal, Progress
 
-_BATCH = 2_000  # a short one, because the worker's loop waits for the interpreter meanwhile
+_BATCH = 2_000  # It is short, because the worker's loop waits for the interpreter meanwhile
 
 
 class CannotReplay(UserError):
@@ -63,7 +63,7 @@ class Replay:
             )
 
     def _read_journalled(self, start: Progress, end: Progress) -> dict[int, Iterator[Message]]:
-        """The messages of each source that a journal names."""
+        """Returns the messages of each source that a journal names."""
         found = {}
         for n, span in islice(enumerate(zip_longest(start.offsets, end.offsets, fillvalue=0)), 1, None):
             found[OWN - n] = list(self._read((self._place[0], n), end.topic_id, *span))
@@ -91,5 +91,5 @@ class Replay:
 
 
 def _next_of(readers: dict[int, Iterator[Message]], sources: Rows) -> list[Message]:
-    """A message from each source in turn, until one has run out."""
+    """Takes a message from each source in turn, until one has run out."""
     return list(map(next, map(readers.get, sources.tolist(), repeat(iter(())))))

@@ -32,7 +32,8 @@ from awoe.pipeline.state.records import (
 
 Entry = tuple[str, bytes | None]  # None deletes the entry.
 
-PROGRESS, STEERING, MANIFEST, JOURNAL = "progress", "steering", "manifest/", "journal/"
+PROGRESS, MANIFEST, JOURNAL = "progress", "manifest/", "journal/"
+CONTROL = "steering"  # The entry of the `ControlState` is stored under this name.
 CHUNK_BYTES = 900_000
 TRANSACTION_BYTES = 16 << 20
 
@@ -59,7 +60,7 @@ class Stored:
         return None
 
     def control_state(self) -> ControlState:
-        data = self.entries.get(STEERING)
+        data = self.entries.get(CONTROL)
         return (
             unseal(data, ControlState, "its record of commands and checkpoints") if data else ControlState()
         )
@@ -90,7 +91,7 @@ class SnapshotWriter:
     """Plans entries on the assumption that all it planned before is committed first."""
 
     def __init__(self, names: Collection[str] = (), parts: Mapping[str, PartLocation] | None = None) -> None:
-        self._names = set(names) - {PROGRESS, STEERING}
+        self._names = set(names) - {PROGRESS, CONTROL}
         self._parts = dict(parts or {})
         self._journals = sum(name.startswith(JOURNAL) for name in self._names)
         self._later_journals: list[bytes] = []  # These came after the snapshot that is being written.

@@ -15,7 +15,7 @@ from awoe.pipeline.kafka.offsets import EARLIEST, LATEST, offsets_at
 from awoe.pipeline.kafka.reading import Place, read_range
 from awoe.pipeline.kafka.topics import find_topics, topic_config
 from awoe.pipeline.kafka.transactions import Transactions
-from awoe.pipeline.state.snapshot import MANIFEST, PROGRESS, STEERING, Entry, Stored
+from awoe.pipeline.state.snapshot import CONTROL, MANIFEST, PROGRESS, Entry, Stored
 
 PARTITIONS = 6
 CONFIG = {
@@ -77,7 +77,7 @@ class StateTopic:
     def summaries(self, cancel: Event | None = None) -> dict[Place, Stored]:
         """Returns every input partition's entries, without its parts and journals."""
         return self._scan(
-            range(self.partitions), lambda _, name: name.startswith((PROGRESS, STEERING, MANIFEST)), cancel
+            range(self.partitions), lambda _, name: name.startswith((PROGRESS, CONTROL, MANIFEST)), cancel
         )
 
     def served(self) -> dict[Place, Stored]:

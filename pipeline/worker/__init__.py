@@ -1,1 +1,1 @@
-"""The worker: its transactional loop, recovery, and resetting a stopped group."""
+"""The worker fetches, merges, processes and commits messages in a transactional loop."""

@@ -1,4 +1,4 @@
-"""A task's input: one partition, or under --model-per topic all of a topic's, decoded ahead and merged."""
+"""An intake decodes and merges a task's input: one partition, or under --model-per topic all of them."""
 
 import logging
 import time
@@ -31,7 +31,7 @@ _PARTITION_CHECK_SECONDS = 10
 
 
 class _Source:
-    """One partition's fetched messages, and how far they are known to be all that there was."""
+    """Holds one partition's fetched messages, and knows how far they are all that there was."""
 
     def __init__(self, place: Place, offset: int) -> None:
         self.inbox = Inbox(place, offset)

@@ -1,4 +1,4 @@
-"""Placing labels among records, by the first of their clocks that agrees with the records' own.
+"""Labels are placed among records by the first of their clocks that agrees with the records' own.
 
 Live, a label finds its record whatever its time says. In a backlog only the times tell when it came, and they
 may be missing, skewed or copied from the record. So each clock is checked against the labels whose records
@@ -25,7 +25,7 @@ _LEAST_SPAN_MS = 1_000
 
 
 class Records(NamedTuple):
-    """The records in sight, in their merged order. The times have a row for each clock."""
+    """Holds the records in sight, in their merged order. The times have a row for each clock."""
 
     ids: Rows
     times: Rows
@@ -33,7 +33,7 @@ class Records(NamedTuple):
 
 
 class _Matches(NamedTuple):
-    """The record of each label. Places count the records in sight that come first."""
+    """Describes the record of each label. Places count the records in sight that come first."""
 
     is_known: Mask  # Exactly one record with its id waits or is in sight.
     earliest: Rows  # This place is right after the record, or 0 if that is not in sight.

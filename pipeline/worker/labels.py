@@ -1,4 +1,4 @@
-"""Reading a label topic once for all of a worker's partitions.
+"""A worker reads a label topic once for all of its partitions.
 
 A label's key says nothing about where its record is, so every partition is shown every label. The order that
 the merge chose goes to the state topic with the outputs, because a replay could not find it again.
@@ -25,21 +25,21 @@ from awoe.pipeline.worker.pending import LOOKAHEAD, Pending
 
 log = logging.getLogger(__name__)
 
-GRACE_SECONDS = 1.0  # how long a label waits for a record that is still on its way to the broker
+GRACE_SECONDS = 1.0  # A label waits so long for a record that is still on its way to the broker.
 _FETCH = {"queued.max.messages.kbytes": 16_384}
-_MOST_KEPT = 4 * LABELS_AT_ONCE  # of each partition
+_MOST_KEPT = 4 * LABELS_AT_ONCE  # A feed keeps so many labels of each partition.
 _PARTITION_CHECK_SECONDS = 30
 
 
 class LabelFeed:
-    """The decoded labels from the slowest cursor's offsets on."""
+    """A feed holds the decoded labels from the slowest cursor's offsets on."""
 
     def __init__(self, cluster: Cluster, group: str, topic: str, decoder: Decoder) -> None:
         self.cluster, self.topic, self.decoder = cluster, topic, decoder
         self.cursors: list[LabelCursor] = []
         self.inboxes: list[Inbox] = []
-        self.labels = labels_of([], decoder)  # in order of partition and offset
-        self._first_offsets: list[int] = []  # from which it holds every label
+        self.labels = labels_of([], decoder)  # They are in order of partition and offset.
+        self._first_offsets: list[int] = []  # It holds every label from these on.
         self._reader = Reader(cluster, group, _FETCH)
         self._partitions_checked, self._retry_at = time.monotonic(), 0.0
 
@@ -110,13 +110,13 @@ class LabelFeed:
 
 
 class LabelCursor:
-    """How far one partition has taken a feed's labels. The feed must fetch before its first merge."""
+    """Tracks how far one task has taken a feed's labels. The feed must fetch before its first merge."""
 
     def __init__(self, feed: LabelFeed, start: LabelProgress) -> None:
         self.feed, self._topic_id, self.offsets = feed, start.topic_id, list(start.offsets)
-        self._released: dict[int, int] = {}  # by partition, the offset below which labels wait for no record
-        self._seen: tuple[float, list[int]] | None = None  # when labels were left waiting, and up to where
-        self._records_end: list[int] | None = None  # where the records ended, a grace period after that
+        self._released: dict[int, int] = {}  # Below its partition's offset here, a label waits no longer.
+        self._seen: tuple[float, list[int]] | None = None  # At that time, labels waited up to there.
+        self._records_end: list[int] | None = None  # The records ended there, a grace period later.
         feed.cursors.append(self)
 
     @property

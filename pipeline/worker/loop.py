@@ -1,4 +1,4 @@
-"""The worker's loop: fetch, process, commit; and what it does when partitions come and go.
+"""The worker's loop fetches, processes and commits, and deals with partitions that come and go.
 
 A partition that the group assigns is first *recovering*, then a *task*. A revoked task snapshots and goes; a
 lost one only goes. After a failure whose outcome only Kafka knows, every task is recovering again.
@@ -38,9 +38,9 @@ from awoe.pipeline.worker.task import Task
 
 log = logging.getLogger(__name__)
 
-LINGER_SECONDS = 0.04  # how long a batch that is not full waits for more
-BATCH_SECONDS = 0.5  # a backlog is taken in batches of about this much work
-LEAST_BATCH, FIRST_BATCH, LARGEST_BATCH = 100, 500, 50_000  # a new key's record takes milliseconds
+LINGER_SECONDS = 0.04  # A batch that is not full waits so long for more.
+BATCH_SECONDS = 0.5  # A backlog is taken in batches of about this much work.
+LEAST_BATCH, FIRST_BATCH, LARGEST_BATCH = 100, 500, 50_000  # A new key's record takes milliseconds.
 SNAPSHOT_BYTES_PER_TURN = 32 << 20
 STOP_SECONDS = 5.0
 
@@ -58,7 +58,7 @@ class Worker:
         self._batch = FIRST_BATCH
         self._busy_at = time.monotonic()
         self._is_stopping = False
-        self._is_turned_away = False  # Kafka did not take the last steps
+        self._is_turned_away = False  # Kafka did not take the last steps.
 
     def run(self, exit_when_idle: float | None = None) -> None:
         self._membership.join(self._job.inputs, self._on_assign, self._on_revoke, self._on_lost)
@@ -72,7 +72,7 @@ class Worker:
             self._close()
 
     def stop(self) -> None:
-        """Safe in a signal handler."""
+        """This is safe to call from a signal handler."""
         self._is_stopping = True
         self._publisher.transactions.patience_seconds = STOP_SECONDS
 
@@ -80,11 +80,11 @@ class Worker:
         try:
             for recovered in self._recoveries.finished():
                 self._adopt(recovered)
-        except UserError:  # a refusal concerns one partition, and the others are sound
+        except UserError:  # A refusal concerns one partition, and the others are sound.
             self._save_all()
             raise
         try:
-            if self._is_turned_away:  # working on would pile uncommitted batches up
+            if self._is_turned_away:  # Working on would pile uncommitted batches up.
                 time.sleep(LINGER_SECONDS)
             else:
                 self._fetch()
@@ -107,7 +107,7 @@ class Worker:
         try:
             self._reader.fetch(self._batch, LINGER_SECONDS)
         except Unavailable:
-            self._save(self._tasks)  # if input was deleted, no replay could bring the models back
+            self._save(self._tasks)  # If input was deleted, no replay could bring the models back.
             raise
         for task in self._tasks.values():
             task.intake.note_fetch(self._reader)
@@ -136,7 +136,7 @@ class Worker:
             if self._publisher.wait():
                 self._is_turned_away = False
                 self._gauges.show(self._tasks.values())
-        except Rejected:  # the next poll tells which partitions are still ours
+        except Rejected:  # The next poll tells which partitions are still ours.
             self._is_turned_away = True
 
     def _adopt(self, recovered: Recovered) -> None:
@@ -184,7 +184,7 @@ class Worker:
         self._await_commit()
         tasks = [self._tasks[place] for place in places if place in self._tasks]
         with suppress(Rejected):
-            for task in tasks:  # one at a time, so that only one snapshot is in memory
+            for task in tasks:  # They go one at a time, so that only one snapshot is in memory.
                 task.snapshot()
                 self._publisher.commit([task], self._membership.proof)
             return True
@@ -207,7 +207,8 @@ class Worker:
         self._on_assign(places)
 
     def _drop(self, places: list[Place]) -> None:
-        with suppress(UserError):  # one is under way only if every task goes, and then Kafka's state counts
+        # A commit is under way only if every task goes, and then Kafka's state counts.
+        with suppress(UserError):
             self._await_commit()
         for place in places:
             self._recoveries.cancel(place)
@@ -221,7 +222,7 @@ class Worker:
 
     def _close(self) -> None:
         self._drop(list(self._tasks))
-        with suppress(UserError):  # this aborts a transaction that failed, which would hold readers up
+        with suppress(UserError):  # This aborts a transaction that failed, which would hold readers up.
             self._publisher.transactions.open()
         self._membership.leave()
         self._reader.close()

@@ -1,4 +1,4 @@
-"""The order in which a task takes the messages of its input partitions and of a label topic.
+"""The merge decides in which order a task takes the messages of its input partitions and a label topic.
 
 Records go by time, then timestamp, then partition. Labels go among them where their clock says, and after a
 record of the same time. Each partition keeps its order, and an idle one holds nothing up.

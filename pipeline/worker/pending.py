@@ -1,4 +1,4 @@
-"""What a merge sees of the messages that are fetched and not yet taken."""
+"""This module describes, for the merge, the messages that are fetched and not yet taken."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ _PROBES = 5
 
 
 class Pending(NamedTuple):
-    """The next messages of one partition."""
+    """Describes the next messages of one partition."""
 
     times: Rows  # It has a row for each clock, and NO_TIME where a message has none.
     ids: Rows  # They are hashed, and 0 stands for none.

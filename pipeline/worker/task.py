@@ -1,4 +1,4 @@
-"""An input partition or a whole topic at work: it turns fetched messages into steps to commit.
+"""A task turns the fetched messages of one input partition, or of a whole topic, into steps to commit.
 
 Invariant: the models stand at the last step. Steps are committed in order, or the whole task is thrown away
 and recovered from Kafka; so nothing is ever rolled back. Another thread commits the first steps, and takes
@@ -22,7 +22,7 @@ from awoe.pipeline.recovery.digest import DIGEST_VERSION, counted
 from awoe.pipeline.recovery.recovery import Recovered
 from awoe.pipeline.recovery.saving import plan_snapshot
 from awoe.pipeline.state.records import OWN, Progress, journal_of, seal
-from awoe.pipeline.state.snapshot import STEERING, Entry, size_of
+from awoe.pipeline.state.snapshot import CONTROL, Entry, size_of
 from awoe.pipeline.state.topic import Write
 from awoe.pipeline.worker.intake import Intake
 from awoe.pipeline.worker.labels import LabelCursor
@@ -30,13 +30,13 @@ from awoe.pipeline.worker.step import Step
 
 log = logging.getLogger(__name__)
 
-REPLAY_SECONDS = 2.0  # a snapshot is due after this much work, which a recovery would have to repeat
-SNAPSHOT_SECONDS = 60.0  # and at this age, so that a slow stream's never falls behind the input's retention
-WORK_PER_SNAPSHOT_COST = 20  # large snapshots come more seldom, so as to take at most 5% of the time
-CROWDED_REPLAY_SECONDS = 8.0  # but with many keys, that would make a recovery take minutes
-SMALL_SNAPSHOT_BYTES = 4 << 20  # a larger one is written between the batches that follow it
-_REPLAY_SECONDS_PER_LABEL = 4e-6  # the feed reads and decodes it for a task, but not for a replay
-_STATE_BYTES_PER_SECOND = 100e6  # for estimating that cost
+REPLAY_SECONDS = 2.0  # A snapshot is due after this much work, which a recovery would have to repeat.
+SNAPSHOT_SECONDS = 60.0  # It is also due at this age, so that it never outlasts the input's retention.
+WORK_PER_SNAPSHOT_COST = 20  # Large snapshots come more seldom, so as to take at most 5% of the time.
+CROWDED_REPLAY_SECONDS = 8.0  # With many keys, a recovery would take minutes without this bound.
+SMALL_SNAPSHOT_BYTES = 4 << 20  # A larger one is written between the batches that follow it.
+_REPLAY_SECONDS_PER_LABEL = 4e-6  # The feed reads and decodes a label for a task, but not for a replay.
+_STATE_BYTES_PER_SECOND = 100e6  # A snapshot's cost is estimated at this rate.
 
 OUTLYING_TIMESTAMPS = (
     "some records or labels are stamped far ahead of those behind them, and are merged by their neighbours'"
@@ -54,8 +54,8 @@ class Task:
         self.steps: deque[Step] = deque()
         self.steps_made = 0
         self.progress = recovered.progress
-        self.control_state = self._recorded = recovered.control_state  # a change goes with the next step
-        self.is_snapshot_kept = False  # while it is being copied
+        self.control_state = self._recorded = recovered.control_state  # A change goes with the next step.
+        self.is_snapshot_kept = False  # No new one is taken while a checkpoint copies it.
         self._writer, self._labels, self._reports_labels = recovered.writer, labels, reports_labels
         self._work_seconds = self._snapshot_cost = self._snapshot_at = 0.0
         self._label_seconds = 0.0
@@ -112,8 +112,8 @@ class Task:
         return before - self._writer.bytes_left
 
     def record(self, *writes: Write) -> None:
-        """A step that processes nothing."""
-        self._append(self._with_steering(Step(self.progress, writes=writes)))
+        """Adds a step that processes nothing."""
+        self._append(self._with_control_state(Step(self.progress, writes=writes)))
 
     def take_models(self, new_models: Partition) -> int:
         """A snapshot must come next. Returns how many waiting records are lost."""
@@ -127,7 +127,7 @@ class Task:
     def _process(self, batches: list[Batch], sources: Rows, merged: Merged | None, began: float) -> Step:
         labels = self._labels.progress() if self._labels else None
         progress = replace(self.progress.at(self.intake.offsets), labels=labels)
-        if not len(sources):  # the offset may still have moved, past a transaction's marker
+        if not len(sources):  # The offset may still have moved, past a transaction's marker.
             return Step(progress)
         outputs = self.partition.take(batches, merged, self._reports_labels)
         if outlying := self.intake.outlying_timestamps:
@@ -147,17 +147,17 @@ class Task:
         return Step(counted(progress, len(timestamps), outputs), [], outputs, timestamps, journal, began)
 
     def _count_alarms(self, outputs: Outputs) -> None:
-        """For the next checkpoint's line in the list."""
+        """The list of checkpoints shows these counts beside the next one."""
         fired = [alarm.finding.kind for alarm in outputs.outcome.incidents if alarm.state == FIRING]
         if fired := fired + ["error"] * len(outputs.outcome.drifts):
             self.control_state = replace(
                 self.control_state, alarms=dict(Counter(self.control_state.alarms) + Counter(fired))
             )
 
-    def _with_steering(self, step: Step) -> Step:
+    def _with_control_state(self, step: Step) -> Step:
         if self.control_state is not self._recorded:
             step.entries, self._recorded = (
-                [*step.entries, (STEERING, seal(self.control_state))],
+                [*step.entries, (CONTROL, seal(self.control_state))],
                 self.control_state,
             )
         return step
@@ -183,12 +183,12 @@ class Task:
         if can_wait and writer.bytes_left > SMALL_SNAPSHOT_BYTES:
             self._append_with_journal(step)
         else:
-            step = self._with_steering(step)
+            step = self._with_control_state(step)
             while self.is_saving:
                 self._save_next(step)
 
     def _save_next(self, last: Step) -> None:
-        """One transaction of the snapshot. That which completes it goes with `last`."""
+        """Plans one transaction of the snapshot. The one that completes it goes with `last`."""
         began, entries = time.monotonic(), next(self._saving)
         self._saving_seconds += (seconds := time.monotonic() - began)
         self._snapshot_cost += seconds + size_of(entries) / _STATE_BYTES_PER_SECOND
@@ -200,7 +200,7 @@ class Task:
 
     def _append_with_journal(self, step: Step) -> None:
         step.entries = [] if step.journal is None else [self._writer.journal(step.journal)]
-        self._append(self._with_steering(step))
+        self._append(self._with_control_state(step))
 
     def _append(self, step: Step) -> None:
         self.steps.append(step)
