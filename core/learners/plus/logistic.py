@@ -32,7 +32,11 @@ from awoe.core.learners.plus.expert import Expert, ExpertOutput
 from awoe.core.learners.summaries import COUNT, RECENT
 
 PLAIN, RICH = MODELS = range(2)
-PLAIN_RATE, RICH_RATE, INPUT_RATE = 0.1, 0.05, 0.02  # The first two are for a category or a bin.
+# The first two are for a category or a bin. A rare class has few labels, and its log odds differ by several
+# units between categories, so the plain model takes long steps.
+PLAIN_RATE, RICH_RATE, INPUT_RATE = 0.5, 0.05, 0.02
+BIAS_RATE = 0.5  # With a slow bias, common categories would take on a rare class's low base rate.
+LEAST_SQUARES = 0.1
 MOST_SQUARES = 1e4  # This caps past squared gradients, so that the steps never shrink to nothing.
 SMALL_MISS = 0.1  # Of many classes most miss by less. They take a step of this size by chance, or none.
 SCALE_HORIZON = 20_000
@@ -47,7 +51,7 @@ Singles = NDArray[np.float32]
 def _step(cells: Singles, at: int, miss: float, rate: float) -> None:
     """A weight is followed by the sum of its squared gradients."""
     squares = min(cells[at + 1] + miss * miss, MOST_SQUARES)
-    cells[at] += rate * miss / math.sqrt(squares + 1)
+    cells[at] += rate * miss / math.sqrt(squares + LEAST_SQUARES)
     cells[at + 1] = squares
 
 
@@ -234,7 +238,7 @@ class Logistic(Expert):
     @kernel
     def _learn_class(self, model: int, label: int, miss: float) -> None:
         row, rate = self.row, PLAIN_RATE if model == PLAIN else RICH_RATE
-        _step(self.biases[label], 2 * model, miss, rate)
+        _step(self.biases[label], 2 * model, miss, BIAS_RATE)
         for at in range(0, self.inputs.count, WIDTH):
             rates = load(self.rates, model, at)
             if total(rates) > 0:
