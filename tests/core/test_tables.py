@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from awoe.core.config.settings import Settings
-from awoe.core.features.row import PEEK
+from awoe.core.features.row import PEEK, PREDICT
 from awoe.core.learners.plus import registry
 from awoe.core.learners.plus.boosted.grower import DEPTH, Grower
 from awoe.core.stream import stored_waiting
@@ -118,7 +118,20 @@ def test_wide_models_stay_within_their_memory_and_note_little(features, classes)
     before = engine.export()
     engine.run(stream.rows(0, 10, PEEK))
     np.testing.assert_equal(engine.export(), before)
-    assert engine.model_bytes <= MAX_BYTES and len(engine.row.cached_features) < 128
+    # The stack's outputs wait with only a sample of the records, which the next test bounds.
+    sampled = engine.learner.by_name["stack.awaited"].lengths(engine.row.schema())["cached_features"]
+    assert engine.model_bytes <= MAX_BYTES and engine._storage.lengths()["cached_features"] - sampled < 128
+
+
+def test_the_stacks_outputs_wait_with_a_small_share_of_a_long_backlog():
+    stream = mixed(30)
+    engine, counts = stream.engine(Settings("awoe-plus")), []
+    engine.run(stream.rows())
+    engine.row.mode = PREDICT
+    for _ in range(10_000):
+        engine.step()
+        counts.append(engine.row.cached_count)
+    assert min(counts[:500]) == max(counts) and 1 < np.mean(counts[5_000:]) - min(counts) < 4
 
 
 def test_a_new_model_starts_small(monkeypatch):

@@ -1,71 +1,82 @@
-"""Keeps the experts' outputs of some records whose labels have not come yet.
+"""Caches the outputs that the stack weighed with a sample of the records that wait for their labels.
 
 The stack must learn from what the experts said when the prediction was made. By the time that a late label
-comes they have seen the labels just before it, and would add the stack to trust the previous label. A
-record is found again by a hash of its values, and a sample is enough for the stack's few weights.
+comes they have seen the labels just before it, and would teach the stack to trust the previous label. A
+sample is enough for its few weights. It is drawn as records arrive, so no label or delay can bias it.
 """
+
+from typing import Any, Self
 
 import numpy as np
 
 from awoe.core.compiled.jit import kernel
-from awoe.core.compiled.kept import Kept
-from awoe.core.compiled.state import Floats, Records, State, array, integer, real
-from awoe.core.features.row import Row
+from awoe.core.compiled.maths import scramble
+from awoe.core.compiled.state import Sizes, integer, link
+from awoe.core.features.translation import CachedFeatures, CachedReader, Translation
+from awoe.core.learners.plus.expert import Expert
+from awoe.core.learners.plus.stack import Stack
 
-PLACES = 512
-ENTRY = np.dtype([("fingerprint", np.int64), ("predicted_at", np.int64), ("classes", np.int64)])
+FULL_BACKLOG = 512  # While no more records than this wait, all are in the sample.
+LEAST_CLASSES_CACHED = 0.25  # The outputs for this many classes wait with a record, on average.
 
 
-class PendingOutputs(State):
-    predictions: int = integer("predictions")
-    unanswered: int = integer("unanswered")  # This many predictions still lack their labels.
-    patience: float = real("patience")  # An entry's label is given up after this many predictions.
-    entries: Records = array(ENTRY, PLACES, saved="entries")  # One with no classes is free.
-    expert_outputs: Floats = array(np.float64, PLACES, "classes", "expert_outputs", saved="opinions")
+class PendingOutputs(Expert):
+    """It is the last stage to cache anything, so a record outside the sample takes no room."""
 
-    def free(self, kept: Kept) -> None:
-        """Entries last if just stray columns go from the end, since that leaves the other records' hashes."""
-        super().free(kept)
-        self.entries["classes"] = np.append(0, np.cumsum(kept["classes"]))[self.entries["classes"]]
-        is_stray = kept["columns"][: kept["columns"].sum()].all() and kept["inputs"].all()
-        if not (kept["columns"].all() or is_stray):
-            self.entries["classes"] = 0
+    stack: Stack = link(Stack)
+    records: int = integer("predictions")
+    unanswered: int = integer("unanswered")  # This many of the records have not been learnt.
 
-    def take_over(self, old: "PendingOutputs") -> None:
-        """Only entries that the other still has are of records that still wait."""
-        self.entries["classes"] *= self.entries == old.entries
-        self.unanswered, self.patience = old.unanswered, old.patience
+    def __init__(self, learner: Any) -> None:
+        super().__init__(learner)
+        self.stack = learner.by_name["stack"]
 
-    @kernel
-    def keep(self, row: Row, expert_outputs: Floats) -> None:
-        self.predictions += 1
-        self.unanswered += 1
-        fingerprint = row.fingerprint()
-        entry = self.entries[fingerprint % PLACES]
-        if entry["classes"] and self.predictions - entry["predicted_at"] <= PLACES + self.patience:
-            return
-        entry["fingerprint"], entry["predicted_at"], entry["classes"] = (
-            fingerprint,
-            self.predictions,
-            row.classes,
+    def lengths(self, schema: Sizes) -> Sizes:
+        return {"cached_features": 2 + schema["classes"] * self.stack.place}
+
+    def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
+        self.unanswered = old.unanswered
+
+    def translate_cached(self, old: Self, reader: CachedReader, translation: Translation) -> CachedFeatures:
+        """What was said after this model was saved came from other experts, and cannot weigh these."""
+        classes, numbers, each = reader.next_count(), reader.next_count(), self.stack.place
+        outputs = reader.next_several(classes * each, classes.max() * each)
+        codes = translation.classes[: classes.max()]
+        sources = np.argsort(codes)[np.count_nonzero(codes < 0) :]
+        sources = sources[codes[sources] == np.arange(len(sources))]
+        is_own = np.logical_and.accumulate(sources < classes[:, None], axis=1)
+        is_own &= (numbers < self.records)[:, None]
+        cells = outputs[:, (each * sources[:, None] + np.arange(each)).ravel()]
+        head = np.column_stack([is_own.sum(axis=1), numbers + self.records - old.records])
+        is_used = np.hstack(
+            [is_own.any(axis=1, keepdims=True).repeat(2, axis=1), is_own.repeat(each, axis=1)]
         )
-        for label in range(row.classes):
-            for expert in range(self.expert_outputs.shape[2]):
-                self.expert_outputs[fingerprint % PLACES, label, expert] = expert_outputs[label, expert]
+        return CachedFeatures(np.hstack([head, cells]), is_used)
 
     @kernel
-    def take(self, row: Row, expert_outputs: Floats) -> int:
-        """Fills in the record's outputs, and returns how many classes they had, or 0 if it was not kept."""
-        self.unanswered -= 1
-        fingerprint = row.fingerprint()
-        entry = self.entries[fingerprint % PLACES]
-        classes = int(entry["classes"])
-        if classes == 0 or entry["fingerprint"] != fingerprint:
-            self.patience += 1
-            return 0
-        entry["classes"] = 0
-        self.patience = max(2.0 * (self.predictions - entry["predicted_at"]), 0.99 * self.patience)
-        for label in range(classes):
-            for expert in range(self.expert_outputs.shape[2]):
-                expert_outputs[label, expert] = self.expert_outputs[fingerprint % PLACES, label, expert]
-        return classes
+    def read(self) -> None:
+        row = self.row
+        if row.is_late:
+            self.stack.classes, _ = row.next_count(), row.next_count()
+            for label in range(self.stack.classes):
+                for at in range(self.stack.place):
+                    self.expert_outputs.output_values[label, at] = row.next_cached()
+
+    @kernel
+    def arrive(self) -> None:
+        row = self.row
+        if not row.will_wait:
+            return
+        self.records += 1
+        self.unanswered += 1
+        share = max(FULL_BACKLOG / self.unanswered, LEAST_CLASSES_CACHED / max(row.classes, 1))
+        if row.is_predicted and scramble(-self.records) < share * 2.0**53:
+            row.cache_feature(row.classes)
+            row.cache_feature(self.records - 1)
+            for label in range(row.classes):
+                for at in range(self.stack.place):
+                    row.cache_feature(self.expert_outputs.output_values[label, at])
+
+    @kernel
+    def learn(self) -> None:
+        self.unanswered = max(self.unanswered - self.row.is_late, 0)

@@ -17,6 +17,7 @@ from awoe.core.learners.plus.given_score import GivenScore
 from awoe.core.learners.plus.linear import Linear
 from awoe.core.learners.plus.logistic import Logistic
 from awoe.core.learners.plus.neighbours import Neighbours
+from awoe.core.learners.plus.pending_outputs import PendingOutputs
 from awoe.core.learners.plus.sequence import Sequence
 from awoe.core.learners.plus.stack import Stack
 from awoe.core.learners.plus.vote import Vote
@@ -44,4 +45,5 @@ EXPERTS: dict[str, Callable[[Any], Expert]] = {
     "best_field": BestField,
     "given_score": GivenScore,
     "blend": Blend,
+    "stack.awaited": PendingOutputs,  # It must stay last.
 }

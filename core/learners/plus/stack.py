@@ -1,17 +1,15 @@
 """The stack is an online softmax over the experts' outputs, with a weight for each and a bias per class."""
 
 import math
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.lanes import WIDTH, lanes, load, padded, sqrt, store, where
 from awoe.core.compiled.maths import dot, log, softmax
-from awoe.core.compiled.state import Floats, array, integer, part, scratch
-from awoe.core.features.translation import Translation
+from awoe.core.compiled.state import Floats, array, integer, scratch
 from awoe.core.learners.plus.expert import Expert
-from awoe.core.learners.plus.pending_outputs import PendingOutputs
 
 DOUBT = 0.01  # It is added to a probability before its logarithm, so that no expert has a veto.
 RATE = 0.1
@@ -26,23 +24,18 @@ class Stack(Expert):
     squares: Floats = array(np.float64, "expert_outputs", saved="squares")
     biases: Floats = array(np.float64, "classes", saved="biases")
     bias_squares: Floats = array(np.float64, "classes", saved="bias_squares")
-    pending: PendingOutputs = part(PendingOutputs, "awaited")
     probabilities: Floats = scratch(np.float64, "classes")
     classes: int = integer(saved=False)  # It has just weighed this many, or none.
 
     def __init__(self, learner: Any) -> None:
         width = padded(len(learner.expert_outputs.all))
         super().__init__(learner, expert_outputs=width)
-        self.pending = PendingOutputs(expert_outputs=width)
         for at, output in enumerate(self.expert_outputs.all):
             self.weights[at], self.is_logged[at] = output.weight, output.is_logged
 
     def shares(self) -> dict[str, float]:
         weighed = self.expert_outputs.all[: self.place]
         return {output.name: float(self.weights[at]) for at, output in enumerate(weighed)}
-
-    def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
-        self.pending.take_over(old.pending)
 
     @kernel
     def _weigh(self) -> None:
@@ -67,17 +60,9 @@ class Stack(Expert):
 
     @kernel
     def recall(self) -> bool:
-        if self.pending.unanswered == 0:  # This record was never predicted.
-            return True
-        self.classes = self.pending.take(self.row, self.expert_outputs.output_values)
-        if self.classes:
+        if self.row.is_late:  # `PendingOutputs` has put back the outputs, or set `classes` to 0.
             self._weigh()
-        return False
-
-    @kernel
-    def arrive(self) -> None:
-        if self.row.will_wait and self.row.is_predicted:
-            self.pending.keep(self.row, self.expert_outputs.output_values)
+        return not self.row.is_late
 
     @kernel
     def learn(self) -> None:
