@@ -15,7 +15,7 @@ from awoe.producers.folders import files_of, open_files
 from awoe.producers.generators import cards
 from awoe.producers.names import check_named_columns
 from awoe.producers.ordering import in_time_order
-from awoe.producers.sources import CARDS, NAMES, check_amounts, open_source
+from awoe.producers.sources import NAMES, TIMED, check_amounts, open_source
 
 
 def is_named(source: str) -> bool:
@@ -53,7 +53,7 @@ def _open_files(source: str, paths: list[Path], reading: Reading, records: int |
 
 
 def _open_named(source: str, reading: Reading, records: int | None, seed: int, forever: bool) -> Feed:
-    own = cards.FIELD_OPTIONS if source == CARDS else {}
+    own = cards.FIELD_OPTIONS if source in TIMED else {}
     named = {"label_field", "id_field"} & reading.given.keys() | reading.side_fields().keys() - own.keys()
     for option in sorted(named):
         raise UserError(f"--{option.replace('_', '-')} is for files, not for {source}")

@@ -7,10 +7,13 @@ from itertools import count
 from awoe.core.errors import UserError
 from awoe.core.records.batch import Batch, first_rows
 from awoe.producers.datasets import DATASETS
-from awoe.producers.generators import DEFAULT_RECORDS, GENERATORS, cards
+from awoe.producers.generators import DEFAULT_RECORDS, GENERATORS, cards, clicks
 
-CARDS = "cards"
-NAMES = (*GENERATORS, CARDS, *DATASETS)
+TIMED = {
+    "cards": cards.batches,
+    "clicks": clicks.batches,
+}  # These make days of records, with their labels' times.
+NAMES = (*GENERATORS, *TIMED, *DATASETS)
 MOST_RECORDS = 10**15
 
 
@@ -33,12 +36,12 @@ def open_source(
         if forever:
             return BuiltInSource(source, batches, None, generator.drifts(records))
         return BuiltInSource(source, first_rows(batches, records), records, generator.drifts(records))
-    if source == CARDS:
+    if days := TIMED.get(source):
         if forever:
-            return BuiltInSource(source, cards.batches(seed, MOST_RECORDS), None)
+            return BuiltInSource(source, days(seed, MOST_RECORDS), None)
         if records:
-            return BuiltInSource(source, first_rows(cards.batches(seed, MOST_RECORDS), records), records)
-        return BuiltInSource(source, cards.batches(seed), None)
+            return BuiltInSource(source, first_rows(days(seed, MOST_RECORDS), records), records)
+        return BuiltInSource(source, days(seed), None)
     if dataset := DATASETS.get(source):
         path, most = dataset.find(), records or MOST_RECORDS
         passes = count() if forever else range(1)

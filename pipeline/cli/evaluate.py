@@ -19,7 +19,7 @@ from awoe.pipeline.terminal import out, printable
 from awoe.producers.folders import files_of
 from awoe.producers.open import is_named, open_feed
 from awoe.producers.ordering import counted
-from awoe.producers.sources import CARDS
+from awoe.producers.sources import TIMED
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 PREDICTIONS_SUFFIXES = (".jsonl", ".csv", ".parquet")
@@ -52,7 +52,8 @@ def evaluate(
     Parameters
     ----------
     source
-        sea, led, hyperplane, waveform, cards, covertype, electricity, poker, or a file, folder or glob.
+        sea, led, hyperplane, waveform, cards, clicks, covertype, electricity, poker, or a file, folder
+        or glob.
     as_json
         Print one line of JSON for each learner.
     plot
@@ -76,7 +77,7 @@ def evaluate(
     if explaining.count and not predictions:
         raise UserError("--explain needs --predictions, the file that the explanations go to")
     is_for_a_program = as_json or save or learning.initial_model
-    if not (learning.learner or is_for_a_program) and (source.lower() == CARDS or not is_named(source)):
+    if not (learning.learner or is_for_a_program) and (source.lower() in TIMED or not is_named(source)):
         learning = replace(learning, learner=list(COMPARED))
     initial = read_model_file(learning.initial_model).single() if learning.initial_model else None
     shared = stream.implied(source) | fields.given() | ({"model_per": model_per} if model_per else {})

@@ -47,7 +47,8 @@ def produce(
     Parameters
     ----------
     source
-        sea, led, hyperplane, waveform, cards, covertype, electricity, poker, or a file, folder or glob.
+        sea, led, hyperplane, waveform, cards, clicks, covertype, electricity, poker, or a file, folder
+        or glob.
     topic
         Created if it is missing. Default: `records.sea` and so on, or the file's name without its extension.
     rate

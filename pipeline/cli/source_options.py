@@ -11,7 +11,7 @@ from awoe.core.errors import UserError
 from awoe.producers.feed import Reading
 from awoe.producers.generators.cards import FIELD_OPTIONS
 from awoe.producers.late_labels import Labelling
-from awoe.producers.sources import CARDS
+from awoe.producers.sources import TIMED
 
 _MARKS = {"point": ".", "comma": ",", None: None}
 
@@ -20,7 +20,7 @@ _MARKS = {"point": ".", "comma": ",", None: None}
 @dataclass(frozen=True, kw_only=True)
 class SourceOptions:
     records: int | None = None
-    """How many records to take (default: 90 days of cards, 1,000,000 of another generator,
+    """How many records to take (default: 90 days of cards, 3 of clicks, 1,000,000 of another generator,
     all of anything else).
     A generator's drifts lie at fixed fractions of this."""
     seed: int = 1
@@ -35,7 +35,7 @@ class SourceOptions:
 
     def implied(self, source: str) -> dict[str, Any]:
         """Returns the options that a built-in source sets by itself."""
-        return FIELD_OPTIONS if source.lower() == CARDS else {}
+        return FIELD_OPTIONS if source.lower() in TIMED else {}
 
     def reading(
         self, source: str, options: Options, given: Given, key_field: str | None, baseline: str | None = None
