@@ -21,9 +21,10 @@ from awoe.core.records.batch import LABEL, QUESTION, RECORD, Batch, objects
 from awoe.core.records.values import Label
 from awoe.core.stream import stored_waiting
 from awoe.core.stream.explanations import Explaining
-from awoe.core.stream.outcome import CORRECTED, MATCHED, Outcome, Reason
+from awoe.core.stream.outcome import CORRECTED, MATCHED, Outcome
 from awoe.core.stream.runner import BatchRunner
 from awoe.core.stream.stream import Stream
+from awoe.core.tasks.task import Reason
 from awoe.frames import frame_like, series_like
 from awoe.keywords import given_by
 from awoe.pipeline.state.arrays import pack, unpack
@@ -171,7 +172,7 @@ class AWOE:
     def _probabilities(self, run: BatchRunner) -> dict[Label, float]:
         if run.loop.predictions.item(0) < 0:
             return {}
-        return dict(zip(self._model.classes.labels, run.loop.probabilities.tolist()[0], strict=False))
+        return dict(zip(self._model.classes.labels, run.loop.outputs.tolist()[0], strict=False))
 
     def _labelled(self, X: Any, y: Any, categorical: Iterable[int | str]) -> Batch:
         self._require_clock(self._stream.options.default_label is not None)

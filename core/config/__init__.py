@@ -1,1 +1,1 @@
-"""The options that decide what is predicted. They are saved with the models."""
+"""These options decide what is predicted. They are saved with the models."""

@@ -1,4 +1,4 @@
-"""How much a record, a model and a partition may hold. docs/limits.md says what happens past each."""
+"""Limits say how much a record, a model and a partition may hold. docs/limits.md explains each."""
 
 from dataclasses import dataclass, fields
 
@@ -15,11 +15,11 @@ class Refusal(UserError):
 
 @dataclass(frozen=True)
 class Limits:
-    """The names that `--limit` takes."""
+    """These are the names that `--limit` takes."""
 
     record_bytes: int = MIB
     nesting: int = 16
-    name_bytes: int = 256  # of an id, a label, a field name or a model key
+    name_bytes: int = 256  # This bounds an id, a label, a field name and a model key.
     features: int = 2_000
     classes: int = 256
     categories: int = 1_000
@@ -60,5 +60,5 @@ def is_longer(text: str, most_bytes: int) -> bool:
 
 
 def quoted(text: str) -> str:
-    """A user's text, short and with no control characters, for a one-line message."""
+    """Returns a user's text, short and with no control characters, for a one-line message."""
     return repr(text[:60]) + "..." * (len(text) > 60)

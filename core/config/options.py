@@ -1,4 +1,4 @@
-"""All the options that decide what a stream's models predict. They are saved with the models."""
+"""These are all the options that decide what a stream's models predict. They are saved with the models."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -11,7 +11,7 @@ from awoe.core.config.threshold import Threshold
 from awoe.core.config.timeout import Timeout
 from awoe.core.errors import UserError
 
-# The options that a user gave, by the flat names of `Options.flat`: {"learner": "dwm", "features": 50}.
+# This holds what a user gave, by the flat names of `Options.flat`: {"learner": "dwm", "features": 50}.
 Given = Mapping[str, Any]
 ModelPer = Literal["partition", "key", "topic"]
 
@@ -35,8 +35,8 @@ class Options:
     threshold: Threshold | None = None
     model_per: ModelPer = "topic"
     key_timeout: Timeout | None = None
-    label_id_field: str | None = None  # in the messages of a label topic
-    label_value: str | None = None  # the label of those that hold none
+    label_id_field: str | None = None  # This names the id in a label topic's messages.
+    label_value: str | None = None  # This is the label of those that hold none.
 
     def __post_init__(self) -> None:
         if self.default_label is not None and not self.label_timeout:
@@ -54,7 +54,7 @@ class Options:
 
     @classmethod
     def of(cls, given: Given) -> "Options":
-        """The given options, and defaults for the rest."""
+        """Returns the given options, and defaults for the rest."""
         rest: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value for name, value in given.items()
         }
@@ -68,7 +68,7 @@ class Options:
         return cls(**rest)
 
     def flat(self) -> dict[str, Any]:
-        """Plain values from which `of` builds these options again."""
+        """Returns plain values from which `of` builds these options again."""
         values = asdict(self)
         for group in _GROUPS:
             values |= values.pop(group)
@@ -77,7 +77,7 @@ class Options:
         }
 
     def updated(self, given: Given, fixed: Collection[str] | None = None) -> "Options":
-        """These saved options under the given ones. Those in `fixed` (by default all) may not differ."""
+        """Lays the given options over these saved ones. Those in `fixed`, by default all, may not differ."""
         saved = self.flat()
         updated = Options.of({**saved, **given})
         for name, value in updated.flat().items():

@@ -1,4 +1,4 @@
-"""What a model is built from: its learner, its detector and their parameters."""
+"""A model is built from its settings: its learner, its detector and their parameters."""
 
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -22,7 +22,7 @@ LEARNERS = {
 }
 DETECTORS = ("entropy", "entropy-paper", "adwin", "ddm", "eddm")
 
-# The names that `--set` takes, each with its type and its least and greatest value.
+# `--set` takes these names, each with its type and its least and greatest value.
 PARAMETERS: dict[str, tuple[type[int] | type[float], float, float]] = {
     "members": (int, 1, 1_000),
     "buffer_size": (int, 10, 1_000_000),
@@ -40,13 +40,13 @@ class Settings:
 
     learner: str = "awoe-plus"
     detector: str = "entropy"
-    members: int = 10  # the paper's k
-    buffer_size: int = 500  # the paper's d
+    members: int = 10  # This is the paper's k.
+    buffer_size: int = 500  # This is the paper's d.
     grace_period: int = 100
     tie_threshold: float = 0.05
     split_confidence: float = 0.01
-    drift_confidence: float = 0.002  # the detector's delta: smaller means fewer and later alarms
-    recent_labels: int = 1_000  # the window of the recent scores
+    drift_confidence: float = 0.002  # This is the detector's delta. A smaller one gives fewer alarms.
+    recent_labels: int = 1_000  # The recent scores cover so many labels.
 
     def __post_init__(self) -> None:
         if self.learner not in LEARNERS:

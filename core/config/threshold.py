@@ -1,4 +1,4 @@
-"""The probability at which a class is predicted, in place of whichever is likeliest."""
+"""A threshold is the probability at which a class is predicted, in place of whichever is likeliest."""
 
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Timeouts that are measured on the stream itself, so that a replay decides the same."""
+"""Timeouts are measured on the stream itself, so that a replay decides the same."""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ _UNIT_MS = {"ms": 1, "s": 1_000, "m": 60_000, "min": 60_000, "h": 3_600_000, "d"
 @dataclass(frozen=True)
 class Timeout:
     length: int
-    is_duration: bool = False  # milliseconds rather than records
+    is_duration: bool = False  # The length then counts milliseconds, and not records.
 
     @classmethod
     def parse(cls, text: str, option: str) -> "Timeout":

@@ -64,7 +64,7 @@ class DerivedExplainer(State):
         for label in range(row.classes):
             whole += row.support[label]
         for label in range(row.classes):
-            row.probabilities[label] = row.support[label] / whole
+            row.outputs[label] = row.support[label] / whole
         reasons.offer(-1 - at, value, self.own.published - self.own.log_odds())
 
 

@@ -5,7 +5,6 @@ that row's prediction. Results then never depend on how the rows are divided int
 """
 
 import functools
-import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -14,10 +13,10 @@ from numpy.typing import NDArray
 from awoe.core.compiled.calls import Calls
 from awoe.core.compiled.jit import address_of, is_cached, specialise
 from awoe.core.compiled.state import State
-from awoe.core.config.settings import LEARNERS, Settings
+from awoe.core.config.settings import Settings
 from awoe.core.engine.explainer import Explainer, explain
 from awoe.core.engine.inspection import Member, describe_members, moved_columns
-from awoe.core.engine.prequential import Evaluator, step
+from awoe.core.engine.prequential import step
 from awoe.core.engine.reasons import Reasons
 from awoe.core.engine.storage import Storage
 from awoe.core.errors import UserError
@@ -25,7 +24,9 @@ from awoe.core.features.row import ALARM, NEEDS_ROOM, FieldKind, Row
 from awoe.core.features.translation import Translation
 from awoe.core.learners.base import Learner
 from awoe.core.learners.workspace import Workspace, Workspaces
-from awoe.core.scores.scoreboard import Scoreboard, Scores
+from awoe.core.scores.scoreboard import Scores
+from awoe.core.tasks.choice import task_of
+from awoe.core.tasks.class_evaluator import ClassEvaluator
 
 _STEPS: dict[type[Learner], Callable[..., int]] = {}  # Python calls a step through these.
 
@@ -41,12 +42,12 @@ class Detection(NamedTuple):
 
 class Engine:
     def __init__(self, settings: Settings, max_bytes: int) -> None:
-        self.settings = settings
-        self.learner: Learner = pkgutil.resolve_name(LEARNERS[settings.learner])(settings)
+        self.settings, task = settings, task_of(settings)
+        self.learner = task.learner(settings)
         self.row: Row = self.learner.row
-        self._evaluator = Evaluator(settings)
-        self.row.learner_address, self.row.evaluator_address = self.learner.address, self._evaluator.address
-        self.roots = (self.learner, self._evaluator)
+        self.evaluator = task.evaluator(settings)
+        self.row.learner_address, self.row.evaluator_address = self.learner.address, self.evaluator.address
+        self.roots = (self.learner, self.evaluator)
         self._storage = Storage(*self.roots)
         self._calls = [part for _, part in self.learner.walk() if isinstance(part, Calls)]
         self._max_bytes = max_bytes
@@ -66,11 +67,7 @@ class Engine:
 
     @property
     def labels_seen(self) -> int:
-        return self._evaluator.labels_seen
-
-    @property
-    def scoreboard(self) -> Scoreboard:
-        return self._evaluator.scoreboard
+        return self.evaluator.labels_seen
 
     @property
     def reads_tokens(self) -> bool:
@@ -211,7 +208,8 @@ class Engine:
         self._price()
 
     def scores(self, recent: bool) -> Scores:
-        scoreboard = self._evaluator.scoreboard
+        assert isinstance(self.evaluator, ClassEvaluator)
+        scoreboard = self.evaluator.scoreboard
         return scoreboard.recent(self.class_count) if recent else scoreboard.total(self.class_count)
 
     def members(self) -> list[Member]:
@@ -237,7 +235,7 @@ class Engine:
 
     def alarm(self) -> Detection:
         """It must be called exactly once after each step that ended in ALARM."""
-        detector = self._evaluator.detector
+        detector = self.evaluator.detector
         before, after = detector.records_before, detector.records_after
         error_before, error_after = (
             detector.errors_before / max(before, 1),

@@ -48,8 +48,8 @@ class Explainer(State):
     def log_odds(self) -> float:
         others = 0.0
         for label in range(self.row.classes):
-            others += self.row.probabilities[label] * (label != self.label)
-        return math.log((self.row.probabilities[self.label] + DOUBT) / (others + DOUBT))
+            others += self.row.outputs[label] * (label != self.label)
+        return math.log((self.row.outputs[self.label] + DOUBT) / (others + DOUBT))
 
     @kernel
     def _try(self, column: int, other: float, share: float, reasons: Reasons) -> None:

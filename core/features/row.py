@@ -12,7 +12,7 @@ import numpy as np
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept, Mask
 from awoe.core.compiled.maths import scramble
-from awoe.core.compiled.state import Floats, Ints, Longs, State, array, integer, real, scratch
+from awoe.core.compiled.state import Floats, Ints, Longs, Sizes, State, array, integer, real, scratch
 from awoe.core.compiled.state_type import call_at
 from awoe.core.config.limits import Limits
 
@@ -31,9 +31,10 @@ PEEK = 4  # It predicts, and leaves no trace.
 DONE = 0
 NEEDS_ROOM = 1  # It did nothing. Call `Engine.make_room`, and run it again.
 ALARM = 2  # It is done, and the detector fired. Call `Engine.alarm` before the next step.
-HELD = -1  # It predicted `held_class` and stopped, so that the prediction can be explained first.
+HELD = -1  # It predicted `held_output` and stopped, so that the prediction can be explained first.
 
-NO_CLASS, ANY_CLASS = -1, -3
+NO_OUTPUT, ANY_OUTPUT = -1, -3
+LEAST_OUTPUTS = 3  # A number comes with the two ends of its interval.
 
 
 class FieldKind(StrEnum):
@@ -42,6 +43,8 @@ class FieldKind(StrEnum):
     NUMBER = "number"
     CATEGORY = "category"
     ENTITY = "entity"  # This is a category whose values have histories, such as a card.
+    TEXT = "text"  # This is a category whose words are read too, and whose values are never kept.
+    TAGS = "tags"  # This is a text whose first value was a list.
 
 
 class Row(State):
@@ -70,33 +73,42 @@ class Row(State):
     most_tallied: int = integer("most_tallied")  # A categorical's later categories get a code, but no slot.
     most_entities: int = integer(saved=False)  # A learner may keep this many histories.
 
-    # The caller writes these. A step checks nothing, so a label or a published class must be below `classes`.
+    # The caller writes these. A step checks nothing, so a class's code must be below `classes`.
     mode: int = integer(saved=False)
     values: Floats = scratch(np.float64, "columns")  # NaN or infinity is missing, and a category is its code.
     tokens: Longs = scratch(np.int64, "columns")  # A category has its text's token. LATE does not read them.
+    text_words: Floats = scratch(np.float64, "words")  # `features/text.py` explains them, and makes room.
+    word_count: int = integer(saved=False)
     time: int = integer(saved=False)  # It is in ms since 1970, or -1. In LATE it is the label's.
-    label: int = integer(saved=False)
-    published: int = integer(saved=False)  # In LATE this is the class that was published, or -1.
-    published_probability: float = real(saved=False)  # In LATE this is the one of class 1, or NaN.
-    held_class: int = integer(saved=False)
+    target: float = real(saved=False)  # This is the label: a class's code, or a number.
+    held_output: int = integer(saved=False)
     threshold_class: int = integer(saved=False)  # It is predicted if, and only if, it reaches `threshold`.
     threshold: float = real(saved=False)
+    coverage: float = real(saved=False)  # An interval should hold this share of the labels.
     is_paused: int = integer(saved=False)  # The label is scored, and not learnt.
+    is_unscored: int = integer(saved=False)  # The label is learnt, and not scored.
+    least_labels: int = integer(saved=False)  # Nothing is predicted until more than so many are learnt.
 
     # The step writes these for the caller.
-    prediction: int = integer(saved=False)  # If it is -1, there is none, and `probabilities` mean nothing.
-    probabilities: Floats = scratch(np.float64, "classes")
+    prediction: int = integer(saved=False)  # This output is the prediction, unless it is NO_OUTPUT.
+    band: int = integer(saved=False)  # The monitors count predictions by this: the class, or a number's size.
+    is_correct: int = integer(saved=False)  # The label was the published class, or in the interval.
+    loss: float = real(saved=False)  # This is the published prediction's, once a label has scored it.
+    base_loss: float = real(saved=False)  # For a number, this is the loss of predicting the recent mean.
     labels_seen: int = integer(saved=False)  # This is the count before the record.
     changes: int = integer(saved=False)  # It grows with every step but PEEK.
 
     # PREDICT writes these, and the caller keeps them with the record and puts them back for LATE.
-    overruled: int = integer(saved=False)  # This is the likeliest class, if a threshold chose another.
-    cached_features: Floats = scratch(
-        np.float64, "cached_features"
-    )  # Whatever caches a feature here declares room on this axis.
+    published: int = integer(saved=False)  # This is what `prediction` was when the record arrived.
+    # These are each class's probability, or a number and its interval.
+    outputs: Floats = scratch(np.float64, "row_outputs")
+    output_count: int = integer(saved=False)
+    # Whatever caches a feature here declares room on this axis.
+    cached_features: Floats = scratch(np.float64, "cached_features")
     cached_count: int = integer(saved=False)
 
     # The step writes these for the learner.
+    label: int = integer(saved=False)  # This is a classifier's target while it learns, and else -1.
     clean: Floats = scratch(np.float64, "columns")  # These are the values, clipped, with NaN where missing.
     numbers: Floats = scratch(np.float64, "numerics", fill=np.nan)
     present: int = integer(saved=False)  # This many categoricals have a value.
@@ -118,8 +130,7 @@ class Row(State):
     def __init__(self) -> None:
         super().__init__()
         self.most_tallied, self.most_entities = ALL, Limits.entities
-        self.time, self.published, self.published_probability = -1, -1, np.nan
-        self.held_class = self.threshold_class = self.overruled = NO_CLASS
+        self.time = self.published = self.held_output = self.threshold_class = -1
 
     @inlined
     def run(self) -> int:
@@ -127,6 +138,9 @@ class Row(State):
 
     def schema(self) -> dict[str, int]:
         return {axis: getattr(self, axis) for axis in SCHEMA_AXES}
+
+    def lengths(self, schema: Sizes) -> Sizes:
+        return {"row_outputs": max(schema["classes"], LEAST_OUTPUTS)}
 
     def add_column(self, kind: FieldKind, salt: int) -> None:
         if kind is FieldKind.NUMBER:
@@ -212,8 +226,8 @@ class Row(State):
     @inlined
     def next_count(self) -> int:
         """Returns the next cached feature as a whole number, and 0 past the last."""
-        note = self.next_cached()
-        return 0 if np.isnan(note) else int(note)
+        count = self.next_cached()
+        return 0 if np.isnan(count) else int(count)
 
     @kernel
     def write(self, records: Floats, at: int) -> None:

@@ -10,13 +10,13 @@ from weakref import WeakSet
 
 from awoe.core.config.options import Options
 from awoe.core.model.codebook import Codebook
-from awoe.core.model.contents import Classes
 from awoe.core.model.copier import Copier, Memory, exported
 from awoe.core.model.evicted import DamagedModel, EvictedModel, Layout, code_digest
 from awoe.core.model.model import Model
 from awoe.core.model.saved import EVERY_MODEL, Arrays
 from awoe.core.monitors.incidents import Finding
 from awoe.core.records.values import Key
+from awoe.core.tasks.task import Classes
 
 MOST_LOADED, LEAST_LOADED = 1_024, 64
 LOADED_IN_PROCESS = 4_096  # All the caches of a process share this many.

@@ -4,19 +4,15 @@ A number has no token. Text, a boolean or a huge integer has one, and its number
 That of a mark for "missing" is NaN.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import count
 from math import inf, nan
-from operator import itemgetter
-from struct import Struct
-from typing import Any
 
 import numpy as np
 
 from awoe.core.compiled.state import Floats, Longs
 from awoe.core.config.limits import is_longer
+from awoe.core.records.batch import distinct_of
 from awoe.core.records.tokens import NO_TOKEN, token_of
 from awoe.core.records.values import (
     EXACT_INTEGERS,
@@ -25,7 +21,6 @@ from awoe.core.records.values import (
     Value,
     is_missing,
     number_of,
-    plain_class,
     text_of,
 )
 
@@ -61,33 +56,7 @@ def label_token(label: Value) -> int:
     return known_token(text) if len(text) <= _REMEMBERED_LETTERS else token_of(text)
 
 
-def label_tokens(label: Value) -> tuple[int, int]:
-    """Returns the tokens of a label as it is spelt and in its plain spelling. An empty text is no label."""
-    if label is None or label == "":
-        return NO_TOKEN, NO_TOKEN
-    text = text_of(label)
-    return (_known_label_tokens if len(text) <= _REMEMBERED_LETTERS else _label_tokens)(text)
-
-
-def _label_tokens(text: str) -> tuple[int, int]:
-    return token_of(text), token_of(plain_class(text))
-
-
-_known_label_tokens = lru_cache(maxsize=1 << 12)(_label_tokens)
-
-
 def cells_of(column: Sequence[Value], category_bytes: int) -> tuple[Floats, Longs]:
     distinct, places = distinct_of(column)
     numbers, tokens = zip(*(cell_of(value, category_bytes) for value in distinct), _MISSING, strict=True)
     return np.array(numbers, np.float64).take(places), np.array(tokens, np.int64).take(places)
-
-
-def distinct_of(column: Sequence[Any]) -> tuple[list[Any], Longs]:
-    """Returns the distinct values, and each row's place among them. Booleans may come back as their texts."""
-    known = defaultdict[Any, int](count().__next__)
-    # With several, an itemgetter makes no call for each. It has no tuple to give for fewer.
-    found = itemgetter(*column)(known) if len(column) > 1 else [known[one] for one in column]
-    places = np.frombuffer(Struct(f"{len(column)}q").pack(*found), np.int64)
-    if (0 in known or 1 in known) and bool in (kinds := set(map(type, column))) and kinds & {int, float}:
-        return distinct_of([text_of(one) if type(one) is bool else one for one in column])
-    return list(known), places

@@ -1,12 +1,12 @@
-"""The codebook lets kernels look up a field's column, and the code of a category or a label."""
+"""The codebook lets kernels look up a field's column, a category's code and a label's target."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from awoe.core.compiled.jit import inlined
-from awoe.core.compiled.state import Ints, Longs, Records, State, integer, link, part, scratch
-from awoe.core.features.row import FieldKind, Row
+from awoe.core.compiled.state import Ints, Longs, Records, State, integer, link, part, real, scratch
+from awoe.core.features.row import ANY_OUTPUT, FieldKind, Row
 from awoe.core.model.admission import CLASS_TERMS, FIELD_TERMS, AdmissionFilter
 from awoe.core.model.cells import TOO_LONG, known_token
 from awoe.core.model.column_stats import ColumnStats
@@ -16,7 +16,7 @@ from awoe.core.monitors.watch import Watch
 from awoe.core.records.tokens import NO_TOKEN, number_token
 from awoe.core.records.values import plain_class
 
-UNLABELLED, NEW_CLASS, HELD_BACK = -1, -2, -3
+UNLABELLED, NEW_LABEL, HELD_BACK = -1, -2, -3  # A label that can be learnt has a code from 0 up.
 NEW = np.inf  # A value that the model must grow for has this code. An engine takes it as missing.
 FIRST_REVIEW, REVIEW_RECORDS = 512, 4_096
 
@@ -34,6 +34,7 @@ _COLUMN = np.dtype(
 # A key is a token, offset by the kind of name that it is. Each column's categories are a kind.
 _FIELD, _LABEL, _PLAIN_LABEL, _FIRST_COLUMN = range(1, 5)
 _SPREAD = 0x9E3779B1
+_FEWEST_QUANTITIES = 8  # With fewer classes than this, the labels cannot look like a quantity.
 
 
 class Codebook(State):
@@ -49,7 +50,8 @@ class Codebook(State):
     codes: IntMap = part(IntMap)
     columns: Records = scratch(_COLUMN, "columns")
     serials: Ints = scratch(np.int32, "classes")  # Each is a place in `Model.classes_ever`.
-    default_class: int = integer(saved=False)  # This is --default-label's.
+    default_target: float = real(saved=False)  # This is --default-label's.
+    takes_numbers: int = integer(saved=False)  # Each label's second word then holds the bits of a float.
 
     field_admission: AdmissionFilter = part(AdmissionFilter)  # A field is counted at its first column.
     class_admission: AdmissionFilter = part(AdmissionFilter)
@@ -75,7 +77,8 @@ class Codebook(State):
         """Makes it serve the model that owns this table."""
         first = Codebook.fields["row"].offset
         table[first:] = self.table[first:]
-        self.table, self.address, self.words_as = table, address, {"i": table.data}
+        self.table, self.address = table, address
+        self.words_as = {"i": table.data, "f": table.view(np.float64).data}
 
     def reserve_like(self, other: "Codebook") -> None:
         self.grow({"columns": len(other.columns), "classes": len(other.serials)})
@@ -125,17 +128,20 @@ class Codebook(State):
         return self.codes.get(field + _FIELD * _SPREAD)
 
     @inlined
-    def class_of(self, label: int) -> int:
+    def output_for(self, label: int) -> int:
+        """Returns the output of the class with this token, or ANY_OUTPUT for no token."""
         if label == NO_TOKEN:
-            return UNLABELLED
+            return ANY_OUTPUT
         code = self.codes.get(label + _LABEL * _SPREAD)
-        return NEW_CLASS if code == NOT_FOUND else code
+        return NEW_LABEL if code == NOT_FOUND else code
 
     @inlined
-    def class_for(self, label: int, plain: int) -> int:
-        """Returns the code of a record's label, however it is spelt."""
+    def code_for(self, label: int, plain: int) -> int:
+        """Returns the code of a record's label, however it is spelt. Every number has the code 0."""
         if label == NO_TOKEN:
             return UNLABELLED
+        if self.takes_numbers:
+            return 0
         code = self.codes.get(label + _LABEL * _SPREAD)
         if code == NOT_FOUND:
             code = self.codes.get(plain + _PLAIN_LABEL * _SPREAD)
@@ -143,16 +149,35 @@ class Codebook(State):
             return code
         admission = self.class_admission
         return (
-            HELD_BACK if admission.holds_back(plain) and admission.candidates.has_room_for(1) else NEW_CLASS
+            HELD_BACK if admission.holds_back(plain) and admission.candidates.has_room_for(1) else NEW_LABEL
         )
 
     @inlined
-    def count_label(self, code: int, plain: int) -> None:
-        self.class_admission.ticks += 1
+    def target_for(self, code: int, plain: int) -> float:
+        """It is NaN unless the label can be learnt."""
+        if code < 0:
+            return np.nan
+        return float(np.int64(plain).view(np.float64)) if self.takes_numbers else float(code)
+
+    @inlined
+    def lasting(self, target: float) -> float:
+        """Returns a target or an output's place in a form that outlasts the renumbering of classes."""
+        return target if self.takes_numbers or target < 0 else float(self.serials[int(target)])
+
+    @inlined
+    def count_label(self, code: int, plain: int) -> bool:
+        """Returns whether a review is due. A default label has the code UNLABELLED."""
+        admission = self.class_admission
+        admission.ticks += 1
         if code == HELD_BACK:
-            self.class_admission.sight(plain)
-        else:
-            self.class_admission.use(code)
+            admission.sight(plain)
+        elif code >= 0 and not self.takes_numbers:
+            admission.use(code)
+        return admission.is_crowded()
+
+    @inlined
+    def may_have_quantities(self) -> bool:
+        return self.row.classes >= _FEWEST_QUANTITIES
 
     @inlined
     def count_record(self) -> bool:

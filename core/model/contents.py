@@ -13,8 +13,8 @@ from awoe.core.engine.engine import Engine
 from awoe.core.engine.pruning import pruned
 from awoe.core.features.row import FieldKind
 from awoe.core.features.translation import Translation
-from awoe.core.model.cells import known_token, label_tokens
-from awoe.core.model.codebook import NEW_CLASS, Codebook
+from awoe.core.model.cells import known_token
+from awoe.core.model.codebook import NEW_LABEL, Codebook
 from awoe.core.model.features import Feature
 from awoe.core.model.saved import Arrays, under
 from awoe.core.monitors.incidents import Notice
@@ -26,18 +26,13 @@ from awoe.core.records.values import (
     plain_class,
     text_of,
 )
+from awoe.core.tasks.choice import task_of
+from awoe.core.tasks.classification import label_tokens
+from awoe.core.tasks.task import Classes
 
 _BYTES_PER_NAME = 100  # Python spends this on a string and its place in a dict, beside its text.
 _MOST_PROBABILITY_BYTES = 600_000  # A prediction lists every class, and must fit a message.
 ENGINE, FIELDS, CLASSES, COLUMN_STATS = "engine/", "field_census/", "class_census/", "habits/"
-
-
-class Classes(NamedTuple):
-    """These are a model's classes at one moment, by code."""
-
-    model: str
-    labels: tuple[Label, ...]
-    texts: tuple[str, ...]
 
 
 class Growth(NamedTuple):
@@ -56,7 +51,7 @@ class Full(Refusal):
         self.limit = limit
 
 
-class _Names(msgspec.Struct):
+class _ModelNames(msgspec.Struct):
     features: list[Feature] = []
     labels: list[Label] = []
     unseen: list[str] = []  # The first label of each of these declared classes will tell its type.
@@ -70,6 +65,7 @@ class Contents:
 
     def __init__(self, name: str, options: Options, saved: Arrays | None = None) -> None:
         self.name, self._options, self._limits = name, options, options.limits
+        self.task = task_of(options.settings)
         self.key: Key = None  # The model pool knows it by this.
         self._exported_at = -1  # This is the count of changes then, or -1 if names have changed since.
         self._measured = -1, 0  # The engine's size is kept with that count, since measuring is slow.
@@ -145,13 +141,13 @@ class Contents:
 
     def judge(self) -> list[Notice]:
         """Runs the monitors' rules, once its watch has said that they are due."""
-        return self.monitors.judge(self._columns(), self.classes.texts)
+        return self.monitors.judge(self._columns(), self.task.bands(self.classes))
 
     def take_monitors(self, other: "Contents") -> None:
         """Swaps monitors with the other, whose own know the stream and have incidents to resolve."""
         self.monitors, other.monitors = other.monitors, self.monitors
         self.codebook.watch, other.codebook.watch = self.monitors.watch, other.monitors.watch
-        self.monitors.follow(self._columns(), self.classes.texts)
+        self.monitors.follow(self._columns(), self.task.bands(self.classes))
         self._note_change()
 
     def rename(self, name: str) -> None:
@@ -224,10 +220,10 @@ class Contents:
 
     def encoded_names(self) -> bytes:
         unseen = [text for text in self.classes.texts if text in self._unseen]
-        return msgspec.json.encode(_Names(self.features, list(self.classes.labels), unseen))
+        return msgspec.json.encode(_ModelNames(self.features, list(self.classes.labels), unseen))
 
     def _take_names(self, encoded: bytes) -> None:
-        names = msgspec.json.decode(encoded, type=_Names)
+        names = msgspec.json.decode(encoded, type=_ModelNames)
         self.features = names.features
         self.classes = Classes(self.name, tuple(names.labels), tuple(map(text_of, names.labels)))
         self._unseen = set(names.unseen)
@@ -246,14 +242,14 @@ class Contents:
     def _fill_codebook(self) -> None:
         codebook = self.codebook
         codebook.start(self.engine.row)
-        self.monitors.follow(self._columns(), self.classes.texts)
+        self.monitors.follow(self._columns(), self.task.bands(self.classes))
         codebook.note_fields(self.fields.values())
         for feature in self.features:
             codebook.note_categories(feature.column, feature.categories or {})
         for code in range(len(self.classes.texts)):
             self._note_class(code)
         if self._options.default_label is not None:
-            codebook.default_class = self.declared_codes()[-1]
+            codebook.default_target = self.declared_codes()[-1]
         self._set_threshold()
 
     def declared_codes(self) -> list[int]:
@@ -262,7 +258,7 @@ class Contents:
     def _note_class(self, code: int) -> None:
         text, codebook = self.classes.texts[code], self.codebook
         codebook.note_class(
-            text, NEW_CLASS if text in self._unseen else code, self._plain_codes[plain_class(text)]
+            text, NEW_LABEL if text in self._unseen else code, self._plain_codes[plain_class(text)]
         )
         if code >= len(codebook.serials):
             codebook.serials = np.resize(codebook.serials, 2 * code + 2)
@@ -304,7 +300,9 @@ class Contents:
         self.classes = Classes(
             self.name, (*self.classes.labels, label), (*self.classes.texts, text_of(label))
         )
-        self.monitors.follow(self._columns(), self.classes.texts)  # A restored model would do so now.
+        self.monitors.follow(
+            self._columns(), self.task.bands(self.classes)
+        )  # A restored model would do so now.
         self._count(text_of(label))
         self._set_threshold()
 

@@ -83,7 +83,22 @@ def migrate_waiting(arrays: Arrays) -> Arrays:
     count = len(arrays["timestamp"])
     added = {"notes": 0, "happened": arrays["timestamp"], "overruled": -1, "is_paused": 0}
     added |= {"is_open": True, "share": 1.0, "rank": np.random.default_rng(0).random(count)}
-    return {name: np.full(count, value) for name, value in added.items()} | arrays | {"head": arrays["names"]}
+    old = {name: np.full(count, value) for name, value in added.items()} | arrays
+    return _with_outputs(old) | {"head": arrays["names"]}
+
+
+def _with_outputs(old: Arrays) -> Arrays:
+    """A record waited with its second class's probability alone, which tells all only among two classes."""
+    second, is_binary = old["probability"], np.maximum(old["published"], old["overruled"]).max(initial=0) < 2
+    is_known = ~np.isnan(second) & is_binary
+    ends = np.cumsum(old["width"].astype(np.int64) + old["notes"])[is_known]
+    outputs = np.column_stack([1 - second, second])[is_known]
+    return old | {
+        "target": np.where(old["label"] < 0, np.nan, old["label"]),
+        "cached": old["notes"],
+        "outputs": 2 * is_known,
+        "values": np.insert(old["values"], ends.repeat(2), outputs.ravel()),
+    }
 
 
 def migrate_part(data: bytes, layouts: Mapping[str, Layout]) -> bytes:
@@ -125,7 +140,7 @@ def migrate_model(arrays: Arrays, settings: Settings) -> Arrays:
     """Returns today's arrays of one model, which was built from `settings`."""
     if "engine/judge.labels_seen" in arrays:
         arrays = _from_format_1(arrays)
-    arrays = _with_kinds(_with_ordinary_names(_with_trials(arrays)))
+    arrays = _with_class_counts(_with_kinds(_with_ordinary_names(_with_trials(arrays))))
     has_eight = "engine/experts.stack.weights" in arrays and "engine/experts.blend.weights" not in arrays
     return _with_all_experts(arrays, settings) if has_eight else arrays
 
@@ -246,3 +261,20 @@ def _with_kinds(arrays: Arrays) -> Arrays:
         kind = "number" if feature[2] is None else "entity" if feature[1] in entities else "category"
         feature.insert(3, kind)
     return arrays | {"names": to_array(names)}
+
+
+def _with_class_counts(arrays: Arrays) -> Arrays:
+    """Format 2 watched log loss only among two classes, and judged more by their error."""
+    if "monitors/rules" not in arrays or "monitors/block.base_loss" in arrays:
+        return arrays
+    rules, ranks = from_array(arrays["monitors/rules"], dict[str, Any]), arrays["monitors/block.ranks"]
+    new: Arrays = {"monitors/block.base_loss": np.zeros(1)}
+    if len(rules["classes"]) > 2:
+        new |= {
+            name: np.zeros_like(one) for name, one in arrays.items() if name.startswith("monitors/block.")
+        }
+        rules |= {"faded_loss": 0.0, "quality": {"incidents": rules["quality"]["incidents"]}}
+    else:
+        faded = np.maximum(ranks.sum(axis=1) - arrays["monitors/block.by_class"][:2], 0)
+        rules["faded_counts"] = faded[: len(rules["classes"])].tolist()
+    return arrays | new | {"monitors/rules": to_array(rules)}

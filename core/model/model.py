@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from awoe.core.config.limits import Refusal, is_longer, quoted
 from awoe.core.features.row import FieldKind
-from awoe.core.model.cells import known_token, label_tokens
+from awoe.core.model.cells import known_token
 from awoe.core.model.contents import Contents, Full, Growth, cost_of
 from awoe.core.model.features import NO_BUCKET, Feature
 from awoe.core.model.quantities import Verdict, are_quantities, judge
@@ -19,6 +19,7 @@ from awoe.core.records.values import (
     number_of,
     text_of,
 )
+from awoe.core.tasks.classification import CLASSIFICATION, label_tokens
 
 _CLASSIFIER = "awoe is a classifier, so a quantity must be grouped into a few classes"
 _NO_GROWTH = Growth()
@@ -144,7 +145,12 @@ class Model(Contents):
         return True
 
     def _is_new_class(self, label: Label | None) -> bool:
-        return label is not None and label != "" and self.code_of(text_of(label)) is None
+        return (
+            label is not None
+            and label != ""
+            and self.task is CLASSIFICATION
+            and self.code_of(text_of(label)) is None
+        )
 
     def _holds_back(self, label: Label) -> bool:
         admission = self.codebook.class_admission

@@ -1,1 +1,1 @@
-"""What watches a model for the alarms that someone is paged on. Nothing here changes a prediction."""
+"""Monitors watch a model for the alarms that someone is paged on. Nothing here changes a prediction."""

@@ -1,4 +1,4 @@
-"""Compiled: sums up each field over a window of records, and keeps the range of those measures.
+"""These kernels sum up each field over a window of records, and keep the range of those measures.
 
 A closed window joins the ranges only when the next one starts. In between, the rules may blank a measure
 that is not to become usual.
@@ -12,21 +12,21 @@ from awoe.core.compiled.state import Floats, Longs, Records, State, array, integ
 from awoe.core.features.row import Row
 from awoe.core.records.tokens import hash_in
 
-WINDOW = 250  # records
-# The measures of a window. One that it gives no evidence for is NaN.
+WINDOW = 250  # A window has so many records.
+# These are the measures of a window. One that it gives no evidence for is NaN.
 (
-    MISSING,  # the share of records without a value
-    SIZE,  # the mean log2 of the numbers other than 0, to within 0.09
-    LARGEST,  # the greatest of those
-    SURPRISE,  # how far UNSEEN went from its usual share towards 1
-    GAP,  # the longest run of missing values that ended
-    RUN,  # the longest run of one value that ended
-    UNSEEN,  # the share of categories that were not known
-    SIZED,  # how many numbers SIZE is the mean of
+    MISSING,  # This share of the records has no value.
+    SIZE,  # This is the mean log2 of the numbers other than 0, to within 0.09.
+    LARGEST,  # This is the greatest of those logarithms.
+    SURPRISE,  # UNSEEN went so far from its usual share towards 1.
+    GAP,  # This is the longest run of missing values that ended.
+    RUN,  # This is the longest run of one value that ended.
+    UNSEEN,  # This share of the categories was not known.
+    SIZED,  # SIZE is the mean of so many numbers.
 ) = range(MEASURES := 8)
-LOW, HIGH, NEWER_LOW, NEWER_HIGH, USUAL = range(5)  # the newer pair has less of the past
-SLOTS = 1 << 15  # a category is known if its slot's bit is set
-ONE_AS_BITS, DOUBLING_AS_BITS = 1023 << 52, 1 << 52  # a float's bits, read as an integer, follow its log2
+LOW, HIGH, NEWER_LOW, NEWER_HIGH, USUAL = range(5)  # The newer pair has less of the past.
+SLOTS = 1 << 15  # A category is known if its slot's bit is set.
+ONE_AS_BITS, DOUBLING_AS_BITS = 1023 << 52, 1 << 52  # A float's bits, read as an integer, follow its log2.
 
 _INFINITY_AS_BITS = 2047 << 52
 _USUAL_WINDOWS = 4
@@ -38,19 +38,19 @@ _TALLY = np.dtype([*((name, np.int64) for name in _COUNTS), ("size", np.float64)
 class FieldStats(State):
     """The categorical fields come first."""
 
-    columns: Longs = scratch(np.int64, "fields")  # in the row
+    columns: Longs = scratch(np.int64, "fields")  # These are their columns in the row.
     tallies: Records = array(_TALLY, "fields")
     measures: Floats = array(np.float64, "fields", MEASURES, fill=np.nan)
     past: Floats = array(np.float64, "fields", MEASURES, 5, fill=[np.inf, -np.inf, np.inf, -np.inf, np.nan])
     known: NDArray[np.uint8] = array(np.uint8, "categoricals", SLOTS // 8)
-    # The slots that were not known, in this window and the last. They become known a window late, since
+    # These slots were not known, in this window and the last. They become known a window late, since
     # the window in which a change begins may hold too little of it to be suspect.
     strangers: NDArray[np.uint16] = array(np.uint16, "categoricals", 2, WINDOW)
     stranger_counts: Longs = array(np.int64, "categoricals", 2)
 
-    # Set by the rules: what is worth a look.
-    slack: Floats = scratch(np.float64, MEASURES)  # how far past its range a measure must be
-    longest_judged: int = integer(saved=False)  # of runs that go on
+    # The rules set these, to say what is worth a look.
+    slack: Floats = scratch(np.float64, MEASURES)  # A measure must be so far past its range.
+    longest_judged: int = integer(saved=False)  # A run that goes on is judged up to this length.
     is_odd: NDArray[np.bool_] = scratch(np.bool_, "fields")
     is_any_odd: int = integer(saved=False)
 
@@ -69,9 +69,8 @@ class FieldStats(State):
                 int(np.float64(row.values[self.columns[field]]).view(np.int64)),
             )
             magnitude = bits & ~(-1 << 63)
-            if (
-                magnitude < _INFINITY_AS_BITS
-            ):  # 0 takes no branch of its own, since a flag's cannot be foreseen
+            # 0 takes no branch of its own, since the processor cannot foresee a flag's values.
+            if magnitude < _INFINITY_AS_BITS:
                 size = (magnitude - ONE_AS_BITS) * (1 / DOUBLING_AS_BITS)
                 tally["largest"] = max(tally["largest"], size)
                 tally["size"] += ((magnitude - ONE_AS_BITS) & (-magnitude >> 63)) * (1 / DOUBLING_AS_BITS)
@@ -117,7 +116,7 @@ class FieldStats(State):
         measures[field, GAP], measures[field, RUN] = tally["longest_gap"], tally["longest_run"]
         unseen, usual = np.nan, self.past[field, UNSEEN, USUAL]
         if field < len(self.known) and tally["present"] >= _LEAST_CATEGORIES:
-            free = 1 - tally["slots_set"] / SLOTS  # the chance that a new category looks new
+            free = 1 - tally["slots_set"] / SLOTS  # A new category looks new with this chance.
             if free > 0.2:
                 unseen = min(1.0, self.stranger_counts[field, side] / tally["present"] / free)
         measures[field, UNSEEN] = unseen
@@ -129,7 +128,7 @@ class FieldStats(State):
     def open(self, side: int) -> None:
         past = self.past
         for field in range(len(self.columns)):
-            self.tallies[field]["largest"] = -ONE_AS_BITS / DOUBLING_AS_BITS  # the size of 0
+            self.tallies[field]["largest"] = -ONE_AS_BITS / DOUBLING_AS_BITS  # This is the size of 0.
             for kind in range(MEASURES):
                 measure, usual = self.measures[field, kind], past[field, kind, USUAL]
                 if not np.isnan(measure):

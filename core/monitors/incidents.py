@@ -1,4 +1,4 @@
-"""From a run of verdicts to one `firing` and one `resolved`."""
+"""Turns a run of verdicts into one `firing` and one `resolved`."""
 
 import math
 from enum import Enum, auto
@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 KINDS = ("input", "prediction", "quality", "labels")
 FIRING, RESOLVED = "firing", "resolved"
-_UNEVEN = 1.3  # the ratio of two intervals, past which they are no cycle
+_UNEVEN = 1.3  # Two intervals are no cycle if their ratio is past this.
 
 
 class Finding(Struct, frozen=True, omit_defaults=True):
-    """What is wrong."""
+    """A finding says what is wrong."""
 
     kind: str
-    subject: str | None  # a field or a class
+    subject: str | None  # This is a field or a class.
     problem: str | None
     before: float
     after: float
@@ -34,24 +34,24 @@ class Notice(NamedTuple):
 
 
 class Patience(NamedTuple):
-    """In verdicts."""
+    """Each counts verdicts."""
 
-    to_fire: int  # odd ones in a row
-    to_resolve: int  # calm ones in a row
-    to_accept: int  # odd ones in all, after which a change is the new normal
+    to_fire: int  # It fires after so many odd ones in a row.
+    to_resolve: int  # It resolves after so many calm ones in a row.
+    to_accept: int  # After so many odd ones in all, a change is the new normal.
 
 
 class Advice(Enum):
-    """What to do with the measure that was judged."""
+    """This says what to do with the measure that was judged."""
 
-    KEEP = auto()  # it is usual
-    HOLD = auto()  # it must not become usual
-    ACCEPT = auto()  # it is the new normal
-    WIDEN = auto()  # it is part of a cycle, and as usual as what came before
+    KEEP = auto()  # It is usual.
+    HOLD = auto()  # It must not become usual.
+    ACCEPT = auto()  # It is the new normal.
+    WIDEN = auto()  # It is part of a cycle, and as usual as what came before.
 
 
 class Incident(Struct):
-    finding: Finding  # as it fired
+    finding: Finding  # It stays as it was when it fired.
     odd: int = 0
     calm: int = 0
     has_fired: bool = False
@@ -60,10 +60,10 @@ class Incident(Struct):
 
 
 class Incidents(Struct):
-    """Of one kind, by what each concerns."""
+    """These are the incidents of one kind, by what each concerns."""
 
     open: dict[str, Incident] = {}
-    fired_at: dict[str, list[int]] = {}  # the last three times
+    fired_at: dict[str, list[int]] = {}  # Each list has the last three times.
 
     def firing(self) -> list[Finding]:
         return [incident.finding for key, incident in self.open.items() if self.is_firing(key)]
@@ -111,6 +111,6 @@ def _resolved(finding: Finding, how: str) -> Notice:
 
 
 def spread(share: float) -> float:
-    """A scale from -1 to 1 on which a share varies about as much near 0 and 1 as in the middle."""
+    """Maps a share to a scale from -1 to 1, on which it varies about as much at the ends as between."""
     share = min(max(share, 0.0), 1.0)
     return math.sqrt(share) - math.sqrt(1 - share)

@@ -1,4 +1,4 @@
-"""The rules of `input` alarms: a field is judged against the range of its own past windows."""
+"""The rules of `input` alarms judge a field against the range of its own past windows."""
 
 import math
 from collections.abc import Callable
@@ -26,22 +26,22 @@ from awoe.core.monitors.fields import (
 )
 from awoe.core.monitors.incidents import Advice, Finding, Incidents, Notice, Patience, spread
 
-WARM_UP = 28  # windows in which a field is only learnt
+WARM_UP = 28  # A field is not judged in its first so many windows.
 _PATIENCE = Patience(to_fire=3, to_resolve=4, to_accept=40)
-_MISSING_MARGIN = 0.3  # by `spread`
-_SIZE_MARGIN, _SIZE_MARGIN_PER_WIDTH, _MOST_SIZE_MARGIN = 1.0, 0.4, 2.2  # in doublings
-_SHRINKING_MARGIN = 1.0  # further, since a number that passes near 0 shrinks without any fault
-_SPARSE_MARGIN, _SPARSE_NUMBERS = 3.0, 50  # for a field that is mostly 0 or missing
+_MISSING_MARGIN = 0.3  # This is on the scale of `spread`.
+_SIZE_MARGIN, _SIZE_MARGIN_PER_WIDTH, _MOST_SIZE_MARGIN = 1.0, 0.4, 2.2  # These count doublings.
+_SHRINKING_MARGIN = 1.0  # This is added, since a number that passes near 0 shrinks without any fault.
+_SPARSE_MARGIN, _SPARSE_NUMBERS = 3.0, 50  # These serve a field that is mostly 0 or missing.
 _LARGEST_MARGIN = 2.0
 _SURPRISE_MARGIN = 0.25
 _RUN_FACTOR, _SURE_RUN = 1.5, 3 * WINDOW
 _LONG_RUN, _LONG_RUN_FACTOR = 600, 4
-_CHANCE_RUN_FACTOR = 4  # a run that ends within so many times the longest may have been chance
-_LONGEST_JUDGED = 3_000  # a field that holds still for longer is meant to
+_CHANCE_RUN_FACTOR = 4  # A run that ends within so many times the longest may have been chance.
+_LONGEST_JUDGED = 3_000  # A field that holds still for longer is meant to.
 
 
 class _Seen(NamedTuple):
-    """One field, as plain numbers."""
+    """This is one field, as plain numbers."""
 
     now: list[float]
     past: list[list[float]]
@@ -52,8 +52,8 @@ class _Seen(NamedTuple):
 class _Odd(NamedTuple):
     before: float
     after: float
-    words: str  # the end of a sentence
-    is_sure: bool = False  # it needs no further window
+    words: str  # They end a sentence.
+    is_sure: bool = False  # It needs no further window.
 
 
 def _is_long(run: int, longest: float) -> bool:
@@ -110,7 +110,7 @@ def _stuck(seen: _Seen) -> _Odd | None:
 
 
 def _size_of(number: float) -> float:
-    """The rough log2 of SIZE."""
+    """Returns the rough log2 that SIZE uses."""
     fraction, power = math.frexp(number)
     return power + 2 * fraction - 2
 
@@ -120,7 +120,7 @@ def _number_of(size: float) -> float:
     return math.ldexp(1 + size - whole, whole)
 
 
-# Each problem's rule, and the measures that are held back while it lasts.
+# Each problem has a rule, and the measures that are held back while it lasts.
 _PROBLEMS: dict[str, tuple[Callable[[_Seen], _Odd | None], list[int]]] = {
     "missing": (_missing, [MISSING, GAP, SIZE, LARGEST, SIZED]),
     "stuck": (_stuck, [RUN, SIZE, LARGEST, SIZED]),
@@ -146,7 +146,7 @@ def forget_older(fields: FieldStats) -> None:
 
 class InputRules(Struct):
     incidents: Incidents = field(default_factory=Incidents)
-    shifts: dict[str, float] = {}  # by field: the change of SIZE that was accepted last
+    shifts: dict[str, float] = {}  # Each field has the change of SIZE that was accepted last.
 
     def judge(self, fields: FieldStats, places: dict[str, int], now: int, notices: list[Notice]) -> None:
         if not (self.incidents.open or fields.is_any_odd):
@@ -171,7 +171,7 @@ class InputRules(Struct):
         for problem, (rule, held) in _PROBLEMS.items():
             key, odd, advice = f"{problem} {name}", rule(seen), Advice.HOLD
             finding = odd and Finding("input", name, problem, odd.before, odd.after, f"{name} {odd.words}")
-            if problem == "scale" and math.isnan(seen.now[SIZE]):  # no evidence, so the last verdict stands
+            if problem == "scale" and math.isnan(seen.now[SIZE]):  # The last verdict stands.
                 if not incidents.is_firing(key):
                     continue
                 finding = None if incidents.open[key].calm else incidents.open[key].finding
@@ -190,7 +190,7 @@ class InputRules(Struct):
             elif advice != Advice.KEEP:
                 self._adapt(fields, name, at, problem, is_cycle=advice == Advice.WIDEN)
                 incidents.open.pop(key, None)
-                return  # and whatever else is odd about this window is usual too
+                return  # Whatever else is odd about this window is usual too.
 
     def _adapt(self, fields: FieldStats, name: str, at: int, problem: str, is_cycle: bool) -> None:
         measures, past = fields.measures[at], fields.past[at]
@@ -198,15 +198,14 @@ class InputRules(Struct):
             measures[GAP if problem == "missing" else RUN] = _LONGEST_JUDGED
         elif problem == "new_values":
             past[UNSEEN, USUAL] = np.nan
-            if not (
-                is_cycle or fields.tallies[at]["run"] >= WINDOW
-            ):  # such as a month, which will move on again
+            # A field that holds one value, as a month does, will move on again.
+            if not (is_cycle or fields.tallies[at]["run"] >= WINDOW):
                 measures[SURPRISE] = np.nan
         elif not is_cycle:
             found = self.incidents.open[f"scale {name}"].finding
             if np.isnan(shift := float(measures[SIZE] - past[SIZE, USUAL])):
                 shift = _size_of(found.after) - _size_of(found.before)
-            if abs(shift) > _SIZE_MARGIN:  # else only its largest numbers grew
+            if abs(shift) > _SIZE_MARGIN:  # Otherwise only its largest numbers grew.
                 self.shifts[name] = shift
                 past[[SIZE, LARGEST]] += shift
 

@@ -1,4 +1,4 @@
-"""The `labels` alarm, which says that labels are not teaching a stream's models.
+"""The `labels` alarm says that labels are not teaching a stream's models.
 
 The loop weighs each label as good or bad in two tallies. It asks for a verdict when one of them is full, and
 only if that could change something.
@@ -18,11 +18,10 @@ _FEW_LABELS, _MANY_LABELS = 50, 500
 _INLINE_WEIGHT = 1 / 32  # Labels that came with their records must not hide late ones that all fail.
 _SHARED_WEIGHT, _LEAST_WAITING = 1 / 16, 100
 _SAMPLED_WEIGHT = 1 / 4  # This is multiplied by the share of records that were kept.
-_FEWEST_QUANTITIES = 8  # With fewer classes than this, the labels cannot look like a quantity.
 _TWICE, _AT_ONCE = Patience(2, 2, sys.maxsize), Patience(1, 1, sys.maxsize)
 
 
-class Tally(State):
+class LabelTally(State):
     good: float = real()
     bad: float = real()
     good_before: float = real()
@@ -48,15 +47,15 @@ class Tally(State):
 
 
 class LabelCounts(State):
-    found: Tally = part(Tally)  # Did late labels find their records?
-    taken: Tally = part(Tally)  # Were labels taken as classes?
+    found: LabelTally = part(LabelTally)  # Did late labels find their records?
+    taken: LabelTally = part(LabelTally)  # Could the models learn the labels?
     records: int = integer()
     matched: int = integer()
     is_due: int = integer(saved=False)
 
     def __init__(self) -> None:
         super().__init__()
-        self.found, self.taken = Tally(), Tally()
+        self.found, self.taken = LabelTally(), LabelTally()
 
     @kernel
     def add_matched(self, was_early: bool) -> None:
@@ -81,14 +80,14 @@ class LabelCounts(State):
             self.is_due |= FOUND * self.found.needs_verdict(False)
 
     @inlined
-    def add_taken(self, is_taken: bool, classes: int) -> None:
+    def add_taken(self, is_taken: bool, may_be_quantities: bool) -> None:
         self.taken.good += is_taken
         self.taken.bad += not is_taken
-        self.is_due |= TAKEN * self.taken.needs_verdict(classes >= _FEWEST_QUANTITIES)
+        self.is_due |= TAKEN * self.taken.needs_verdict(may_be_quantities)
 
 
 class Room(NamedTuple):
-    """What a full queue of waiting records lacks."""
+    """This is what a full queue of waiting records lacks."""
 
     kept_share: float
     advice: str

@@ -1,4 +1,4 @@
-"""A model's monitors: the compiled counts, the rules that judge them, and what is saved of both.
+"""A model's monitors are its compiled counts and the rules that judge them. Both are saved with it.
 
 Everything follows from the sequence of the model's records and labels. No clock is read.
 """
@@ -18,42 +18,44 @@ from awoe.core.monitors.fields import WINDOW, FieldStats
 from awoe.core.monitors.incidents import Finding, Incidents, Notice
 from awoe.core.monitors.inputs import InputRules
 from awoe.core.monitors.predictions import PredictionRules
-from awoe.core.monitors.quality import QualityRules, base_rate_loss, skill_of
+from awoe.core.monitors.quality import ABSOLUTE_ERROR, LOG_LOSS, QualityRules, base_rate_loss, skill_of
 from awoe.core.monitors.watch import ROUND, Block, Watch
 
-PREFIX = "monitors/"  # of its arrays among a model's
+PREFIX = "monitors/"  # This sets their arrays apart among a model's.
 RULES = PREFIX + "rules"
-FADING = 0.85  # what each full block of labels leaves of the earlier ones, in the live scores
-_FIRST_MEMORY = 8_000  # records
-ERROR_ALARMS_APART = 1_000  # labels, within which the detector is still reporting the same change
+FADING = 0.85  # In the live scores, each full block of labels leaves so much of the earlier ones.
+_FIRST_MEMORY = 8_000  # The ranges first drop their older part after so many records.
+ERROR_ALARMS_APART = 1_000  # Within so many labels, the detector is still reporting the same change.
 
 Arrays = Mapping[str, NDArray[Any]]
-Columns = Mapping[tuple[str, bool], int]  # by a field's name, and whether it is categorical
+Columns = Mapping[tuple[str, bool], int]  # A key is a field's name, and whether it is categorical.
 
 
 class Labelled(NamedTuple):
-    """The recent labels of the first two classes."""
+    """These are a classifier's recent labels."""
 
-    ranks: NDArray[np.float32]  # by class and by the log odds that the second was given
-    loss: float  # their summed log loss
+    ranks: NDArray[np.float32]  # It counts the first two classes by the log odds that the second was given.
+    counts: list[float]  # There is one for each class.
+    loss: float  # This is the sum of their log loss.
 
 
 class _Rules(Struct):
-    fields: list[tuple[str, bool]] = []  # in the order of `FieldStats`
+    fields: list[tuple[str, bool]] = []  # They are in the order of `FieldStats`.
     classes: tuple[str, ...] = ()
     inputs: InputRules = field(default_factory=InputRules)
     predictions: PredictionRules = field(default_factory=PredictionRules)
     quality: QualityRules = field(default_factory=QualityRules)
-    judged_at: int = 0  # records
+    judged_at: int = 0  # This counts records, as does the next.
     forgets_at: int = _FIRST_MEMORY
     blocks: int = 0
     faded_loss: float = 0.0
-    error_alarm_at: int | None = None  # labels
+    faded_counts: list[float] = []
+    error_alarm_at: int | None = None  # This counts labels.
 
 
 class Monitors:
     def __init__(self, saved: Arrays | None = None) -> None:
-        """From a model's arrays, which may have none of these. `follow` must come next."""
+        """Takes a model's arrays, which may have none of these. `follow` must come next."""
         self.watch, self._rules = Watch(), _Rules()
         self._places: dict[str, int] = {}
         self._followed: tuple[Columns, tuple[str, ...]] | None = None
@@ -75,22 +77,22 @@ class Monitors:
         self._rules, self._followed = msgspec.json.decode(rules, type=_Rules), None
 
     def roots(self) -> list[tuple[str, State]]:
-        """What is saved of the watch, each after the start of its stored names."""
+        """Returns the saved parts of the watch, each with the start of its stored names."""
         return [(PREFIX, self.watch), (PREFIX + "inputs.", self.watch.inputs)]
 
     def follow(self, columns: Columns, classes: tuple[str, ...]) -> None:
-        """For whenever a column or a class may have moved or gone. New fields wait for the end of a round."""
+        """Call it when a column or a class may have moved. New fields wait for the end of a round."""
         rules, self._followed = self._rules, (columns, classes)
         self._watch_only([one for one in rules.fields if one in columns], columns)
         if classes[: len(rules.classes)] != rules.classes:
-            self.watch.block, rules.faded_loss = Block(), 0.0
+            self.watch.block, rules.faded_loss, rules.faded_counts = Block(), 0.0, []
             self.watch.predicted[:] = 0
             rules.predictions = PredictionRules(rules.predictions.incidents)
             rules.quality = QualityRules(rules.quality.incidents)
         rules.classes = classes
 
     def judge(self, columns: Columns, classes: tuple[str, ...]) -> list[Notice]:
-        """When the watch has said that the rules are due."""
+        """Call it when the watch has said that the rules are due."""
         if (columns, classes) != self._followed:
             self.follow(columns, classes)
         watch, rules, now, notices = self.watch, self._rules, self.watch.records, list[Notice]()
@@ -111,7 +113,7 @@ class Monitors:
         return [one for kind in self._incidents() for key in list(kind.open) for one in kind.end(key, how)]
 
     def is_news(self, labels_seen: int) -> bool:
-        """Of an alarm of the detector, which is then taken to be published."""
+        """Says whether to publish an alarm of the detector, and notes it if so."""
         last = self._rules.error_alarm_at
         if last is not None and 0 <= labels_seen - last < ERROR_ALARMS_APART:
             return False
@@ -119,10 +121,12 @@ class Monitors:
         return True
 
     def labelled(self) -> Labelled:
-        return Labelled(self.watch.block.ranks, self._rules.faded_loss + self.watch.block.loss)
+        block, rules = self.watch.block, self._rules
+        counts = zip_longest(block.by_class[: len(rules.classes)].tolist(), rules.faded_counts, fillvalue=0)
+        return Labelled(block.ranks, list(map(sum, counts)), rules.faded_loss + block.loss)
 
     def predicted(self, classes: int) -> list[int]:
-        """By class, in this round and the last."""
+        """Counts the predictions of this round and the last, by class."""
         counts = zip_longest(
             self.watch.predicted[:classes].tolist(), self._rules.predictions.latest, fillvalue=0
         )
@@ -169,13 +173,14 @@ class Monitors:
 
     def _end_block(self, notices: list[Notice]) -> None:
         block, rules = self.watch.block, self._rules
-        if len(rules.classes) > 2:  # a record waits with one probability, which is then not enough
-            measure, loss, base = "the error", float(block.errors), float(block.labels - block.commonest)
-        else:
-            measure, loss, base = "log loss", block.capped_loss, base_rate_loss(*block.by_class[:2].tolist())
         rules.blocks += 1
+        if block.commonest:
+            measure, loss, base = LOG_LOSS, block.capped_loss, base_rate_loss(*block.by_class.tolist())
+        else:
+            measure, loss, base = ABSOLUTE_ERROR, block.loss, block.base_loss
         if base:
             rules.quality.judge(skill_of(loss, base), measure, rules.blocks, notices)
+        rules.faded_counts = [count * FADING for count in self.labelled().counts]
         rules.faded_loss = (rules.faded_loss + block.loss) * FADING
         block.start_next(FADING)
 

@@ -1,4 +1,4 @@
-"""The rule of `prediction` alarms: each class's share of a round's predictions, against its past range."""
+"""A `prediction` alarm compares each band's share of a round's predictions with its past range."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,9 @@ from msgspec import Struct, field
 
 from awoe.core.monitors.incidents import Advice, Finding, Incidents, Notice, Patience, spread
 
-_WARM_UP = 15  # rounds
+_WARM_UP = 15  # The first so many rounds are not judged.
 _PATIENCE = Patience(to_fire=3, to_resolve=2, to_accept=12)
-_MARGIN, _MARGIN_PER_WIDTH = 0.1, 0.25  # by `spread`
+_MARGIN, _MARGIN_PER_WIDTH = 0.1, 0.25  # These are on the scale of `spread`.
 _LEAST_PREDICTIONS = 500
 
 
@@ -27,7 +27,7 @@ class _Share(Struct, array_like=True):
 
     def keep(self, share: float) -> None:
         self.usual += (share - self.usual) / 4
-        if not self.newer_low <= share <= self.newer_high:  # which lie within the older pair
+        if not self.newer_low <= share <= self.newer_high:  # These lie within the older pair.
             self.low, self.newer_low = min(self.low, share), min(self.newer_low, share)
             self.high, self.newer_high = max(self.high, share), max(self.newer_high, share)
 
@@ -35,8 +35,8 @@ class _Share(Struct, array_like=True):
 class PredictionRules(Struct):
     incidents: Incidents = field(default_factory=Incidents)
     rounds: int = 0
-    shares: list[_Share] = []  # by class
-    latest: list[int] = []  # the last round's counts
+    shares: list[_Share] = []  # There is one for each band.
+    latest: list[int] = []  # These are the last round's counts.
 
     def judge(self, counts: list[int], classes: Sequence[str], now: int, notices: list[Notice]) -> None:
         self.latest, total = counts, sum(counts)
@@ -60,9 +60,5 @@ class PredictionRules(Struct):
     def forget_older(self) -> None:
         for past in self.shares:
             if past.newer_low <= past.newer_high:
-                past.low, past.high, past.newer_low, past.newer_high = (
-                    past.newer_low,
-                    past.newer_high,
-                    1.0,
-                    0.0,
-                )
+                past.low, past.high = past.newer_low, past.newer_high
+                past.newer_low, past.newer_high = 1.0, 0.0

@@ -1,15 +1,17 @@
 """Records as columns: what every reader gives, and what a stream or a topic takes."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, compress, repeat
+from itertools import chain, compress, count, repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from awoe.core.records.values import Id, Key, Label, Value
+from awoe.core.records.values import Id, Key, Label, Value, text_of
 
 Rows = NDArray[np.int64]
 
@@ -158,6 +160,17 @@ def pick_rising(column: Sequence[Any], rows: Rows) -> Sequence[Any]:
     is_picked = np.zeros(len(column), np.bool_)
     is_picked[rows] = True
     return list(compress(column, is_picked.tobytes()))
+
+
+def distinct_of(column: Sequence[Any]) -> tuple[list[Any], Rows]:
+    """Returns the distinct values, and each row's place among them. Booleans may come back as their texts."""
+    known = defaultdict[Any, int](count().__next__)
+    # With several, an itemgetter makes no call for each. It has no tuple to give for fewer.
+    found = itemgetter(*column)(known) if len(column) > 1 else [known[one] for one in column]
+    places = np.frombuffer(struct.Struct(f"{len(column)}q").pack(*found), np.int64)
+    if (0 in known or 1 in known) and bool in (kinds := set(map(type, column))) and kinds & {int, float}:
+        return distinct_of([text_of(one) if type(one) is bool else one for one in column])
+    return list(known), places
 
 
 def objects(values: Collection[Any]) -> NDArray[np.object_]:

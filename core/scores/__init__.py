@@ -1,1 +1,1 @@
-"""How well the predictions did."""
+"""Scores say how well the predictions did."""

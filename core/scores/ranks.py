@@ -1,13 +1,15 @@
-"""ROC AUC and average precision from two classes' counts by rank."""
+"""Works out ROC AUC and average precision from two classes' counts by rank."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+LEAST_PROBABILITY = 1e-15  # This keeps the log loss of a certain mistake finite.
+
 
 def rank_scores(counts: NDArray[Any]) -> tuple[int, float, float]:
-    """The rarer class, ROC AUC, and that class's average precision. Both classes must have a count.
+    """Returns the rarer class, ROC AUC, and that class's average precision. Both classes must have a count.
 
     `counts` is (2, bins), from the bin that speaks most for the first class to the one for the second.
     """
@@ -17,7 +19,7 @@ def rank_scores(counts: NDArray[Any]) -> tuple[int, float, float]:
 
 
 def areas(misses: NDArray[Any], hits: NDArray[Any]) -> tuple[float, float]:
-    """ROC AUC and average precision, from each class's counts at falling scores."""
+    """Returns ROC AUC and average precision, from each class's counts at falling scores."""
     misses, hits = misses.astype(np.float64), hits.astype(np.float64)
     hits_so_far, flagged = np.cumsum(hits), np.cumsum(hits + misses)
     roc_auc = (misses * (hits_so_far - hits / 2)).sum() / (hits.sum() * misses.sum())

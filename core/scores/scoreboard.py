@@ -1,4 +1,4 @@
-"""Prequential scores, in total and over the most recent labels."""
+"""Keeps a classifier's prequential scores, in total and over the most recent labels."""
 
 import math
 from typing import NamedTuple
@@ -18,11 +18,11 @@ class Scores(NamedTuple):
     scored: int
     correct: int
     accuracy: float
-    kappa: float  # accuracy's gain over guessing by the two class distributions
-    kappa_temporal: float  # its gain over repeating the previous label
+    kappa: float  # This is accuracy's gain over guessing by the two class distributions.
+    kappa_temporal: float  # This is its gain over repeating the previous label.
     no_change_accuracy: float
-    balanced_accuracy: float  # the mean recall of the classes that occurred
-    precision: list[float]  # by class
+    balanced_accuracy: float  # This is the mean recall of the classes that occurred.
+    precision: list[float]  # These two have a score for each class.
     recall: list[float]
 
 
@@ -31,7 +31,7 @@ def _ratio(part: float, whole: float) -> float:
 
 
 def summarise(labelled: list[int], predicted: list[int], hits: list[int], repeats: int) -> Scores:
-    """From counts by class, and the number of labels that equalled the one before."""
+    """Takes counts by class, and the number of labels that equalled the one before."""
     scored, correct = sum(labelled), sum(hits)
     chance = sum(labels * predictions for labels, predictions in zip(labelled, predicted, strict=True))
     recall = list(map(_ratio, hits, labelled))

@@ -1,4 +1,4 @@
-"""Labels that matched no waiting record. Each is kept for a while, since its record may still come."""
+"""A label that matched no waiting record is kept for a while, since its record may still come."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from awoe.core.stream.recent_ids import RecentIds
 
 
 class EarlyLabels:
-    """The loop knows a label by its two tokens. The label itself is kept here, in case its class is new."""
+    """The loop knows a label by its two words. The label itself is kept here, in case its class is new."""
 
     def __init__(self, most: int) -> None:
         self.ids = RecentIds(most)

@@ -1,4 +1,4 @@
-"""A batch as the compiled loop reads it: cells for features, tokens for labels and hashes for ids."""
+"""The compiled loop reads a batch as cells for features, two words for each label, and hashes for ids."""
 
 from collections.abc import Mapping, Sequence
 from operator import length_hint
@@ -11,14 +11,15 @@ from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Floats, Longs, State, integer, scratch
 from awoe.core.config.limits import is_longer
 from awoe.core.config.options import Options
-from awoe.core.model.cells import cell_of, cells_of, distinct_of, known_token, label_tokens
+from awoe.core.model.cells import cell_of, cells_of, known_token
 from awoe.core.model.codebook import NEW, Codebook
 from awoe.core.model.int_map import NOT_FOUND
-from awoe.core.records.batch import FAULTY, LEARN_ONLY, Batch, are_all_none, packed
+from awoe.core.records.batch import FAULTY, LEARN_ONLY, Batch, are_all_none, distinct_of, packed
 from awoe.core.records.tokens import NO_TOKEN
 from awoe.core.records.values import Id, Key, Label, Value
 from awoe.core.stream import outcome as tally
 from awoe.core.stream.ids import id_hashes, measure_ids
+from awoe.core.tasks.choice import task_of
 
 ODDITIES = ("unparsed_values", "wild_values")
 _UNPARSED, _OUTLIER = range(2)
@@ -37,19 +38,20 @@ class EncodedBatch(State):
     labels: Longs = scratch(np.int64, "rows")
     plain_labels: Longs = scratch(np.int64, "rows")
     ids: Longs = scratch(np.int64, "rows")
-    name_bytes: Longs = scratch(np.int64, "rows")  # of the id and the message's key
-    owners: Longs = scratch(np.int64, "rows")  # indexes `model_keys`
+    name_bytes: Longs = scratch(np.int64, "rows")  # The id and the message's key take so many.
+    owners: Longs = scratch(np.int64, "rows")  # Each indexes `model_keys`.
     timestamps: Longs = scratch(np.int64, "rows")
-    times: Longs = scratch(np.int64, "rows")  # by --time-field, or else the timestamps
+    times: Longs = scratch(np.int64, "rows")  # They go by --time-field, or else are the timestamps.
     offsets: Longs = scratch(np.int64, "rows")
 
-    columns: Longs = scratch(np.int64, "fields")  # each field's, in the model at `mapped`
+    columns: Longs = scratch(np.int64, "fields")  # These are the fields', in the model at `mapped`.
     mapped: int = integer(saved=False)
-    first_odd: Longs = scratch(np.int64, "fields", len(ODDITIES))  # the first row with each
+    first_odd: Longs = scratch(np.int64, "fields", len(ODDITIES))  # It has the first row with each.
 
     def __init__(self, batch: Batch, options: Options) -> None:
         super().__init__()
         self.batch, self.faults, self._limits = batch, dict(batch.faults), options.limits
+        self.task = task_of(options.settings)
         texts = [name for name in batch.categories if options.fields.selects(name)]
         numeric = [at for at, name in enumerate(batch.numeric_names) if options.fields.selects(name)]
         self.names = [*texts, *(batch.numeric_names[at] for at in numeric)]
@@ -84,19 +86,16 @@ class EncodedBatch(State):
         return self.batch.labels
 
     def take_oddities(self) -> list[tuple[str, str]]:
-        """The fields that have had each of `ODDITIES` since the last call, in order."""
+        """Returns the fields that have had each of `ODDITIES` since the last call, in order."""
         seen = np.argwhere(self.first_odd != _NOT_SEEN).tolist()
         found = sorted((self.first_odd[at, kind], self.names[at], ODDITIES[kind]) for at, kind in seen)
         self.first_odd[:] = _NOT_SEEN
         return [(name, oddity) for _, name, oddity in found]
 
     def _read_labels(self, column: Sequence[Label | None]) -> None:
-        labels, places = distinct_of(column)
-        pairs = list(map(label_tokens, labels))
-        self.labels, self.plain_labels = np.array(pairs, np.int64).reshape(-1, 2).T.take(places, axis=1)
-        if "" in labels:
-            for row in np.flatnonzero((self.kinds == LEARN_ONLY) & (self.labels == NO_TOKEN)).tolist():
-                self.kinds[row], self.faults[row] = FAULTY, "a `learn_only` record needs a label"
+        self.labels, self.plain_labels = self.task.encode_all(column)
+        for row in np.flatnonzero((self.kinds == LEARN_ONLY) & (self.labels == NO_TOKEN)).tolist():
+            self.kinds[row], self.faults[row] = FAULTY, "a `learn_only` record needs a label"
 
     def _read_ids(self, ids: Sequence[Id | None]) -> Sequence[Id | None] | None:
         if are_all_none(ids):
@@ -112,7 +111,7 @@ class EncodedBatch(State):
     def _read_keys(self, keys: Sequence[Key], options: Options) -> None:
         if options.model_per == "key":
             self.model_keys, self.owners = distinct_of(keys)
-        if self.given_ids is not None or options.default_label is not None:  # then records may wait
+        if self.given_ids is not None or options.default_label is not None:  # Records may then wait.
             self.name_bytes += packed(map(length_hint, keys), len(keys))
 
     @inlined
@@ -168,7 +167,7 @@ class EncodedBatch(State):
 
     @kernel
     def count(self, row: int, model: Codebook, counts: Longs) -> bool:
-        """After `write`, once the row is sure to be taken. Returns whether the model is due for a review."""
+        """Follows `write`, once the row is sure to be taken. Returns whether the model is due a review."""
         admission, column_stats, is_due = model.field_admission, model.column_stats, model.count_record()
         for field in range(len(self.name_tokens)):
             (number, token), column = self._cell(row, field), self.columns[field]
@@ -201,7 +200,7 @@ class OneRow(EncodedBatch):
         self._kinds, self._labels, self._plain = self.kinds.data, self.labels.data, self.plain_labels.data
 
     def load(self, kind: int, features: Mapping[str, Any], label: Label | None) -> bool:
-        """False if a value is not a plain one, and needs a reader."""
+        """Returns False if a value is not a plain one, and needs a reader."""
         numbers, tokens, most = self._numbers, self._tokens, self._limits.category_bytes
         for at, name in enumerate(self.names):
             if type(value := features[name]) is float:
@@ -210,12 +209,12 @@ class OneRow(EncodedBatch):
                 numbers[at], tokens[at] = cell_of(value, most)
             else:
                 return False
-        self._labels[0], self._plain[0] = label_tokens(label)
+        self._labels[0], self._plain[0] = self.task.encode(label)
         self._kinds[0], self._record = kind, (features, label)
         return True
 
     def identify(self, id_: Id) -> None:
-        """For an encoded batch whose every record has an id."""
+        """Every record of this batch must get an id, or none."""
         self._limits.check_name("the id", text := str(id_))
         self.ids[0], self.name_bytes[0], self.given_ids = id_hashes([text])[0], len(text), [text]
 

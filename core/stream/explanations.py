@@ -14,7 +14,7 @@ from awoe.core.model.cells import label_token
 from awoe.core.model.model import Model
 from awoe.core.records.values import Value
 from awoe.core.stream.encoded_batch import EncodedBatch
-from awoe.core.stream.outcome import Reason
+from awoe.core.tasks.task import Reason
 
 MOST_REASONS = 100  # A prediction must fit a message.
 _MOST_LETTERS = 256  # A longer value is cut.

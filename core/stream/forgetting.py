@@ -12,7 +12,7 @@ from awoe.core.stream.stream import Stream
 
 @dataclass
 class Forgotten:
-    # Each name that was given and found, with those that it stood for.
+    # These map each name that was given and found to those that it stood for.
     fields: dict[str, set[str]] = field(default_factory=dict)
     classes: dict[str, set[str]] = field(default_factory=dict)
     waiting_records: int = 0

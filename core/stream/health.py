@@ -15,7 +15,7 @@ from awoe.core.scores.ranks import rank_scores
 
 
 class Health(NamedTuple):
-    """The scores are NaN unless the models have two classes in all, and labels of both."""
+    """The losses are NaN until two classes have had labels. The ranking scores need exactly two classes."""
 
     firing: list[Finding]
     predicted_share: dict[str, float]
@@ -27,22 +27,21 @@ class Health(NamedTuple):
 
 def health_of(models: Iterable[CachedModel]) -> Health:
     """The alarms cover all the models. The shares and scores cover those that are loaded."""
-    firing, predicted = list[Finding](), Counter[str]()
+    firing, predicted, labels = list[Finding](), Counter[str](), Counter[str]()
     ranks, loss = np.zeros((2, BINS)), 0.0
     for cached in models:
         firing += cached.firing
-        if not (model := cached.loaded):
+        if not ((model := cached.loaded) and (texts := model.classes.texts)):
             continue
-        monitors, texts = model.monitors, model.classes.texts
-        predicted.update(dict(zip(texts, monitors.predicted(len(texts)), strict=False)))
-        if texts:
-            labelled = monitors.labelled()
-            # Models number their classes in the order in which they met them.
-            ranks += labelled.ranks if texts[0] == next(iter(predicted)) else labelled.ranks[::-1, ::-1]
-            loss += labelled.loss
-    total, counts = predicted.total(), ranks.sum(axis=1).tolist()
-    shares = {text: count / total for text, count in predicted.items() if total}
-    if len(predicted) != 2 or not all(counts):
+        predicted.update(dict(zip(texts, model.monitors.predicted(len(texts)), strict=False)))
+        labelled = model.monitors.labelled()
+        labels.update(dict(zip(texts, labelled.counts, strict=False)))
+        # Models number their classes in the order in which they met them.
+        ranks += labelled.ranks if texts[0] == next(iter(predicted)) else labelled.ranks[::-1, ::-1]
+        loss += labelled.loss
+    total, count = predicted.total(), labels.total()
+    shares = {text: times / total for text, times in predicted.items() if total}
+    if len(+labels) < 2:
         return Health(firing, shares)
-    losses = loss / sum(counts), base_rate_loss(*counts) / sum(counts)
-    return Health(firing, shares, *rank_scores(ranks)[1:], *losses)
+    areas = rank_scores(ranks)[1:] if len(predicted) == 2 and ranks.any(axis=1).all() else (nan, nan)
+    return Health(firing, shares, *areas, loss / count, base_rate_loss(*labels.values()) / count)

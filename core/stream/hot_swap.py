@@ -102,7 +102,8 @@ def _translated(held: Held, new: Model, make_room: MakeRoom) -> Held:
 
     pending = held.pending
     pending["width"] = len(new.features)
-    for code in np.unique(pending["label"][pending["label"] >= 0]).tolist():
+    targets = pending["target"][~np.isnan(pending["target"])]
+    for code in np.unique(targets).astype(int).tolist() if model.classes.labels else ():
         with suppress(Refusal):
             new.grow({}, model.classes.labels[code], make_room)
             new.add_class(model.classes.labels[code])

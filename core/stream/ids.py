@@ -1,4 +1,4 @@
-"""Ids as compiled code knows them: by a hash of their text, so that 12 and "12" are the same."""
+"""Compiled code knows ids by a hash of their text, so that 12 and "12" are the same."""
 
 import json
 import secrets
@@ -21,10 +21,10 @@ _json = msgspec.json.Encoder()
 
 
 def measure_ids(ids: Sequence[Id | None]) -> tuple[Longs, Longs]:
-    """Each one's hash and its length in characters; both are 0 for no id."""
+    """Returns each one's hash and its length in characters. Both are 0 for no id."""
     try:
         lines = _json.encode_lines(ids)
-    except UnicodeEncodeError:  # Python's own strings can hold half of a surrogate pair
+    except UnicodeEncodeError:  # Python's own strings can hold half of a surrogate pair.
         lines = b"".join(map(_line_of, ids))
     hashes, lengths = np.zeros(len(ids), np.int64), np.zeros(len(ids), np.int64)
     _measure(np.frombuffer(lines, np.uint8), _state, hashes, lengths)
@@ -54,7 +54,7 @@ def _rotated(word: np.uint64, bits: int) -> np.uint64:
 
 @kernel
 def _sip_hash(text: _Bytes, start: int, end: int, state: NDArray[np.uint64]) -> int:
-    """SipHash-1-3, as Python's: a round for each word, of which the last has the length, and three more."""
+    """This is SipHash-1-3: a round for each word, of which the last has the length, and three more."""
     a, b, c, d = state[0], state[1], state[2], state[3]
     words = (end - start) // 8 + 1
     for step in range(words + 3):
@@ -72,12 +72,12 @@ def _sip_hash(text: _Bytes, start: int, end: int, state: NDArray[np.uint64]) -> 
 
 @entry
 def _measure(lines: _Bytes, state: NDArray[np.uint64], hashes: Longs, lengths: Longs) -> None:
-    """Of lines of JSON, which spells each text in one way."""
+    """Takes lines of JSON, which spells each text in one way."""
     start = 0
     for row in range(len(hashes)):
         end, length = start, 0
         while lines[end] != _NEWLINE:
-            length += lines[end] & 0xC0 != 0x80  # a byte that continues a character is not one
+            length += lines[end] & 0xC0 != 0x80  # A byte that continues a character is not one.
             end += 1 if lines[end] != _BACKSLASH else 6 if lines[end + 1] == _UNICODE else 2
         if lines[start] != _NULL:
             quotes = int(lines[start] == _QUOTE)

@@ -1,4 +1,4 @@
-"""The compiled side of the records that wait: columns by place in a queue, and a table of their ids."""
+"""Kernels keep the waiting records as columns by place in a queue, with a table of their ids."""
 
 import numpy as np
 
@@ -14,41 +14,40 @@ from awoe.core.stream.recent_ids import RecentIds
 from awoe.core.stream.sample import Sample
 from awoe.core.stream.shapes import Shapes
 
-BYTES_PER_RECORD = 320  # counted for each, beside its id, its key and its values
+BYTES_PER_RECORD = 320  # This is counted for each, beside its id, its key and its floats.
 PENDING = np.dtype(
     [
-        ("id", np.int64),  # its hash, or 0 once it takes no more labels
-        ("number", np.int64),  # in order of arrival
+        ("id", np.int64),  # This is its hash, or 0 once the record takes no more labels.
+        ("number", np.int64),  # Records are numbered in order of arrival.
         ("timestamp", np.int64),
-        ("happened", np.int64),  # its time by --time-field, or else its timestamp
+        ("happened", np.int64),  # This is its time by --time-field, or else its timestamp.
         ("offset", np.int64),
-        ("start", np.int64),  # in `values`, where the learner's cached features follow the record's own
-        ("probability", np.float64),  # of the second class, as published
+        ("start", np.int64),  # Its floats begin here: its own values, the cached features and the outputs.
+        ("target", np.float64),  # It is NaN, unless a label has come under --default-label.
         ("rank", np.float64),  # It is uniform from 0 to 1, and the lowest stay when too many wait.
         ("share", np.float64),  # So many of the records that came about then are still kept.
-        ("width", np.int32),
-        ("notes", np.int32),
-        ("name_bytes", np.int32),  # of its id and its key
-        ("size", np.int32),  # in bytes
-        ("published", np.int32),
-        ("overruled", np.int32),  # the likeliest class, if --threshold published another; else -1
-        ("label", np.int32),  # under --default-label, the one received
-        ("is_paused", np.int32),  # it came during a pause
-        ("row", np.int32),  # in the batch that brought it
+        ("width", np.int32),  # These three count its floats.
+        ("cached", np.int32),
+        ("outputs", np.int32),
+        ("name_bytes", np.int32),  # Its id and its key take so many.
+        ("size", np.int32),  # It counts as so many bytes.
+        ("published", np.int32),  # This output was the prediction.
+        ("is_paused", np.int32),  # Its label came during a pause.
+        ("row", np.int32),  # It had this row in the batch that brought it.
     ],
     align=True,
 )
 
 
 class PendingRecords(State):
-    """A record is first *drafted* at the place after the last, and waits once it is added."""
+    """A record is first written at the place after the last, and waits once it is added."""
 
-    like: Codebook = part(Codebook)  # never set: it gives the type of what stands at a model's address
+    like: Codebook = part(Codebook)  # It is never set, and gives the type of what is at a model's address.
     queue: Queue = part(Queue)
     columns: Records = scratch(PENDING, "places")
     values: Floats = scratch(np.float64, "values")
     values_end: int = integer(saved=False)
-    by_id: IntMap = part(IntMap)  # the places of those that lack a label
+    by_id: IntMap = part(IntMap)  # It has the places of those that take labels.
     added: int = integer(saved=False)
     size: int = integer(saved=False)
     most: int = integer(saved=False)
@@ -57,7 +56,7 @@ class PendingRecords(State):
     sample: Sample = part(Sample)
     shapes: Shapes = part(Shapes)
     endings: RecentIds = part(RecentIds)  # These have stopped waiting, each with a further label's outcome.
-    early: RecentIds = part(RecentIds)  # These have a label, as its two tokens, and no record yet.
+    early: RecentIds = part(RecentIds)  # These have a label, as its two words, and no record yet.
 
     @inlined
     def model_at(self, place: int) -> Codebook:
@@ -65,7 +64,7 @@ class PendingRecords(State):
 
     @inlined
     def has_room_for(self, model: Codebook) -> bool:
-        needed = model.row.columns + len(model.row.cached_features)
+        needed = model.row.columns + len(model.row.cached_features) + len(model.row.outputs)
         return not self.queue.is_full() and self.values_end + needed <= len(self.values)
 
     @inlined
@@ -77,40 +76,44 @@ class PendingRecords(State):
         return float(self.columns[self.queue.first]["share"]) if self.queue.count else 1.0
 
     @kernel
-    def draft(self, model: Codebook, probability: float) -> None:
-        """Keeps the record that the model has just predicted."""
+    def write_next(self, model: Codebook) -> None:
+        """Copies the record that the model has just predicted."""
         row, record, start = model.row, self.columns[self.queue.end], self.values_end
-        record["start"], record["width"], record["notes"] = start, row.columns, row.cached_count
-        record["published"], record["probability"] = row.prediction, probability
-        record["overruled"] = row.overruled
+        record["start"], record["width"], record["cached"] = start, row.columns, row.cached_count
+        record["published"], record["outputs"] = row.published, row.output_count
         for column in range(row.columns):
             self.values[start + column] = row.values[column]
-        for note in range(row.cached_count):
-            self.values[start + row.columns + note] = row.cached_features[note]
+        for at in range(row.cached_count):
+            self.values[start + row.columns + at] = row.cached_features[at]
+        for at in range(row.output_count):
+            self.values[start + row.columns + row.cached_count + at] = row.outputs[at]
 
     @kernel
     def recall(self, place: int, model: Codebook) -> None:
         """Puts the record back in its model's row."""
         row, record = model.row, self.columns[place]
         start, width = record["start"], record["width"]
+        row.cached_count, row.output_count, row.published = (
+            record["cached"],
+            record["outputs"],
+            record["published"],
+        )
         for column in range(row.columns):
             row.values[column] = self.values[start + column] if column < width else np.nan
-        for note in range(record["notes"]):
-            row.cached_features[note] = self.values[start + width + note]
-        row.cached_count, row.overruled = record["notes"], record["overruled"]
-        row.published, row.published_probability = record["published"], record["probability"]
+        for at in range(row.cached_count):
+            row.cached_features[at] = self.values[start + width + at]
+        for at in range(row.output_count):
+            row.outputs[at] = self.values[start + width + row.cached_count + at]
 
     @kernel
     def add(self, address: int, name_bytes: int) -> None:
-        """The draft, once the caller has given it its id, label and origin."""
+        """Adds the record that was written, once the caller has given it its id, target and origin."""
         record = self.columns[self.queue.end]
-        place, floats = self.queue.push(address, record["happened"]), record["width"] + record["notes"]
+        place = self.queue.push(address, record["happened"])
+        floats = record["width"] + record["cached"] + record["outputs"]
         record["number"], record["size"] = self.added, BYTES_PER_RECORD + 8 * floats + name_bytes
-        record["name_bytes"], record["rank"], record["share"] = (
-            name_bytes,
-            scramble(self.added + 1) / 2.0**53,
-            1.0,
-        )
+        record["name_bytes"], record["share"] = name_bytes, 1.0
+        record["rank"] = scramble(self.added + 1) / 2.0**53
         self.added += 1
         self.values_end += floats
         self.size += record["size"]

@@ -92,9 +92,7 @@ class ModelPool:
         self.by_key: dict[Key, CachedModel] = {}
         self.by_address: dict[int, CachedModel] = {}
         self.cache = ModelCache(options)
-        self._spare: CachedModel | None = (
-            None  # It was built for a key that was refused, and serves the next.
-        )
+        self._spare: CachedModel | None = None  # It was built for a refused key, and serves the next.
         self.idle_models = IdleModels()
         self.idle_models.idle = self._idle = Queue(options.key_timeout)
         self.idle_models.is_keyed = self.is_keyed

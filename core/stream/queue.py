@@ -1,4 +1,4 @@
-"""Things in order of arrival, and the timeout that ends them. It is measured on the stream itself.
+"""A queue holds things in order of arrival, until a timeout that is measured on the stream itself.
 
 Places are only appended, and one that has ended stays as a gap until Python packs the queue.
 """
@@ -12,17 +12,17 @@ from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Longs, Records, State, integer, scratch
 from awoe.core.config.timeout import Timeout
 
-WINDOW = 101  # a partition's time is the running maximum of the median of so many timestamps
-DOUBTED_TICKS = 1_000  # for which the median must insist on a leap, or on a step back
+WINDOW = 101  # A partition's time is the running maximum of the median of so many timestamps.
+DOUBTED_TICKS = 1_000  # The median must insist on a leap, or on a step back, for so long.
 LEAST_LEAP, LEAST_STEP_BACK = 90 * 86_400_000, 3_600_000
-LEAP_FACTOR = 10  # over the time that the window's older half took
+LEAP_FACTOR = 10  # A leap is so many times the time that the window's older half took.
 SPARE_PLACES = 4_096
-MARK = np.dtype([("model", np.int64), ("tick", np.int64), ("time", np.int64)])  # no model in a gap
+MARK = np.dtype([("model", np.int64), ("tick", np.int64), ("time", np.int64)])  # A gap has no model.
 
 
 class ClockState(Struct):
     ticks: int = 0
-    now: int = 0  # records so far, or milliseconds
+    now: int = 0  # It counts records, or milliseconds.
     first_time: int = 0
     timestamps: list[int] = []
     doubted: int = 0
@@ -34,20 +34,20 @@ class Queue(State):
     window later, lest one time from the future hold up all that wait behind it.
     """
 
-    timeout: int = integer(saved=False)  # 0 for none
+    timeout: int = integer(saved=False)  # It is 0 for none.
     is_duration: int = integer(saved=False)
-    marks: Records = scratch(MARK, "places")  # when each wait began, and its model's codebook
-    first: int = integer(saved=False)  # the oldest place that is no gap
+    marks: Records = scratch(MARK, "places")  # Each has a wait's start and its model's address.
+    first: int = integer(saved=False)  # This is the oldest place that is no gap.
     end: int = integer(saved=False)
     count: int = integer(saved=False)
-    unconfirmed: int = integer(saved=False)  # the first place that may still be pulled back
+    unconfirmed: int = integer(saved=False)  # Places from here on may still be pulled back.
 
     ticks: int = integer(saved=False)
     now: int = integer(saved=False)
     first_time: int = integer(saved=False)
-    doubted: int = integer(saved=False)  # ticks since the median leapt ahead; negative if it lags far behind
-    corrections: int = integer(saved=False)  # that nobody has been told of
-    recent: Longs = scratch(np.int64, WINDOW)  # a ring
+    doubted: int = integer(saved=False)  # It counts ticks since a leap ahead, or down while far behind.
+    corrections: int = integer(saved=False)  # Nobody has been told of these yet.
+    recent: Longs = scratch(np.int64, WINDOW)  # This is a ring.
     ordered: Longs = scratch(np.int64, WINDOW)
 
     def __init__(self, timeout: Timeout | None) -> None:
@@ -62,7 +62,7 @@ class Queue(State):
         self.first, self.unconfirmed, self.end, self.count = 0, 0, len(marks), len(marks)
 
     def fresh_mark(self) -> tuple[int, int]:
-        """The tick and time of a wait that begins before the first record."""
+        """Returns the tick and time of a wait that begins before the first record."""
         return (1, 0) if self.is_duration else (0, 1 if self.timeout else 0)
 
     def clock(self) -> ClockState | None:
@@ -84,7 +84,7 @@ class Queue(State):
 
     @inlined
     def push(self, model: int, time: int) -> int:
-        """For the record that is ticked next. Returns its place."""
+        """Adds the record that is ticked next, and returns its place."""
         mark = self.marks[self.end]
         mark["model"], mark["tick"], mark["time"] = model, 0, self.now + 1 if self.timeout else 0
         if self.is_duration:
@@ -102,7 +102,7 @@ class Queue(State):
 
     @inlined
     def has_expired(self) -> bool:
-        """Whether the oldest has outlasted the timeout."""
+        """Says whether the oldest has outlasted the timeout."""
         if not (self.timeout and self.count):
             return False
         return bool(self.now - max(self.marks[self.first]["time"], self.first_time) > self.timeout)
@@ -147,7 +147,7 @@ class Queue(State):
             ordered[at], at = ordered[at - 1], at - 1
         ordered[at] = self.recent[self.ticks % WINDOW] = time
         self.ticks += 1
-        if self.ticks >= 3:  # the median of fewer could be an outlying one
+        if self.ticks >= 3:  # The median of fewer could be an outlying one.
             self._follow(ordered[count // 2])
         if self.ticks == 3:
             self.first_time = self.now

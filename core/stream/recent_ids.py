@@ -1,4 +1,4 @@
-"""The ids that a stream has met lately, each with two numbers. The oldest makes way for the newest."""
+"""Keeps the ids that a stream has met lately, each with two numbers. The oldest makes way for the newest."""
 
 from typing import Any
 

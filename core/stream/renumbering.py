@@ -6,21 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from awoe.core.compiled.state import Floats, Longs
+from awoe.core.features.row import NO_OUTPUT
 from awoe.core.features.translation import CachedFeatures, Translation
-from awoe.core.model.codebook import UNLABELLED
 from awoe.core.model.model import Model
 from awoe.core.stream.waiting import Packed, Waiting, spans
 
-_CHUNK = (
-    4_096  # So many records' cached features are translated at once, which bounds the memory that it takes.
-)
+_CHUNK = 4_096  # So many records are translated at once, which bounds the memory that it takes.
 
 
 class Held(NamedTuple):
     """These records wait for one model, in this order."""
 
     model: Model
-    pending: Any  # Its type is WAIT.
+    pending: Any  # Its type is PENDING.
     values: Any  # It has a row for each record.
 
 
@@ -30,9 +28,10 @@ Change = Callable[[Held], tuple[Held, Translation] | None]
 
 def prune(waiting: Waiting, model: Model, translation: Translation) -> int:
     """Follows a model's loss of columns or classes. Returns how many records go with their label's class."""
-    labels, is_kept = waiting.pending.columns["label"], translation.columns[:-1] >= 0
-    own = np.flatnonzero(waiting.pending.queue.marks["model"] == model.address)
-    waiting.remove(lost := own[(labels[own] != UNLABELLED) & (translation.classes[labels[own]] < 0)])
+    targets, is_kept = waiting.pending.columns["target"], translation.columns[:-1] >= 0
+    own = np.flatnonzero((waiting.pending.queue.marks["model"] == model.address) & ~np.isnan(targets))
+    carried = model.task.carry_targets(targets[own], model.task, model.classes, translation.classes)
+    waiting.remove(lost := own[np.isnan(carried)])
 
     def without_columns(held: Held) -> tuple[Held, Translation]:
         held.pending["width"] = np.append(0, np.cumsum(is_kept))[held.pending["width"]]
@@ -54,17 +53,27 @@ def rewrite(waiting: Waiting, loaders: Mapping[int, Callable[[], Model]], change
         old, model = columns[rows], loaders[int(marks["model"][rows[0]])]()
         values = _cells(packed.values, old["start"], old["width"]).cells
         if not (changed := change(Held(model, old.copy(), values))):
-            marks["model"][rows] = columns["width"][rows] = columns["notes"][rows] = 0
+            marks["model"][rows] = 0
+            for name in ("width", "cached", "outputs"):
+                columns[name][rows] = 0
             continue
+        task, classes = model.task, model.classes
         (model, pending, values), translation = changed
-        _renumber_classes(pending, translation.classes)
+        pending["target"] = model.task.carry_targets(old["target"], task, classes, translation.classes)
+        if model.task is not task:
+            old["published"], old["outputs"] = NO_OUTPUT, 0
         for start in range(0, len(rows), _CHUNK):
             some = slice(start, start + _CHUNK)
             starts = old["start"][some] + old["width"][some]
-            cached_features = translation.cached_features(_cells(packed.values, starts, old["notes"][some]))
-            pending["notes"][some] = cached_features.is_used.sum(axis=1)
+            cached = translation.cached_features(_cells(packed.values, starts, old["cached"][some]))
+            outputs = _cells(packed.values, starts + old["cached"][some], old["outputs"][some]).cells
+            published, outputs = model.task.carry_outputs(
+                old["published"][some], outputs, translation.classes
+            )
+            pending["published"][some], pending["cached"][some] = published, cached.is_used.sum(axis=1)
+            pending["outputs"][some] = (is_output := ~np.isnan(outputs)).sum(axis=1)
             own = CachedFeatures(values[some], np.arange(values.shape[1]) < pending["width"][some, None])
-            cells, is_used = CachedFeatures.joined([own, cached_features])
+            cells, is_used = CachedFeatures.joined([own, cached, CachedFeatures(outputs, is_output)])
             pieces.append((rows[some], cells[is_used]))
         marks["model"][rows], columns[rows], model.pending = model.address, pending, len(rows)
     floats, starts = spans(columns)
@@ -88,10 +97,3 @@ def _cells(flat: Floats, starts: Longs, counts: Longs) -> CachedFeatures:
     reach = np.arange(counts.max())
     is_used = reach < counts[:, None]
     return CachedFeatures(np.where(is_used, flat.take(starts[:, None] + reach, mode="clip"), np.nan), is_used)
-
-
-def _renumber_classes(pending: Any, codes: Longs) -> None:
-    for name in ("label", "published", "overruled"):
-        pending[name] = codes[pending[name]]
-    if codes[:-1][:2].tolist() not in ([0, 1], [0]):  # The probability is that of the second class.
-        pending["probability"] = 1 - pending["probability"] if codes.tolist() == [1, 0, -1] else np.nan

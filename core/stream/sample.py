@@ -1,4 +1,4 @@
-"""Which records stay when too many wait, and which of their labels can then be learnt without bias.
+"""Decides which records stay when too many wait, and which labels can then be learnt without bias.
 
 Each record has a random rank, and the lowest ranks stay. Records that are young enough for a label to be
 likely all have the same chance. Past that age the chance falls as 1 / age, so that records which never get a
@@ -29,9 +29,8 @@ _LEAST_REVIEW_RECORDS, _REVIEWS_PER_QUEUE = 256, 64
 
 class Sample(State):
     share: float = real()  # Labels are learnt for the records whose rank is below it.
-    delays: Floats = array(
-        np.float64, _BINS
-    )  # These count labels, dropped records' too, by their delay's log.
+    # These count labels, dropped records' too, by their delay's log.
+    delays: Floats = array(np.float64, _BINS)
     labels: float = real()
     dropping_until: int = integer()  # Dropping is over if all the records up to this one find room.
     review_at: int = integer()  # It is 0 unless the share may change.

@@ -1,4 +1,4 @@
-"""What a stream's unlabelled records look like. A message that looks nothing like them may be a label."""
+"""Notes what a stream's unlabelled records look like. A message that is unlike them may be a label."""
 
 import numpy as np
 

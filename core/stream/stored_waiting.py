@@ -1,4 +1,4 @@
-"""The waiting records as named arrays.
+"""The waiting records are stored as named arrays.
 
 They may fill a gigabyte, and most stay as they are for days. So a snapshot keeps them in segments by order of
 arrival, and writes only the segments that have changed.
@@ -25,12 +25,12 @@ from awoe.core.stream.waiting import Packed, Waiting
 
 SEGMENT_RECORDS = 16_384
 _COLUMNS = (
-    *("number", "timestamp", "happened", "offset", "width", "notes", "rank", "share"),
-    *("label", "is_paused", "published", "overruled", "probability"),
+    *("number", "timestamp", "happened", "offset", "width", "cached", "outputs", "rank", "share"),
+    *("target", "is_paused", "published"),
 )
 
 
-class _Names(Struct):
+class _RecordNames(Struct):
     models: list[str]
     ids: list[str | None]
     message_keys: list[Key]
@@ -64,7 +64,7 @@ def export_segments(
     numbers, firsts = np.unique(pending.columns["number"][places] // SEGMENT_RECORDS, return_index=True)
     for number, own in zip(numbers.tolist(), np.split(places, firsts[1:]), strict=False):
         changing: list[Any] = [
-            pending.columns[name][own] for name in ("number", "id", "label", "is_paused", "share")
+            pending.columns[name][own] for name in ("number", "id", "target", "is_paused", "share")
         ]
         changing.append(pending.queue.marks[own])
         waiting.stored[number] = now = sha256(b"".join(changing)).digest()
@@ -109,7 +109,9 @@ def _export_records(waiting: Waiting, by_address: Mapping[int, CachedModel], pla
     index = {address: at for at, address in enumerate(dict.fromkeys(addresses))}
     texts = [None if one is None else str(one) for one in ids.tolist()]
     return {name: columns[name] for name in _COLUMNS} | {
-        "names": to_array(_Names([by_address[address].name for address in index], texts, keys.tolist())),
+        "names": to_array(
+            _RecordNames([by_address[address].name for address in index], texts, keys.tolist())
+        ),
         "model": np.fromiter(map(index.__getitem__, addresses), np.int32, len(places)),
         "is_open": columns["id"] != 0,
         "tick": marks["tick"],
@@ -119,7 +121,7 @@ def _export_records(waiting: Waiting, by_address: Mapping[int, CachedModel], pla
 
 
 def _read_records(arrays: Arrays, by_name: Mapping[str, CachedModel]) -> Packed:
-    saved = from_array(arrays["names"], _Names)
+    saved = from_array(arrays["names"], _RecordNames)
     columns, marks = np.zeros(len(saved.ids), PENDING), np.zeros(len(saved.ids), MARK)
     for name in _COLUMNS:
         columns[name] = arrays[name]

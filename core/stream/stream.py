@@ -1,4 +1,4 @@
-"""The models of one partition or file, and the records that wait for their labels.
+"""A stream has the models of one partition or file, and the records that wait for their labels.
 
 What comes out depends on the sequence of rows alone: not on where batches begin and end, nor on the clock.
 A refused record changes nothing.
@@ -49,13 +49,13 @@ class Stream:
         if not is_empty:
             self.pool.populate(saved)
         self.warned: set[str] = set()
-        self._unborn: Stream | None = None
-        self.is_watched = True  # by the monitors; off only to measure what they cost
-        self.is_paused = False  # labels are scored, and not learnt
+        self._for_new_keys: Stream | None = None
+        self.is_watched = True  # The monitors are off only to measure what they cost.
+        self.is_paused = False  # Labels are scored, and not learnt.
 
     @property
     def model(self) -> Model:
-        """The only one, unless there is one per key."""
+        """This is the only one, unless there is one per key."""
         return self.pool.by_key[None].load()
 
     @property
@@ -67,12 +67,12 @@ class Stream:
         return health._replace(firing=health.firing + self.waiting.monitor.incidents.firing())
 
     def is_compiled(self) -> bool:
-        """Whether `warm_up` would be quick."""
+        """Says whether `warm_up` would be quick."""
         return is_cached(advance, Loop(), True) and self.pool.some_model().engine.is_compiled()
 
     def warm_up(self) -> None:
         """Loads the compiled code, or compiles it, which takes seconds once for each machine."""
-        compiled_loop()  # first, since the demo compiles the learner while its worker starts
+        compiled_loop()  # It comes first, since the demo compiles the learner while its worker starts.
         self.pool.some_model().engine.prepare(self.pool.workspaces)
         self.process(replace(_NO_ROWS, timestamps=np.zeros(0, np.int64)))
 
@@ -88,29 +88,26 @@ class Stream:
         )
 
     def for_questions(self, key: Key) -> "Stream":
-        """This stream; or for a key that has no model, one with the model that the key would start from."""
+        """Returns this stream or, for a key without a model, one with the model that it would start from."""
         if not self.pool.is_keyed or key in self.pool.by_key:
             return self
-        if not self._unborn:
+        if not self._for_new_keys:
             options = replace(self.options, model_per="partition", key_timeout=None)
             seed = {EVERY_MODEL: self.pool.seed} if self.pool.seed else {}
-            self._unborn = Stream(options, self.name, SavedModels(options, seed))
-        self._unborn.model.rename(self.pool.name_for(key))
-        return self._unborn
+            self._for_new_keys = Stream(options, self.name, SavedModels(options, seed))
+        self._for_new_keys.model.rename(self.pool.name_for(key))
+        return self._for_new_keys
 
     def finish(self) -> Outcome:
-        """For the end of a file: every wait times out. Its alarms have position -1."""
+        """Times out every wait, at the end of a file. Its alarms have position -1."""
         last = BatchRunner(self, EncodedBatch(_NO_ROWS, self.options))
         queue = self.waiting.pending.queue
-        last.loop.is_last, last.loop.is_unsettled, last.loop.time = (
-            1,
-            1,
-            queue.now if queue.is_duration else -1,
-        )
+        last.loop.is_last = last.loop.has_work_due = 1
+        last.loop.time = queue.now if queue.is_duration else -1
         return last.run().outcome()
 
     def replace_pool(self, pool: ModelPool) -> None:
-        self.pool, self._unborn = pool, None
+        self.pool, self._for_new_keys = pool, None
 
     def forget(self, model: Model, fields: Collection[str], classes: Collection[str]) -> int:
         """Returns how many waiting records go with their label's class."""
@@ -132,4 +129,4 @@ def warm_up(learner: str) -> None:
 def warm_up_all() -> None:
     for learner in LEARNERS:
         warm_up(learner)
-    IntMap().update([], [])  # which a model first calls when it meets many categories
+    IntMap().update([], [])  # A model first calls this when it meets many categories.

@@ -1,4 +1,4 @@
-"""The records that wait for labels: making room for them, and dropping some when there are too many."""
+"""Makes room for the records that wait for labels, and drops some when there are too many."""
 
 from collections.abc import Sequence
 from math import ceil
@@ -31,9 +31,9 @@ _MARGIN = 1.25  # An advised limit leaves room for a busier day.
 class Packed(NamedTuple):
     """Each column but `values` has a row for each record."""
 
-    marks: Any  # of MARK
-    columns: Any  # of WAIT
-    values: Any  # Each record has its `width` values and then its `cached_features`.
+    marks: Any  # Its type is MARK.
+    columns: Any  # Its type is PENDING.
+    values: Any  # Each record has its own values, then its cached features, and then its outputs.
     ids: Any
     keys: Any
 
@@ -63,7 +63,7 @@ class Waiting:
         return self.pending.size
 
     def name_newcomers(self, ids: Sequence[Id | None] | None, keys: Sequence[Key] | None, last: int) -> None:
-        """Must come before anything else is asked. Of the records that have left, only `last` is named."""
+        """This must come before any other call. Of the records that have left, only `last` is named."""
         if self._named < self._queue.end:
             new = np.arange(self._named, self._queue.end)
             new = new[(self._queue.marks["model"][new] != 0) | (new == last)]
@@ -164,7 +164,7 @@ class Waiting:
 
 def spans(columns: Any) -> tuple[Longs, Longs]:
     """Returns how many floats each record has, and where they would start with no gaps."""
-    floats = columns["width"].astype(np.int64) + columns["notes"]
+    floats = columns["width"].astype(np.int64) + columns["cached"] + columns["outputs"]
     return floats, np.cumsum(floats) - floats
 
 
@@ -179,6 +179,6 @@ def _copy_values(pending: PendingRecords, places: Longs, values: Floats) -> None
     end = 0
     for at in range(len(places)):
         record = pending.columns[places[at]]
-        for source in range(record["start"], record["start"] + record["width"] + record["notes"]):
-            values[end] = pending.values[source]
+        for each in range(record["width"] + record["cached"] + record["outputs"]):
+            values[end] = pending.values[record["start"] + each]
             end += 1

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from awoe.core.model.cache import CachedModel
 from awoe.core.records.values import Label
-from awoe.core.stream.outcome import Scored
+from awoe.core.tasks.classification import ScoredClasses
 
 
 class RunClasses:
@@ -26,7 +26,7 @@ class RunClasses:
             codes[: len(row)] = row
         return table
 
-    def recode(self, scored: Scored, by_address: Mapping[int, CachedModel]) -> Scored:
+    def recode(self, scored: ScoredClasses, by_address: Mapping[int, CachedModel]) -> ScoredClasses:
         addresses, first, owners = np.unique(scored.models, return_index=True, return_inverse=True)
         order = np.argsort(first)  # Addresses differ from one run to the next.
         table = self.table([_texts(by_address[address]) for address in addresses[order].tolist()])

@@ -15,8 +15,9 @@ from awoe.core.model.saved import SavedModels
 from awoe.core.records.batch import LABEL, Batch, Rows
 from awoe.core.scores.scoreboard import Scores, summarise
 from awoe.core.stream.explanations import Explaining, prepare_to_explain
-from awoe.core.stream.outcome import Outcome, Predictions, Scored
+from awoe.core.stream.outcome import Outcome
 from awoe.core.stream.stream import Stream
+from awoe.core.tasks.classification import ClassPredictions, ScoredClasses
 from awoe.pipeline.compiling import compile_progress
 from awoe.pipeline.evaluate.alarms import AlarmLog
 from awoe.pipeline.evaluate.classes import RunClasses
@@ -37,6 +38,7 @@ class Result:
     classes: tuple[str, ...]  # They are in order of code.
     class_counts: list[int]
     ranking: RankingScores | None  # It needs two classes, as do the thresholds and the calibration error.
+    log_loss: float  # Null predictions are left out of it.
     labels: Counter[str]  # This counts what became of labels and of pending records, as in `Outcome`.
     drifts: list[int]  # So many of the run's labels had been scored at each alarm.
     detections: list[int]  # These are the same counts for the detector, before close ones were merged.
@@ -80,11 +82,11 @@ class Evaluation:
         self._keeps_labels = keeps_labels
         self._kept: list[tuple[Rows, NDArray[np.int32], NDArray[np.bool_]]] = []
         self.last_numbers: Rows = np.zeros(0, np.int64)  # This numbers the last batch's records, from 1.
-        self.last_predictions: list[Predictions] = []
+        self.last_predictions: list[ClassPredictions] = []
         self._counts = np.zeros((3, 0), np.int64)  # The rows count labels, predictions and hits by class.
         self._last_label = -1
-        self._repeats = self.records = 0
-        self._seconds = 0.0
+        self._repeats = self._losses = self.records = 0
+        self._seconds = self._loss = 0.0
         self._labels: Counter[str] = Counter()
         self._drifts: list[int] = []
         self._detections: list[int] = []
@@ -136,6 +138,7 @@ class Evaluation:
             classes,
             labelled,
             ranking,
+            self._loss / self._losses if self._losses else np.nan,
             self._labels,
             self._drifts,
             self._detections,
@@ -158,10 +161,10 @@ class Evaluation:
         self._drifts += [drift.labels_seen - self._labels_before for drift in outcome.drifts]
         self._detections += [seen - self._labels_before for seen in outcome.detections]
         if any(len(scored.labels) for scored in outcome.scored):
-            scored = Scored(*map(np.concatenate, zip(*outcome.scored, strict=True)))
+            scored = ScoredClasses(*map(np.concatenate, zip(*outcome.scored, strict=True)))
             self._score(self.classes.recode(scored, self.stream.pool.by_address))
 
-    def _score(self, scored: Scored) -> None:
+    def _score(self, scored: ScoredClasses) -> None:
         labels, published, is_counted = scored.labels, scored.published, scored.offsets > self._left_out
         is_hit, is_repeat = labels == published, np.diff(labels, prepend=self._last_label) == 0
         self._last_label, self._met = int(labels[-1]), self._met + len(labels)
@@ -177,6 +180,8 @@ class Evaluation:
             counts += np.bincount(codes, minlength=len(counts))
         self._repeats += int(is_repeat[is_counted].sum())
         self._unpredicted += int(np.count_nonzero(published < 0))
+        losses = scored.losses[is_counted & ~np.isnan(scored.losses)]
+        self._loss, self._losses = self._loss + float(losses.sum()), self._losses + len(losses)
         self._ranking.add(labels, scored.second_class_probability[is_counted])
 
     def _make_room(self, classes: int) -> None:

@@ -13,7 +13,7 @@ from awoe.core.errors import UserError
 from awoe.core.records.batch import Batch, Rows, objects
 from awoe.core.records.times import iso_texts
 from awoe.core.records.values import text_of
-from awoe.core.stream.outcome import Predictions
+from awoe.core.tasks.classification import ClassPredictions
 from awoe.pipeline.evaluate.classes import RunClasses, labels_by_text
 from awoe.pipeline.evaluate.evaluation import Evaluation
 from awoe.producers.spool import Spool
@@ -51,7 +51,7 @@ class PredictionsFile:
         except OSError as error:
             raise UserError(f"cannot write {self._path}: {error.strerror or error}") from None
 
-    def _made(self, learner: int, batch: Batch, made: Predictions) -> _Made:
+    def _made(self, learner: int, batch: Batch, made: ClassPredictions) -> _Made:
         evaluation, rows = self._evaluations[learner], made.positions
         numbers = evaluation.last_numbers[rows]
         ids = objects(batch.ids or [None] * len(batch))[rows].tolist()

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from awoe.core.scores.ranks import rank_scores
+from awoe.core.scores.ranks import LEAST_PROBABILITY, rank_scores
 
-LEAST_PROBABILITY = 1e-15  # This keeps the log loss of a certain mistake finite.
 BINS_PER_LOGIT = 1_000
 _MIDDLE_BIN = int(-np.log(LEAST_PROBABILITY) * BINS_PER_LOGIT) + 2
 THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)

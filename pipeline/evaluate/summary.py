@@ -52,6 +52,7 @@ def _fields(result: Result) -> dict[str, object]:
         "precision": dict(zip(result.classes, scores.precision, strict=True)),
         "recall": dict(zip(result.classes, scores.recall, strict=True)),
         **_ranking_fields(result, result.classes),
+        **({"log_loss": result.log_loss} if len(result.classes) > 2 else {}),
         "drifts": result.drifts,
         "alarms": result.alarms.messages,
         "records_per_second": round(result.records_per_second),
@@ -68,6 +69,8 @@ def tables(results: Sequence[Result], baseline: BaselineResult | None = None) ->
     if first.ranking:
         positive = printable(first.classes[first.ranking.positive])
         yield from _ranking_tables([*results, baseline] if baseline else results, positive)
+    elif len(first.classes) > 2:
+        yield _table(("learner", "log loss"), [[one.learner, _shown(one.log_loss, ".4f")] for one in results])
     by_class = [
         [printable(text), result.learner, f"{first.class_counts[code]:,}", *_of_class(result, code)]
         for code, text in sorted(enumerate(first.classes), key=lambda pair: -first.class_counts[pair[0]])

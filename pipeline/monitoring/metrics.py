@@ -60,7 +60,7 @@ CLASS_SCORES = {
 LIVE_SCORES = {
     "roc_auc": "ROC AUC over the recent labels, for two classes.",
     "average_precision": "Average precision of the rarer of two classes, over the recent labels.",
-    "log_loss": "Log loss over the recent labels, for two classes.",
+    "log_loss": "Log loss over the recent labels.",
     "base_rate_log_loss": "Log loss of always predicting the class rate, over the same labels.",
 }
 GAUGES = {

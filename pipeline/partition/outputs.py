@@ -7,7 +7,8 @@ import numpy as np
 
 from awoe.core.records.batch import Batch, Rows, pick_rising
 from awoe.core.records.values import Key
-from awoe.core.stream.outcome import Alarm, Drift, Origin, Predictions
+from awoe.core.stream.outcome import Alarm, Drift, Origin
+from awoe.core.tasks.classification import ClassPredictions
 from awoe.pipeline.partition.inputs import MOST_KEY_BYTES, OFFSET_BITS
 from awoe.pipeline.partition.splice import Splicer
 
@@ -18,7 +19,7 @@ _MOST_CAUSE_BYTES = 1_000
 _json = msgspec.json.Encoder()
 
 
-class _Source(msgspec.Struct, gc=False):
+class _MessageSource(msgspec.Struct, gc=False):
     topic: str
     partition: int
     offset: int
@@ -32,7 +33,7 @@ class Encoder:
         self._topic, self._partition, self._batch = topic, partition, batch
         self._keys, self._offsets, self._timestamps = batch.keys, batch.offsets, batch.timestamps
 
-    def predictions(self, made: Predictions) -> tuple[Sequence[Key], list[bytes]]:
+    def predictions(self, made: ClassPredictions) -> tuple[Sequence[Key], list[bytes]]:
         batch, rows = self._batch, made.positions
         splicer = Splicer(len(rows))
         ids = [None] * len(rows) if batch.ids is None else pick_rising(batch.ids, rows)
@@ -47,7 +48,7 @@ class Encoder:
         _put_explanations(splicer, made)
         return pick_rising(self._keys, rows), splicer.finish()
 
-    def decisions(self, made: Predictions) -> bytes:
+    def decisions(self, made: ClassPredictions) -> bytes:
         """What the models decided, however it is published."""
         chosen = np.zeros(len(made.codes))
         some = np.flatnonzero(made.codes >= 0)
@@ -83,7 +84,7 @@ class Encoder:
         self, position: int, cause: str, value: bytes, label_place: tuple[str, int] | None
     ) -> tuple[Key, bytes, Headers]:
         key, offset = self._keys[position], int(self._offsets[position])
-        source = _Source(*label_place, offset) if label_place else self._source(offset)
+        source = _MessageSource(*label_place, offset) if label_place else self._source(offset)
         headers = [("awoe.error", cause.encode()[:_MOST_CAUSE_BYTES].decode(errors="ignore").encode())]
         headers += [
             (f"awoe.{name}", str(one).encode()) for name, one in msgspec.structs.asdict(source).items()
@@ -100,11 +101,11 @@ class Encoder:
             return np.divmod(offsets, 1 << OFFSET_BITS)
         return np.full(len(offsets), self._partition), offsets
 
-    def _source(self, offset: int) -> _Source:
-        return _Source(self._topic, *(one.item() for one in self._places(np.array([offset]))))
+    def _source(self, offset: int) -> _MessageSource:
+        return _MessageSource(self._topic, *(one.item() for one in self._places(np.array([offset]))))
 
 
-def _put_decisions(splicer: Splicer, made: Predictions) -> None:
+def _put_decisions(splicer: Splicer, made: ClassPredictions) -> None:
     """Until a model has seen a label, its prediction is null and it has no probabilities."""
     sizes = np.array([len(classes.texts) for classes in made.classes])
     firsts, has_class = (np.cumsum(sizes) - sizes)[made.owners], made.codes >= 0
@@ -118,7 +119,7 @@ def _put_decisions(splicer: Splicer, made: Predictions) -> None:
     splicer.put_pairs(b',"probabilities":{', names, shares, counts)
 
 
-def _put_explanations(splicer: Splicer, made: Predictions) -> None:
+def _put_explanations(splicer: Splicer, made: ClassPredictions) -> None:
     """With the braces that end the source and the message."""
     explained = (b',"explanation":%s}' % _json.encode(reasons) for reasons in made.explanations.values())
     lines = np.full(len(made.positions), splicer.spell(list(map(msgspec.Raw, [b"}", *explained]))))

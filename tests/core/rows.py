@@ -41,8 +41,8 @@ def run_rows(
     predictions, probabilities, labels_seen = results
     for at in range(start, len(modes)):
         buffer = state_at(like, buffers[owners[at]])
-        buffer.mode, buffer.label = modes[at], labels[at]
-        if buffer.mode not in (PREDICT, PEEK) and not 0 <= buffer.label < buffer.classes:
+        buffer.mode, buffer.target, buffer.output_count = modes[at], labels[at], 0
+        if buffer.mode not in (PREDICT, PEEK) and not 0 <= labels[at] < buffer.classes:
             return BAD_LABEL, at
         if buffer.mode == LATE:
             if not -2 - at < published[at] < buffer.classes:
@@ -67,7 +67,7 @@ def run_rows(
             cached_features[at % len(cached_features), note] = buffer.cached_features[note]
         predictions[at], labels_seen[at] = buffer.prediction, buffer.labels_seen
         for label in range(buffer.classes if buffer.prediction >= 0 else 0):
-            probabilities[at, label] = buffer.probabilities[label]
+            probabilities[at, label] = buffer.outputs[label]
         if ending == ALARM:
             return ending, at
     return DONE, len(modes)

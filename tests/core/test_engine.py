@@ -80,11 +80,11 @@ def test_one_row_at_a_time_is_the_same():
     expected = whole.run(STREAM.rows())
     row = engine.row
     for at, (values, label) in enumerate(zip(STREAM.values, STREAM.labels.tolist(), strict=True)):
-        row.values[: len(values)], row.label = values, label
+        row.values[: len(values)], row.target = values, label
         for row.mode in (PEEK, BOTH):
             engine.step()
             assert row.prediction == expected.predictions[at]
-            assert not at or row.probabilities[: row.classes].tolist() == expected.probabilities[at].tolist()
+            assert not at or row.outputs[: row.classes].tolist() == expected.probabilities[at].tolist()
     assert expected.alarms
     np.testing.assert_equal(engine.export(), whole.export())
 

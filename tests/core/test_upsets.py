@@ -126,10 +126,14 @@ def test_forgetting_fields_that_have_stopped_leaves_the_predictions():
     assert np.abs(chances(pruned, batches[12:13]) - chances(kept, batches[12:13])).mean() < 0.01
 
 
-def test_forgetting_a_class_renumbers_what_a_threshold_overruled():
+def test_forgetting_a_class_renumbers_the_probabilities_that_wait():
     stream = trained(relabelled(BATCHES, 1, "junk", False, True)[:4], threshold="true=0.01")
+    last = stream.waiting.pending.queue.places()[-1:]
+    before = dict(zip(stream.model.classes.texts, stream.waiting.packed(last).values[-3:], strict=True))
     forget(stream, [], ["junk"])
-    assert set(stream.waiting.packed().columns["overruled"].tolist()) == {-1, stream.model.code_of("false")}
+    after = stream.waiting.packed(stream.waiting.pending.queue.places()[-1:])
+    assert after.columns["outputs"].tolist() == [2]
+    assert after.values[-2:].tolist() == [before[text] for text in stream.model.classes.texts]
 
 
 def test_an_older_model_gets_the_histories_since_and_keeps_what_its_own_labels_taught():

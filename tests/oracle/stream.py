@@ -18,7 +18,7 @@ from awoe.core.model.features import NO_BUCKET
 from awoe.core.records.tokens import token_of
 from awoe.core.records.values import MISSING_MARKS, UNPARSED, is_missing, number_of, plain_class, text_of
 from awoe.core.stream.pool import ModelPool, NoRoomForKey
-from awoe.core.stream.runner import CLOCK_BACK, CLOCK_LEAP, ODD_VALUES, REPLACED
+from awoe.core.stream.reporter import CLOCK_BACK, CLOCK_LEAP, ODD_VALUES, REPLACED
 from tests.oracle import evidence
 from tests.oracle.documents import Reader
 from tests.oracle.envelopes import SKIP, unwrapped
@@ -255,7 +255,7 @@ class Oracle:
 
     def _step(self, model, mode, values, tokens, label=-1, message=None):
         row = model.engine.row
-        row.mode, row.label, row.values[:] = mode, label, nan
+        row.mode, row.target, row.values[:] = mode, label, nan
         row.values[: len(values)], row.tokens[: len(tokens)] = values, tokens
         if (alarm := model.engine.step()) and alarm.labels_seen >= self._quiet_until.get(model, 0):
             self._quiet_until[model] = alarm.labels_seen + 1_000
@@ -268,7 +268,7 @@ class Oracle:
 
     def _publish(self, model, record):
         row, classes = model.engine.row, model.classes
-        probabilities = row.probabilities[: len(classes.texts)].tolist() if row.prediction >= 0 else []
+        probabilities = row.outputs[: len(classes.texts)].tolist() if row.prediction >= 0 else []
         prediction = {
             "id": record.id,
             "prediction": classes.labels[row.prediction] if probabilities else None,
@@ -278,15 +278,13 @@ class Oracle:
         }
         self.predictions.append(prediction | _origin(model, self._message))
         self.keys.append(self._message.key)
-        second, cached_features = (
-            sum(probabilities[1:2]) if probabilities else nan,
-            row.cached_features[: row.cached_count],
-        )
-        return Wait(model, [], cached_features.tolist(), row.prediction, second, None, self._message)
+        cached_features = row.cached_features[: row.cached_count].tolist()
+        return Wait(model, [], cached_features, row.prediction, probabilities, None, self._message)
 
     def _learn_late(self, wait, label):
         row = wait.model.engine.row
-        row.published, row.published_probability = wait.published, wait.probability
+        row.published, row.output_count = wait.published, len(wait.outputs)
+        row.outputs[: len(wait.outputs)] = wait.outputs
         row.cached_features[: len(wait.cached_features)], row.cached_count = (
             wait.cached_features,
             len(wait.cached_features),

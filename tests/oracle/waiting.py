@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import compress
-from math import ceil, exp, log, nan
+from math import ceil, exp, log
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ class Wait:
     values: list
     cached_features: list
     published: int
-    probability: float
+    outputs: list
     id: str | None
     message: Any
     label: int | None = None
@@ -29,7 +29,7 @@ class Wait:
     def size(self):
         return (
             320
-            + 8 * len(self.values + self.cached_features)
+            + 8 * len(self.values + self.cached_features + self.outputs)
             + len(self.id or "")
             + len(self.message.key or b"")
         )
@@ -140,7 +140,7 @@ class Waiting:
             )
             wait.cached_features = cached_features[is_used].tolist()
             wait.label, wait.published = codes.get(wait.label), codes.get(wait.published, -1)
-            wait.probability = wait.probability if (translation.classes[:-1][:2] >= 0).all() else nan
+            wait.outputs = list(compress(wait.outputs, translation.classes >= 0)) * (wait.published >= 0)
         return len(lost)
 
     def forget_model(self, model):

@@ -18,6 +18,7 @@ REWRITTEN = re.compile(
             r"engine/learner\.forest\.summaries\.(mean|scale|offset|count|squares|low|high)",
             # This sample of outputs for waiting records is dropped. Those records still teach every expert.
             r"engine/(experts\.stack|learner)\.awaited\.(patience|opinions|entries\.\w+)",
+            r"monitors/(rules|block\.errors)",  # No rule counts errors now, and `assert_models` reads the rules.
         ]
     )
 )
@@ -41,6 +42,10 @@ def assert_models(partition, stored):
                 found[array.tobytes()] -= 1
                 lost += [key] * (found[array.tobytes()] < 0)
         assert not lost, f"{name} has lost or changed {lost}"
+        if "monitors/rules" in stored[name]:
+            assert (
+                decoded(arrays["monitors/rules"]).items() >= decoded(stored[name]["monitors/rules"]).items()
+            )
 
 
 def _described(arrays):

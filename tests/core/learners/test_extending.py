@@ -136,7 +136,7 @@ def test_an_expert_sees_tokens_and_time_and_gets_its_notes_back(monkeypatch):
     for _ in range(9):
         engine.add_feature(FieldKind.ENTITY)
     assert len(row.cached_features) >= 11
-    row.mode, row.label, row.cached_features[:2], row.cached_count = LATE, 0, (2_000, 42), 2
+    row.mode, row.target, row.cached_features[:2], row.cached_count = LATE, 0, (2_000, 42), 2
     engine.step()
     row.mode = PEEK
     engine.step()

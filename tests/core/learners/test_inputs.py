@@ -25,7 +25,7 @@ class Till:
     def run(self, mode, amount=1.0, card="c", shop="s", time=-1, label=0, cached_features=()):
         """Returns the inputs by name."""
         row, inputs = self.engine.row, self.engine.learner.inputs
-        row.mode, row.label, row.time, row.cached_count = mode, label, time, len(cached_features)
+        row.mode, row.target, row.time, row.cached_count = mode, label, time, len(cached_features)
         row.values[:3], row.tokens[1:3] = (amount, np.nan, np.nan), (token_of(card), token_of(shop))
         row.cached_features[: len(cached_features)] = cached_features
         self.engine.step()

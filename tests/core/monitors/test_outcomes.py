@@ -89,8 +89,23 @@ def test_live_scores_follow_the_recent_labels_and_need_two_classes():
     stream, columns = Stream(Options()), payments(40_000)
     np.random.default_rng(1).shuffle(columns["label"][10_000:])
     stream.process(batch_from(columns, is_labelled=True))
-    health = health_of([stream.model])
+    health = stream.health()
     assert health.roc_auc == pytest.approx(0.5, abs=0.03)
     assert health.log_loss == pytest.approx(health.base_rate_log_loss, rel=0.05)
     stream.process(Batch((), np.empty((1, 0)), ["third"]))
-    assert np.isnan(health_of([stream.model]).roc_auc)
+    assert np.isnan(stream.health().roc_auc)
+
+
+def test_the_log_loss_of_many_classes_is_that_of_the_published_probabilities():
+    rng, stream = np.random.default_rng(1), Stream(Options.of({"declared_classes": tuple("0123")}))
+    numbers = rng.normal(size=(900, 1))
+    labels = np.digitize(numbers[:, 0] + rng.normal(0, 0.5, 900), [-1, 0, 1])
+    feed = Feed("made up", iter([Batch(("a",), numbers, labels.tolist())]))
+    outcomes = [stream.process(batch) for batch in Labelling(50).apply(feed, 1)]
+    (made,) = outcomes[0].predictions
+    truth, probabilities = labels[made.codes >= 0], made.probabilities[made.codes >= 0, :4]
+    losses = np.concatenate([scored.losses for one in outcomes for scored in one.scored])
+    assert np.nanmean(losses) == pytest.approx(log_loss(truth, probabilities))
+    assert stream.health().log_loss == pytest.approx(log_loss(truth, probabilities))
+    rates = np.tile(np.bincount(truth) / len(truth), (len(truth), 1))
+    assert stream.health().base_rate_log_loss == pytest.approx(log_loss(truth, rates))
