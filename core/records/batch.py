@@ -1,4 +1,4 @@
-"""Records as columns: what every reader gives, and what a stream or a topic takes."""
+"""Every reader gives records as a batch of columns, and a stream or a topic takes them so."""
 
 import struct
 from collections import defaultdict
@@ -15,18 +15,18 @@ from awoe.core.records.values import Id, Key, Label, Value, text_of
 
 Rows = NDArray[np.int64]
 
-# The kinds of row. One with a label and the id of a waiting record is that record's label, whatever its kind.
-RECORD = 0  # to be predicted, and learnt once it has a label
+# These are the kinds of row. Any row with a label and the id of a waiting record is that record's label.
+RECORD = 0  # It is predicted, and learnt once it has a label.
 LEARN_ONLY = 1
-LABEL = 2  # an id with its label
-SHARED_LABEL = 3  # every partition gets it: where it matches nothing, it is not theirs
-FAULTY = 4  # refused, for the cause in `faults`
+LABEL = 2  # It is an id with its label.
+SHARED_LABEL = 3  # Every partition gets it, so where it matches nothing it may be another's.
+FAULTY = 4  # It is refused, for the cause in `faults`.
 SKIPPED = 5
-QUESTION = 6  # to be predicted without a trace
+QUESTION = 6  # It is predicted, and leaves no trace.
 
 _BY_ROW = (
     *("labels", "ids", "kinds", "keys", "timestamps", "times", "offsets", "label_times", "baselines"),
-    *("messages", "guids", "are_flat"),
+    *("are_flat", "messages", "guids", "partitions", "are_from_label_topic", "id_hashes", "id_lengths"),
 )
 _FEW_CELLS = 1 << 18
 _MOST_GROWTH = 4  # A join of more cells than that may have so many times the cells of its parts.
@@ -34,25 +34,31 @@ _MOST_GROWTH = 4  # A join of more cells than that may have so many times the ce
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive rows of one stream. The order of the columns carries no meaning."""
+    """A batch holds consecutive rows of one stream. The order of its columns carries no meaning."""
 
     numeric_names: tuple[str, ...]
-    numbers: NDArray[np.float64]  # (rows, numeric_names); NaN is a missing value
+    numbers: NDArray[np.float64]  # Its shape is (rows, numeric_names), and NaN is a missing value.
     labels: Sequence[Label | None]
-    categories: dict[str, Sequence[Value]] = field(default_factory=dict)  # columns with more than numbers
+    categories: dict[str, Sequence[Value]] = field(default_factory=dict)  # These hold more than numbers.
     ids: Sequence[Id | None] | None = None
-    kinds: NDArray[np.uint8] | None = None  # None if each is a RECORD
+    kinds: NDArray[np.uint8] | None = None  # Without it, each row is a RECORD.
     keys: Sequence[Key] | None = None
-    timestamps: Rows | None = None  # of the messages, in milliseconds; -1 for none
-    times: Rows | None = None  # likewise, from --time-field
-    offsets: Rows | None = None  # in a partition; or a file's lines
+    timestamps: Rows | None = None  # They are Kafka's, in milliseconds, and -1 stands for none.
+    times: Rows | None = None  # They come from --time-field, in the same form.
+    offsets: Rows | None = None  # A file gives its line numbers.
     faults: Mapping[int, str] = field(default_factory=dict)
-    label_times: Rows | None = None  # from --label-time-field
-    baselines: NDArray[np.float64] | None = None  # from --baseline-field
-    codes: frozenset[str] = frozenset()  # fields that the caller declared categorical, and which never heal
+    label_times: Rows | None = None  # They come from --label-time-field.
+    baselines: NDArray[np.float64] | None = None  # They come from --baseline-field.
+    codes: frozenset[str] = frozenset()  # The caller declared these fields categorical, so they never heal.
+    are_flat: Sequence[bool | None] | None = None  # A flat message's fields may be a label's own.
+
+    # Only rows that were decoded from Kafka's messages have the rest.
     messages: Sequence[bytes | None] | None = None  # A dead letter carries its message's bytes.
     guids: Sequence[str | None] | None = None  # They name the schemas in the messages' headers.
-    are_flat: Sequence[bool | None] | None = None  # A flat message's fields may be a label's own.
+    partitions: Rows | None = None
+    are_from_label_topic: NDArray[np.bool_] | None = None
+    id_hashes: Rows | None = None  # The merge and the stream both find a label's record by these.
+    id_lengths: Rows | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -65,20 +71,21 @@ class Batch:
         return numbers | {name: column[row] for name, column in self.categories.items()}
 
     def features(self) -> Iterator[dict[str, Value] | None]:
-        """By row; None for one that is no record."""
+        """Yields each row's features, or None for a row that is no record."""
         names = (*self.numeric_names, *self.categories)
         rows = zip(*self.numbers.T.tolist(), *self.categories.values(), strict=True) if names else repeat(())
         for kind, values in zip(self.all_kinds().tolist(), rows, strict=False):
             yield dict(zip(names, values, strict=True)) if kind in (RECORD, LEARN_ONLY) else None
 
     def take(self, rows: slice | Rows) -> "Batch":
-        chosen = pick(np.arange(len(self)), rows).tolist() if self.faults else []
+        chosen = np.arange(len(self))[rows] if self.faults else ()
+        faulty = np.flatnonzero(np.isin(chosen, list(self.faults))).tolist() if self.faults else []
         return Batch(
             self.numeric_names,
             self.numbers[rows],
             categories={name: pick(column, rows) for name, column in self.categories.items()},
             codes=self.codes,
-            faults={new: self.faults[old] for new, old in enumerate(chosen) if old in self.faults},
+            faults={row: self.faults[int(chosen[row])] for row in faulty},
             **{name: pick(column, rows) for name in _BY_ROW if (column := getattr(self, name)) is not None},
         )
 
@@ -141,7 +148,7 @@ def rows_of(batches: Iterable[Batch], start: int, stop: int) -> list[Batch]:
 
 
 def woven(records: int, before: Rows) -> Rows:
-    """For each place, its row among the records followed by the labels."""
+    """Returns each place's row among the records followed by the labels."""
     return np.insert(np.arange(records), before, np.arange(records, records + len(before)))
 
 
@@ -154,7 +161,7 @@ def pick(column: Any, rows: slice | Rows) -> Any:
 
 
 def pick_rising(column: Sequence[Any], rows: Rows) -> Sequence[Any]:
-    """Like `pick`, for rows in order and without repeats, in half the time."""
+    """Does as `pick` does in half the time, for rows that are in order and do not repeat."""
     if len(rows) == len(column):
         return column
     is_picked = np.zeros(len(column), np.bool_)
@@ -182,7 +189,7 @@ def are_all_none(values: Sequence[Any]) -> bool:
 
 
 def packed(values: Iterable[Any], count: int, code: str = "q") -> NDArray[Any]:
-    """Whole numbers, or with `code` "d" floats. It takes half the time of NumPy's own ways."""
+    """Packs whole numbers, or with `code` "d" floats, in half the time that NumPy takes."""
     struct.pack_into(f"{count}{code}", (array := np.empty(count, code)).data, 0, *values)
     return array.view(np.int64) if code == "q" else array
 

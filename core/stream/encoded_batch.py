@@ -101,7 +101,10 @@ class EncodedBatch(State):
         if are_all_none(ids):
             return None
         most = self._limits.name_bytes
-        self.ids, self.name_bytes = measure_ids(ids)
+        hashes, lengths = self.batch.id_hashes, self.batch.id_lengths
+        if hashes is None or lengths is None:
+            hashes, lengths = measure_ids(ids)
+        self.ids[:], self.name_bytes[:] = hashes, lengths
         for row in np.flatnonzero(4 * self.name_bytes > most).tolist():
             if is_longer(text := str(ids[row]), most):
                 self.kinds[row] = FAULTY

@@ -6,7 +6,7 @@ stored with it. A label may come weeks after its record, so the records are sear
 
 import heapq
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 from confluent_kafka import Message
@@ -17,9 +17,9 @@ from awoe.pipeline.control.client import GroupClient
 from awoe.pipeline.control.restore import PartitionState
 from awoe.pipeline.kafka.offsets import offset_range
 from awoe.pipeline.kafka.reading import Place, offset_of, place_of, read_range
-from awoe.pipeline.partition.inputs import Decoder, Merged
+from awoe.pipeline.partition.inputs import Decoder
 from awoe.pipeline.partition.partition import Partition
-from awoe.pipeline.recovery.messages import inputs_of, labels_of
+from awoe.pipeline.recovery.messages import labels_of, records_of
 from awoe.pipeline.recovery.positions import positions
 
 TRIAL_MESSAGES = 2_000
@@ -47,11 +47,8 @@ def frozen_scores(client: GroupClient, partition: PartitionState) -> Iterator[tu
             for latest, is_seen in ((trial.inputs, False), (trial.labels, False), (trial.inputs, True))
         )
         earlier = trial.records + trial.unlabelled_among(seen_inputs)
-        inputs, rows, decoder, merged = earlier + inputs, np.arange(len(labels)), frozen.decoder, None
-        if label_topic and labels:
-            before = np.full(len(labels), len(inputs))
-            merged = Merged(label_topic, labels_of(labels, decoder), rows, before, decoder.schemas)
-        outcome = frozen.process(inputs_of(inputs, decoder), merged).outcome
+        batches = [*records_of(earlier + inputs, frozen.decoder), labels_of(labels, frozen.decoder)]
+        outcome = frozen.take(list(filter(len, batches)), label_topic).outcome
         if outcome.scored:
             scores = {"frozen_accuracy": outcome.counts["correct"] / outcome.counts["scored"]}
             if "log_loss" in checkpoint.scores:
@@ -74,7 +71,7 @@ class _Trial:
         self._ids = {id_ for _, id_, kind in self._decoded(self.inputs) if kind == LABEL}
         if self.labels:
             labels = labels_of(self.labels, decoder)
-            self._ids.update(map(str, labels.ids[labels.kinds == SHARED_LABEL]))
+            self._ids.update(map(str, compress(labels.ids or (), labels.all_kinds() == SHARED_LABEL)))
         for one in reversed(self.inputs):
             own[place_of(one)] = offset_of(one)
         self.records = self._search(own)
@@ -97,7 +94,7 @@ class _Trial:
 
     def _decoded(self, messages: list[Message]) -> Iterator[tuple[Message, str, int]]:
         """Yields each message with its id and its kind. A record that holds its label is left out."""
-        batches = self._decoder.records(inputs_of(messages, self._decoder)) if messages else ()
+        batches = records_of(messages, self._decoder) if messages else ()
         rows = chain.from_iterable(
             zip(one.ids or [None] * len(one), one.all_kinds().tolist(), one.labels, strict=True)
             for one in batches

@@ -1,19 +1,23 @@
 """From a stream's outcome to predictions, alarms and dead letters."""
 
+import uuid
 from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
+from awoe.core.formats.schemas import GUID_HEADER
 from awoe.core.records.batch import Batch, Rows, pick_rising
 from awoe.core.records.values import Key
 from awoe.core.stream.outcome import Alarm, Drift, Origin
 from awoe.core.tasks.classification import ClassPredictions
-from awoe.pipeline.partition.inputs import MOST_KEY_BYTES, OFFSET_BITS
+from awoe.pipeline.partition.inputs import MOST_KEY_BYTES
 from awoe.pipeline.partition.splice import Splicer
 
 Headers = list[tuple[str, bytes]]
 
+# Under --model-per topic a record's partition travels in its offset, above so many bits, even while it waits.
+OFFSET_BITS = 47
 _MOST_LETTER_BYTES = 998_000  # of key and value: with the headers, under the client's default of 1,000,000
 _MOST_CAUSE_BYTES = 1_000
 _json = msgspec.json.Encoder()
@@ -80,11 +84,12 @@ class Encoder:
             [offset, alarm.records_seen, alarm.state, found.kind, found.subject, found.problem]
         )
 
-    def dead_letter(
-        self, position: int, cause: str, value: bytes, label_place: tuple[str, int] | None
-    ) -> tuple[Key, bytes, Headers]:
-        key, offset = self._keys[position], int(self._offsets[position])
-        source = _MessageSource(*label_place, offset) if label_place else self._source(offset)
+    def dead_letter(self, position: int, cause: str, label_topic: str | None) -> tuple[Key, bytes, Headers]:
+        """`label_topic` is given for a message that came from there."""
+        batch, key, offset = self._batch, self._keys[position], int(self._offsets[position])
+        assert batch.messages is not None and batch.partitions is not None
+        value, partition = batch.messages[position] or b"", int(batch.partitions[position])
+        source = _MessageSource(label_topic, partition, offset) if label_topic else self._source(offset)
         headers = [("awoe.error", cause.encode()[:_MOST_CAUSE_BYTES].decode(errors="ignore").encode())]
         headers += [
             (f"awoe.{name}", str(one).encode()) for name, one in msgspec.structs.asdict(source).items()
@@ -93,6 +98,9 @@ class Encoder:
             headers.append(("awoe.truncated", b"true"))
             key = key and key[:MOST_KEY_BYTES]
             value = value[: _MOST_LETTER_BYTES - len(key or b"")]
+        if batch.guids and (guid := batch.guids[position]):  # The value cannot be decoded without its header.
+            name, _, indexes = guid.partition("/")
+            headers.append((GUID_HEADER, b"\1" + uuid.UUID(name).bytes + bytes.fromhex(indexes)))
         return key, value, headers
 
     def _places(self, offsets: Rows) -> tuple[Rows, Rows]:

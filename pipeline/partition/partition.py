@@ -1,22 +1,22 @@
-"""One input partition: messages in, messages out, with no I/O and no clock.
+"""A partition turns input messages into output messages, with no I/O and no clock.
 
 Outputs depend only on the sequence of inputs, so a partition that is restored from its exported parts and
 given the later inputs again, in batches of any size, gives the same bytes.
 """
 
-import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from awoe.core.config.options import SETTING_NAMES, Given, OptionConflict, Options
-from awoe.core.formats.schemas import GUID_HEADER, Lookup, RegistryUnavailable, SchemaId, Schemas
+from awoe.core.formats.schemas import Lookup, Schemas
 from awoe.core.model.evicted import DamagedModel
 from awoe.core.model.migrations import migrate_options, migrate_waiting
 from awoe.core.model.saved import EVERY_MODEL, Arrays, SavedModels, from_array, starting_options, to_array
-from awoe.core.records.batch import FAULTY, LABEL, RECORD, SHARED_LABEL, SKIPPED, Batch, interleaved, objects
+from awoe.core.records.batch import LABEL, RECORD, SHARED_LABEL, SKIPPED, Batch
 from awoe.core.records.times import NO_TIME
 from awoe.core.records.values import Key
 from awoe.core.stream import stored_waiting
@@ -29,8 +29,8 @@ from awoe.core.stream.pool import PoolState
 from awoe.core.stream.stream import Stream
 from awoe.core.stream.summary import Summary, summarise
 from awoe.pipeline.partition import splice
-from awoe.pipeline.partition.inputs import Decoder, Inputs, Merged
-from awoe.pipeline.partition.outputs import Encoder, Headers
+from awoe.pipeline.partition.inputs import Decoder, Inputs, require_registry
+from awoe.pipeline.partition.outputs import OFFSET_BITS, Encoder, Headers
 from awoe.pipeline.state.arrays import UnreadableState, pack, unpack
 from awoe.pipeline.state.stored_models import MODEL, StoredModels
 
@@ -49,13 +49,13 @@ class Outputs(NamedTuple):
     prediction_values: list[bytes]
     alarms: list[tuple[Key, bytes]]
     dead_letters: list[tuple[Key, bytes, Headers]]
-    outcome: Outcome  # for its counts, label delays and warnings
-    decisions: tuple[list[bytes], list[bytes]]  # behind the predictions and the alarms, for a replay's digest
+    outcome: Outcome  # It has the counts, the labels' delays and the warnings.
+    decisions: tuple[list[bytes], list[bytes]]  # A replay's digest covers these, not the messages' bytes.
 
 
 class Export(NamedTuple):
     changed: dict[str, bytes]
-    names: list[str]  # of all the parts that make up the state now
+    names: list[str]  # These are all the parts that make up the state now.
 
 
 class _Index(msgspec.Struct):
@@ -68,16 +68,6 @@ class _Index(msgspec.Struct):
 
 def without_waiting(parts: Mapping[str, bytes]) -> dict[str, bytes]:
     return {name: data for name, data in parts.items() if name.partition("/")[0] != _WAITING}
-
-
-def require_registry(schema_id: SchemaId) -> list[str] | None:
-    raise RegistryUnavailable(f"schema {schema_id} is new to the group: give --schema-registry-url")
-
-
-def _schema_header(guid: str | None) -> Headers:
-    """Without it, a dead letter could never be decoded."""
-    name, _, indexes = (guid or "").partition("/")
-    return [(GUID_HEADER, b"\1" + uuid.UUID(name).bytes + bytes.fromhex(indexes))] if guid else []
 
 
 def _model_name(topic: str, partition: int, options: Options) -> str:
@@ -148,7 +138,7 @@ class Partition:
         self.place, self._schemas = (topic, partition), schemas
         self.stream, self.options = stream, stream.options
         self.decoder = Decoder(self.options, schemas)
-        self.explaining = Explaining()  # set once it is recovered, since a replay publishes nothing
+        self.explaining = Explaining()  # It is set after the replay, which publishes nothing.
         self._is_seed_saved = self._has_other_topics = self._has_unsaved_change = False
         self._records_since_label = 0
 
@@ -173,11 +163,6 @@ class Partition:
         """Tells whether outputs depend on something that a replay from the last export would not know."""
         return self._schemas.has_asked or self._has_unsaved_change
 
-    @property
-    def _label_kind(self) -> int:
-        """Unless this partition alone reads the label topic, a label may be another's."""
-        return LABEL if self.options.model_per == "topic" and not self._has_other_topics else SHARED_LABEL
-
     def prepare(self, has_other_topics: bool, has_registry: bool) -> None:
         """Tells a recovered partition of the worker that it now runs in."""
         self._has_unsaved_change |= has_other_topics != self._has_other_topics
@@ -199,42 +184,34 @@ class Partition:
     def health(self) -> Health:
         return self.stream.health()
 
-    def process(self, inputs: Inputs, merged: Merged | None = None) -> Outputs:
+    def process(self, inputs: Inputs) -> Outputs:
         """Decodes the messages and takes them. RegistryUnavailable is raised before anything changes."""
-        return self.take(list(self.decoder.records(inputs)), merged)
+        return self.take(list(self.decoder.records(inputs)))
 
     def take(
-        self, batches: list[Batch], merged: Merged | None = None, reports_labels: bool = True
+        self, batches: list[Batch], label_topic: str | None = None, reports_labels: bool = True
     ) -> Outputs:
         """No message can make this raise.
 
-        Every partition finds the same labels malformed, and the one that `reports_labels` says so.
+        Every partition finds the same labels malformed, and only the one that `reports_labels` says so.
         """
-        outputs, start = Outputs([], [], [], [], Outcome(), ([], [])), 0
-        label_places: list[tuple[str, int] | None] = [None] * sum(map(len, batches))
-        if merged and len(merged.rows):
-            labels = merged.labels.take(merged.rows)
-            # A schema that was unknown then may be known by the time of a replay.
-            self._schemas.adopt(merged.schemas, labels.values[labels.kinds == FAULTY].tolist())
-            order = np.insert(np.zeros(len(label_places), np.int64), merged.before, 1)
-            batches = interleaved([batches, [labels.batch(self._label_kind)]], order)
-            places = objects([(merged.topic, number) for number in labels.partitions.tolist()])
-            label_places = np.insert(objects(label_places), merged.before, places).tolist()
+        outputs = Outputs([], [], [], [], Outcome(), ([], []))
         for batch in batches:
-            self._take(batch, label_places[start : (start := start + len(batch))], reports_labels, outputs)
+            self._take(batch, label_topic, reports_labels, outputs)
         outputs.outcome.warnings += self.decoder.warnings.take()
         self._warn_if_unlabelled(outputs.outcome)
         return outputs
 
-    def _take(
-        self,
-        batch: Batch,
-        label_places: Sequence[tuple[str, int] | None],
-        reports_labels: bool,
-        outputs: Outputs,
-    ) -> None:
+    def _take(self, batch: Batch, label_topic: str | None, reports_labels: bool, outputs: Outputs) -> None:
+        are_labels, kinds = batch.are_from_label_topic, batch.all_kinds()
+        assert are_labels is not None and batch.offsets is not None and batch.partitions is not None
+        if self.decoder.spans_topic:
+            if not self._has_other_topics:  # No other task reads the label topic.
+                kinds = np.where(kinds == SHARED_LABEL, np.uint8(LABEL), kinds)
+            offsets = batch.offsets | np.where(are_labels, 0, batch.partitions) << OFFSET_BITS
+            batch = replace(batch, kinds=kinds, offsets=offsets)
         outcome = self.stream.process(batch, self.explaining.count, self.explaining.label)
-        outcome.counts["tombstones"] += int(np.count_nonzero(batch.all_kinds() == SKIPPED))
+        outcome.counts["tombstones"] += int(np.count_nonzero(kinds == SKIPPED))
         self._warn_if_timeless(batch, outcome)
         outputs.outcome.add(outcome)
         encoder = Encoder(self.place[0], None if self.decoder.spans_topic else self.place[1], batch)
@@ -249,14 +226,12 @@ class Partition:
             )
             outputs.decisions[1].append(encoder.decision(alarm))
         for position, cause in outcome.refusals:
-            if reports_labels or not (label_places[position] and position in batch.faults):
-                assert batch.messages is not None
-                value, guid = batch.messages[position] or b"", batch.guids[position] if batch.guids else None
-                key, value, headers = encoder.dead_letter(position, cause, value, label_places[position])
-                outputs.dead_letters.append((key, value, headers + _schema_header(guid)))
+            topic = label_topic if are_labels[position] else None
+            if reports_labels or not (topic and position in batch.faults):
+                outputs.dead_letters.append(encoder.dead_letter(position, cause, topic))
 
     def export(self, everything: bool = False) -> Export:
-        """The parts that changed since the last export. If they are not then stored, ask for everything."""
+        """Returns the parts that changed since the last export. If that was lost, ask for everything."""
         pool, models = self.stream.pool, self.stream.models
         schemas, is_paused = self._schemas.export(), self.stream.is_paused
         index = _Index(self.options.flat(), pool.export(), schemas, is_paused, self._has_other_topics)
@@ -287,7 +262,7 @@ class Partition:
         return hand_over(self.stream, new_models.stream.pool)
 
     def _warn_if_timeless(self, batch: Batch, outcome: Outcome) -> None:
-        if self.decoder.has_time_field and np.any((batch.all_kinds() == RECORD) & (batch.times == NO_TIME)):
+        if batch.times is not None and np.any((batch.all_kinds() == RECORD) & (batch.times == NO_TIME)):
             warning = "some records have no time, so they move no timeout: check --time-field"
             if warning not in self.stream.warned:
                 self.stream.warned.add(warning)

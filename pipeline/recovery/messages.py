@@ -7,25 +7,27 @@ from typing import Any
 from confluent_kafka import Message
 
 from awoe.core.formats.schemas import GUID_HEADER, guid_in
-from awoe.core.records.batch import Rows, packed
-from awoe.pipeline.partition.inputs import Decoder, Inputs, Labels
+from awoe.core.records.batch import Batch, Rows, packed
+from awoe.pipeline.partition.inputs import Decoder, Inputs
 
 
-def inputs_of(messages: Sequence[Message], decoder: Decoder) -> Inputs:
-    values, keys = list(map(Message.value, messages)), list(map(Message.key, messages))
-    guids = _guids_of(messages) if decoder.schemas.needs_headers else []
-    partitions = _longs(map(Message.partition, messages)) if decoder.spans_topic else ()
+def records_of(messages: Sequence[Message], decoder: Decoder) -> list[Batch]:
+    return list(decoder.records(inputs_of(messages, decoder, decoder.spans_topic)))
+
+
+def labels_of(messages: Sequence[Message], decoder: Decoder) -> Batch:
+    return decoder.labels(inputs_of(messages, decoder, has_partitions=True))
+
+
+def inputs_of(messages: Sequence[Message], decoder: Decoder, has_partitions: bool = False) -> Inputs:
     return Inputs(
-        values, keys, _longs(map(Message.offset, messages)), timestamps_of(messages), guids, partitions
+        list(map(Message.value, messages)),
+        list(map(Message.key, messages)),
+        _longs(map(Message.offset, messages)),
+        _longs(map(itemgetter(1), map(Message.timestamp, messages))),
+        _guids_of(messages) if decoder.schemas.needs_headers else [],
+        _longs(map(Message.partition, messages)) if has_partitions else (),
     )
-
-
-def labels_of(messages: Sequence[Message], decoder: Decoder) -> Labels:
-    return decoder.labels(inputs_of(messages, decoder), _longs(map(Message.partition, messages)))
-
-
-def timestamps_of(messages: Sequence[Message]) -> Rows:
-    return _longs(map(itemgetter(1), map(Message.timestamp, messages)))
 
 
 def _guids_of(messages: Sequence[Message]) -> list[str | None]:

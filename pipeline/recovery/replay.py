@@ -9,18 +9,17 @@ from confluent_kafka import Message
 from msgspec.structs import replace
 
 from awoe.core.errors import UserError
-from awoe.core.records.batch import Rows
+from awoe.core.records.batch import Batch, Rows, interleaved
 from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.offsets import offset_range
 from awoe.pipeline.kafka.reading import Place, read_range
 from awoe.pipeline.kafka.topics import find_topics
-from awoe.pipeline.partition.inputs import Merged
-from awoe.pipeline.partition.partition import Inputs, Outputs, Partition
+from awoe.pipeline.partition.partition import Outputs, Partition
 from awoe.pipeline.recovery.digest import DIGEST_VERSION, counted
-from awoe.pipeline.recovery.messages import inputs_of, labels_of
+from awoe.pipeline.recovery.messages import labels_of, records_of
 from awoe.pipeline.state.records import OWN, Journal, Progress
 
-_BATCH = 2_000  # It is short, because the worker's loop waits for the interpreter meanwhile
+_BATCH = 2_000  # It is short, because the worker's loop waits for the interpreter meanwhile.
 
 
 class CannotReplay(UserError):
@@ -41,14 +40,13 @@ class Replay:
             places, others = journal[slice(*np.searchsorted(journal[:, 0], [first, first + size]))].T
             sources = np.full(size, OWN)
             sources[places - first] = others
-            batch, among = _next_of(readers, sources[sources < 0]), _next_of(readers, sources[sources >= 0])
-            merged, rows = None, np.arange(len(among))
-            if end.label_topic:
-                before = np.minimum(np.flatnonzero(sources >= 0)[rows] - rows, len(batch))
-                decoded = labels_of(among, partition.decoder)
-                merged = Merged(end.label_topic, decoded, rows, before, partition.decoder.schemas)
-            outputs = self._process(partition, inputs_of(batch, partition.decoder), merged)
-            reached = counted(reached, len(batch) + len(among), outputs)
+            own, labels = _next_of(readers, sources[sources < 0]), _next_of(readers, sources[sources >= 0])
+            if len(own) + len(labels) < size:  # The check below reports the missing messages.
+                reached = replace(reached, messages=reached.messages + len(own) + len(labels))
+                break
+            decoded = [records_of(own, partition.decoder), [labels_of(labels, partition.decoder)]]
+            batches = interleaved(decoded, (sources >= 0).astype(np.int64))
+            reached = counted(reached, size, self._take(partition, batches, end.label_topic))
         reached = replace(reached, messages=reached.messages + sum(1 for _ in chain(*readers.values())))
         diverged = f"replaying offsets {start.offset} to {end.offset} diverged"
         if reached.messages != end.messages:
@@ -72,8 +70,8 @@ class Replay:
                 found[n] = list(self._read((end.labels.topic, n), end.labels.topic_id, *span))
         return {source: iter(messages) for source, messages in found.items()}
 
-    def _process(self, partition: Partition, inputs: Inputs, merged: Merged | None) -> Outputs:
-        return partition.process(inputs, merged)
+    def _take(self, partition: Partition, batches: list[Batch], label_topic: str | None) -> Outputs:
+        return partition.take(batches, label_topic)
 
     def _read(self, place: Place, topic_id: str, start: int, end: int) -> Iterator[Message]:
         self._require_kept(place, topic_id, start, end)

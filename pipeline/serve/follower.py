@@ -14,12 +14,12 @@ from threading import Event
 from confluent_kafka import Message
 
 from awoe.core.errors import UserError
+from awoe.core.records.batch import Batch
 from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.offsets import EARLIEST, LATEST, offsets_at
 from awoe.pipeline.kafka.reading import Cancelled, Inbox, Place, Reader
 from awoe.pipeline.kafka.topics import find_topics
-from awoe.pipeline.partition.inputs import Merged
-from awoe.pipeline.partition.partition import Inputs, Outputs, Partition
+from awoe.pipeline.partition.partition import Outputs, Partition
 from awoe.pipeline.recovery.replay import CannotReplay, Replay
 from awoe.pipeline.serve.models import Models, warm_up
 from awoe.pipeline.state.arrays import UnreadableState
@@ -158,9 +158,9 @@ class _Copy(Replay):
         self._models.partitions[self._place] = partition
         self._reached = progress
 
-    def _process(self, partition: Partition, inputs: Inputs, merged: Merged | None) -> Outputs:
+    def _take(self, partition: Partition, batches: list[Batch], label_topic: str | None) -> Outputs:
         with self._models.lock:
-            return partition.process(inputs, merged)
+            return partition.take(batches, label_topic)
 
     def _read(self, place: Place, topic_id: str, start: int, end: int) -> Iterator[Message]:
         inbox = self._inboxes.get(place)

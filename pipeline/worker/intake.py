@@ -9,16 +9,14 @@ from itertools import chain
 
 import numpy as np
 
-from awoe.core.formats.columns import is_given
 from awoe.core.formats.schemas import RegistryUnavailable
-from awoe.core.records.batch import FAULTY, Batch, Rows, interleaved, rows_of
-from awoe.core.stream.ids import id_hashes
+from awoe.core.records.batch import Batch, Rows, interleaved, rows_of
 from awoe.pipeline.kafka.cluster import Cluster, Unavailable
 from awoe.pipeline.kafka.offsets import LATEST, offsets_at
 from awoe.pipeline.kafka.reading import Inbox, Place, Reader, offset_of
 from awoe.pipeline.kafka.topics import find_topics
 from awoe.pipeline.partition.partition import Partition
-from awoe.pipeline.recovery.messages import inputs_of
+from awoe.pipeline.recovery.messages import records_of
 from awoe.pipeline.state.records import Progress
 from awoe.pipeline.worker import merge, pending
 from awoe.pipeline.worker.pending import Pending
@@ -38,23 +36,15 @@ class _Source:
         self.is_current = False
         self._first_offset = self._last_end = offset
         self._end_before: int | None = None
-        self.discard_decoded()
+        self.batches: list[Batch] = []  # They hold the inbox's first messages, decoded.
 
     @property
     def decoded(self) -> int:
-        return self._columns.shape[1]
-
-    def discard_decoded(self) -> None:
-        self.batches: list[Batch] = []  # They hold the inbox's first messages.
-        self._columns = np.zeros((4, 0), np.int64)
-
-    def add(self, batches: list[Batch]) -> None:
-        self.batches += batches
-        self._columns = np.hstack([self._columns, *map(_merge_columns, batches)])
+        return sum(map(len, self.batches))
 
     def drop(self, count: int) -> None:
         self.inbox.take(count)
-        self.batches, self._columns = rows_of(self.batches, count, self.decoded), self._columns[:, count:]
+        self.batches = rows_of(self.batches, count, self.decoded)
 
     def before_fetch(self, reader: Reader) -> None:
         # Until the broker has answered, the client may remember an end from an earlier reading.
@@ -70,10 +60,9 @@ class _Source:
             self._last_end = inbox.next_offset
 
     def pending(self) -> Pending:
-        messages, columns = self.inbox.messages, self._columns
+        messages = self.inbox.messages
         settled = bisect_left(messages, self._last_end, hi=self.decoded, key=offset_of)
-        is_at_end = self.is_current and self.decoded == len(messages)
-        return Pending(columns[:2], columns[2], columns[3] != 0, is_at_end, settled)
+        return Pending.of(self.batches, self.is_current and self.decoded == len(messages), settled)
 
 
 class Intake:
@@ -125,9 +114,9 @@ class Intake:
             source.before_fetch(reader)
 
     def take(self, labels: Sequence[Pending] = ()) -> tuple[list[Batch], Rows]:
-        """Returns the input that can go now, and each message's source, with the labels among them.
+        """Returns the input that can go now with the labels among it, and each message's source.
 
-        A source is a partition of the input, or for a label that of `labels` plus the input's count.
+        The sources count the input's partitions, and then those of `labels`.
         """
         if len(self._sources) == 1 and not labels:  # There is nothing to merge.
             self._decode(self._batch)
@@ -135,14 +124,13 @@ class Intake:
         else:
             busy = sum(len(inbox.messages) > pending.LOOKAHEAD for inbox in self.inboxes)
             self._decode(2 * self._batch // max(busy, 2) + 2 * pending.LOOKAHEAD)
-            inputs, waits = [one.pending() for one in self._sources], self._partition.stream.waiting.pending
-            sources, outlying = self._merger.order(inputs, labels, self._batch, waits)
+            inputs, waiting = [one.pending() for one in self._sources], self._partition.stream.waiting.pending
+            sources, outlying = self._merger.order(inputs, labels, self._batch, waiting)
             self.outlying_timestamps += outlying
-        own = sources[sources < len(self._sources)]
-        batches = interleaved([source.batches for source in self._sources], own)
-        for source, count in zip(self._sources, np.bincount(own).tolist(), strict=False):
+        decoded = [*(one.batches for one in self._sources), *(one.batches for one in labels)]
+        for source, count in zip(self._sources, np.bincount(sources).tolist(), strict=False):
             source.drop(count)
-        return batches, sources
+        return interleaved(decoded, sources), sources
 
     def _decode(self, most: int) -> None:
         """Decodes each partition's first messages, unless the registry does not answer."""
@@ -160,18 +148,15 @@ class Intake:
             if (count := len(self._partition.decoder.schemas.export())) != self._schema_count:
                 self._schema_count = count
                 for source in self._sources:
-                    source.discard_decoded()
+                    source.batches = []
 
     def _decode_more(self, most: int) -> None:
         """One call serves all the partitions, since a few messages take nearly as long as a hundred."""
-        decoder, new = (
-            self._partition.decoder,
-            [one.inbox.messages[one.decoded : most] for one in self._sources],
-        )
+        new = [one.inbox.messages[one.decoded : most] for one in self._sources]
         if any(new):
-            batches, start = list(decoder.records(inputs_of(list(chain(*new)), decoder))), 0
+            batches, start = records_of(list(chain(*new)), self._partition.decoder), 0
             for source, messages in zip(self._sources, new, strict=True):
-                source.add(rows_of(batches, start, start := start + len(messages)))
+                source.batches += rows_of(batches, start, start := start + len(messages))
 
     def _find_new_partitions(self) -> None:
         if self._spans_topic and time.monotonic() - self._partitions_checked >= _PARTITION_CHECK_SECONDS:
@@ -179,9 +164,3 @@ class Intake:
             for found in find_topics(self._cluster, [self._topic]).values():
                 added = range(len(self._sources), found.partitions)
                 self._sources += [_Source((self._topic, number), 0) for number in added]
-
-
-def _merge_columns(batch: Batch) -> Rows:
-    times = batch.timestamps if batch.times is None else batch.times
-    has_label = is_given(batch.labels) & (batch.all_kinds() != FAULTY)
-    return np.array([times, batch.timestamps, id_hashes(batch.ids or []), has_label], np.int64)

@@ -11,12 +11,12 @@ from operator import ge
 
 import numpy as np
 
-from awoe.core.formats.schemas import RegistryUnavailable
-from awoe.core.records.batch import Batch, Rows
+from awoe.core.formats.schemas import RegistryUnavailable, Schemas
+from awoe.core.records.batch import Batch, Rows, joined, rows_of
 from awoe.pipeline.kafka.cluster import Cluster, Unavailable
 from awoe.pipeline.kafka.reading import Inbox, Reader
 from awoe.pipeline.kafka.topics import find_topics
-from awoe.pipeline.partition.inputs import Decoder, Merged
+from awoe.pipeline.partition.inputs import Decoder
 from awoe.pipeline.recovery.messages import labels_of
 from awoe.pipeline.state.records import LabelProgress
 from awoe.pipeline.worker.intake import REGISTRY_RETRY_SECONDS, Intake
@@ -38,8 +38,8 @@ class LabelFeed:
         self.cluster, self.topic, self.decoder = cluster, topic, decoder
         self.cursors: list[LabelCursor] = []
         self.inboxes: list[Inbox] = []
-        self.labels = labels_of([], decoder)  # They are in order of partition and offset.
-        self._first_offsets: list[int] = []  # It holds every label from these on.
+        self.batches: list[Batch] = []  # Each partition has one.
+        self._first_offsets: dict[int, int] = {}  # It holds every label from these on.
         self._reader = Reader(cluster, group, _FETCH)
         self._partitions_checked, self._retry_at = time.monotonic(), 0.0
 
@@ -48,8 +48,10 @@ class LabelFeed:
         return any(inbox.messages for inbox in self.inboxes)
 
     def rows_from(self, partition: int, offset: int) -> range:
-        start, stop = np.searchsorted(self.labels.partitions, [partition, partition + 1])
-        return range(start + np.searchsorted(self.labels.offsets[start:stop], offset), stop)
+        """Returns the rows of a partition's batch from this offset on."""
+        offsets = self.batches[partition].offsets
+        assert offsets is not None
+        return range(np.searchsorted(offsets, offset), len(offsets))
 
     def end_of(self, inbox: Inbox) -> int:
         return max(inbox.next_offset, self._reader.known_end(inbox.place) or 0)
@@ -57,50 +59,54 @@ class LabelFeed:
     def fetch(self) -> None:
         with suppress(Unavailable):
             self._find_new_partitions()
-        kept = list(map(self._follow_cursors, range(max(len(one.offsets) for one in self.cursors))))
-        self._limit_reading(kept)
+        for number in range(max(len(one.offsets) for one in self.cursors)):
+            self._follow_cursors(number)
+        self._limit_reading()
         self._reader.fetch(LABELS_AT_ONCE, 0.001)
-        parts = [self.labels.take(slice(rows.start, rows.stop)) for rows in kept]
-        for number, inbox in enumerate(self.inboxes[: len(kept)]):
+        for number, inbox in enumerate(self.inboxes):
             if inbox.messages and time.monotonic() >= self._retry_at:
                 try:
-                    parts[number] = parts[number].followed_by(labels_of(inbox.messages, self.decoder))
+                    self.batches[number] = joined(
+                        [self.batches[number], labels_of(inbox.messages, self.decoder)]
+                    )
                     inbox.messages, self._retry_at = [], 0.0
                 except RegistryUnavailable as error:
                     if not self._retry_at:
                         log.warning("%s waits: %s", self.topic, error)
                     self._retry_at = time.monotonic() + REGISTRY_RETRY_SECONDS
-        self.labels = parts[0].followed_by(*parts[1:]) if parts[1:] else parts[0]
 
     def close(self) -> None:
         self._reader.close()
 
-    def _follow_cursors(self, number: int) -> range:
-        """Reads this partition from where the slowest cursor is. Returns the rows that are still wanted."""
+    def _follow_cursors(self, number: int) -> None:
+        """Reads this partition from where the slowest cursor is, and drops the labels before that."""
         for cursor in self.cursors:
             cursor.offsets += [0] * (number + 1 - len(cursor.offsets))
         wanted = min(cursor.offsets[number] for cursor in self.cursors)
-        rows = self.rows_from(number, wanted)
         if number == len(self.inboxes):
             self.inboxes.append(Inbox((self.topic, number), wanted))
-            self._first_offsets.append(wanted)
-        elif not self._first_offsets[number] <= wanted <= self.inboxes[number].next_offset:
+            self.batches.append(labels_of([], self.decoder))
+        elif self._first_offsets[number] <= wanted <= self.inboxes[number].next_offset:
+            self.batches[number] = self.batches[number].take(
+                slice(self.rows_from(number, wanted).start, None)
+            )
+        else:
             self._reader.stop(self.inboxes[number])
-            self.inboxes[number], rows = Inbox((self.topic, number), wanted), range(0)
+            self.inboxes[number], self.batches[number] = (
+                Inbox((self.topic, number), wanted),
+                labels_of([], self.decoder),
+            )
         self._first_offsets[number] = wanted
-        return rows
 
-    def _limit_reading(self, kept: list[range]) -> None:
+    def _limit_reading(self) -> None:
         """Cursors that each lead in another partition would wait for ever, so then the first goes on."""
-        full = [number for number, rows in enumerate(kept) if len(rows) > _MOST_KEPT // 2]
+        full = [number for number, batch in enumerate(self.batches) if len(batch) > _MOST_KEPT // 2]
         lacking = [
             [n for n in full if len(self.rows_from(n, one.offsets[n])) <= LOOKAHEAD] for one in self.cursors
         ]
         needed = lacking[0] if all(lacking) else []
-        for number, rows in enumerate(kept):
-            self._reader.fill_up_to(
-                self.inboxes[number], _MOST_KEPT, held=0 if number in needed else len(rows)
-            )
+        for number, (inbox, batch) in enumerate(zip(self.inboxes, self.batches, strict=True)):
+            self._reader.fill_up_to(inbox, _MOST_KEPT, held=0 if number in needed else len(batch))
 
     def _find_new_partitions(self) -> None:
         if time.monotonic() - self._partitions_checked >= _PARTITION_CHECK_SECONDS:
@@ -127,29 +133,29 @@ class LabelCursor:
     def progress(self) -> LabelProgress:
         return LabelProgress(self.feed.topic, self._topic_id, tuple(self.offsets))
 
-    def merge(self, records: Intake) -> tuple[list[Batch], Rows, Merged]:
-        feed = self.feed
-        spans = [feed.rows_from(*place) for place in enumerate(self.offsets)]
+    def merge(self, records: Intake, schemas: Schemas) -> tuple[list[Batch], Rows]:
+        """Does as `Intake.take` does, with these labels. A replay will need their schemas among `schemas`."""
+        spans = [self.feed.rows_from(*place) for place in enumerate(self.offsets)]
         with suppress(Unavailable):
             self._release(records, any(spans))
         batches, sources = records.take([self._pending(*one) for one in enumerate(spans)])
-        places = np.flatnonzero(sources >= len(records.offsets))
-        numbers, rows = sources[places] - len(records.offsets), np.empty_like(places)
-        for number, span in enumerate(spans):
-            count = np.count_nonzero(numbers == number)
-            rows[numbers == number], rest = span.start + np.arange(count), span[count:]
-            reached = feed.labels.offsets[rest[0]] if rest else feed.inboxes[number].offset
+        counts = np.bincount(sources, minlength=len(records.offsets) + len(spans))[-len(spans) :].tolist()
+        for number, (span, count) in enumerate(zip(spans, counts, strict=True)):
+            batch, rest = self.feed.batches[number], span[count:]
+            assert batch.offsets is not None and batch.messages is not None
+            if count:
+                refused = [batch.messages[row] or b"" for row in batch.faults if row in span[:count]]
+                schemas.adopt(self.feed.decoder.schemas, refused)
+            reached = batch.offsets[rest[0]] if rest else self.feed.inboxes[number].offset
             self.offsets[number] = max(self.offsets[number], int(reached))
-        before = places - np.arange(len(places))
-        return batches, sources, Merged(feed.topic, feed.labels, rows, before, feed.decoder.schemas)
+        return batches, sources
 
     def _pending(self, number: int, span: range) -> Pending:
         inbox, most = self.feed.inboxes[number], max(LABELS_AT_ONCE // len(self.offsets), 4 * LOOKAHEAD)
-        labels = self.feed.labels.take(slice(span.start, min(span.stop, span.start + most)))
-        released = int(np.searchsorted(labels.offsets, self._released.get(number, 0)))
         is_at_end = inbox.is_at_end and not inbox.messages and len(span) <= most
-        times, has_label = np.array([labels.times, labels.timestamps]), np.ones(len(labels.ids), np.bool_)
-        return Pending(times, labels.hashes, has_label, is_at_end, 0, released)
+        released = max(self.feed.rows_from(number, self._released.get(number, 0)).start - span.start, 0)
+        batches = rows_of([self.feed.batches[number]], span.start, span.start + most)
+        return Pending.of(batches, is_at_end, released=released)
 
     def _release(self, records: Intake, has_labels: bool) -> None:
         """Lets labels go once every record that the broker held a moment after they came has been taken."""

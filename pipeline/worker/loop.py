@@ -23,8 +23,8 @@ from awoe.pipeline.kafka.membership import Membership
 from awoe.pipeline.kafka.reading import Place, Reader
 from awoe.pipeline.kafka.transactions import Rejected
 from awoe.pipeline.monitoring.metrics import Metrics
-from awoe.pipeline.partition.inputs import Decoder
-from awoe.pipeline.partition.partition import Partition, require_registry
+from awoe.pipeline.partition.inputs import Decoder, require_registry
+from awoe.pipeline.partition.partition import Partition
 from awoe.pipeline.recovery.job import Job
 from awoe.pipeline.recovery.recoveries import Recoveries
 from awoe.pipeline.recovery.recovery import Recovered

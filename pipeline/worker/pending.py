@@ -1,11 +1,12 @@
 """This module describes, for the merge, the messages that are fetched and not yet taken."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from awoe.core.formats.columns import Mask
-from awoe.core.records.batch import Rows
+from awoe.core.formats.columns import Mask, is_given
+from awoe.core.records.batch import FAULTY, Batch, Rows
 from awoe.core.records.times import carried_forward
 
 LOOKAHEAD = 500  # A message's time is trusted once so many are in sight behind it, or the partition's end.
@@ -22,6 +23,12 @@ class Pending(NamedTuple):
     is_at_end: bool = True
     settled: int = 0  # So many were once all that the partition had, and need none in sight behind them.
     released: int = 0  # So many of a label topic's messages need not wait for a later record.
+    batches: Sequence[Batch] = ()  # The columns above are theirs.
+
+    @classmethod
+    def of(cls, batches: Sequence[Batch], is_at_end: bool, settled: int = 0, released: int = 0) -> "Pending":
+        columns = np.hstack([np.zeros((4, 0), np.int64), *map(_columns_of, batches)])
+        return cls(columns[:2], columns[2], columns[3] != 0, is_at_end, settled, released, batches)
 
     @property
     def trusted(self) -> int:
@@ -32,6 +39,12 @@ class Pending(NamedTuple):
 
     def rising_times(self) -> Rows:
         return np.array([rising(times) for times in self.times])
+
+
+def _columns_of(batch: Batch) -> Rows:
+    times = batch.timestamps if batch.times is None else batch.times
+    has_label = is_given(batch.labels) & (batch.all_kinds() != FAULTY)
+    return np.array([times, batch.timestamps, batch.id_hashes, has_label], np.int64)
 
 
 def rising(times: Rows) -> Rows:

@@ -16,7 +16,6 @@ from msgspec.structs import replace
 
 from awoe.core.monitors.incidents import FIRING
 from awoe.core.records.batch import Batch, Rows
-from awoe.pipeline.partition.inputs import Merged
 from awoe.pipeline.partition.partition import Outputs, Partition
 from awoe.pipeline.recovery.digest import DIGEST_VERSION, counted
 from awoe.pipeline.recovery.recovery import Recovered
@@ -57,8 +56,7 @@ class Task:
         self.control_state = self._recorded = recovered.control_state  # A change goes with the next step.
         self.is_snapshot_kept = False  # No new one is taken while a checkpoint copies it.
         self._writer, self._labels, self._reports_labels = recovered.writer, labels, reports_labels
-        self._work_seconds = self._snapshot_cost = self._snapshot_at = 0.0
-        self._label_seconds = 0.0
+        self._work_seconds = self._snapshot_cost = self._snapshot_at = self._label_seconds = 0.0
         self._snapshot_progress: Progress | None = None
         self._saving: Iterator[list[Entry]] = iter(())
         self._saving_seconds = 0.0
@@ -80,15 +78,14 @@ class Task:
     def work(self) -> int:
         """Processes what it can, and returns how many messages that was."""
         began = time.monotonic()
-        merged = None
-        if self._labels:
-            batches, sources, merged = self._labels.merge(self.intake)
-        else:
-            batches, sources = self.intake.take()
-        step = self._process(batches, sources, merged, began)
+        intake, labels = self.intake, self._labels
+        batches, sources = labels.merge(intake, self.partition.decoder.schemas) if labels else intake.take()
+        step = self._process(batches, sources, began)
         if step.outputs:
             self._work_seconds += time.monotonic() - began
-            self._label_seconds += (len(sources) - sum(map(len, batches))) * _REPLAY_SECONDS_PER_LABEL
+            self._label_seconds += (
+                np.count_nonzero(sources >= len(intake.offsets)) * _REPLAY_SECONDS_PER_LABEL
+            )
         # A new schema is saved with the first outputs that rest on it, so that no replay asks the registry.
         if self.partition.needs_snapshot:
             self._snapshot_with(step)
@@ -124,24 +121,19 @@ class Task:
         if self._labels:
             self._labels.feed.cursors.remove(self._labels)
 
-    def _process(self, batches: list[Batch], sources: Rows, merged: Merged | None, began: float) -> Step:
+    def _process(self, batches: list[Batch], sources: Rows, began: float) -> Step:
         labels = self._labels.progress() if self._labels else None
         progress = replace(self.progress.at(self.intake.offsets), labels=labels)
         if not len(sources):  # The offset may still have moved, past a transaction's marker.
             return Step(progress)
-        outputs = self.partition.take(batches, merged, self._reports_labels)
+        outputs = self.partition.take(batches, progress.label_topic, self._reports_labels)
         if outlying := self.intake.outlying_timestamps:
             outputs.outcome.counts["wild_timestamps"], self.intake.outlying_timestamps = outlying, 0
             if OUTLYING_TIMESTAMPS not in self.partition.stream.warned:
                 self.partition.stream.warned.add(OUTLYING_TIMESTAMPS)
                 outputs.outcome.warnings.append(OUTLYING_TIMESTAMPS)
         self._count_alarms(outputs)
-        timestamps = np.concatenate(
-            [
-                *(batch.timestamps for batch in batches),
-                *([merged.labels.timestamps[merged.rows]] if merged else []),
-            ]
-        )
+        timestamps = np.concatenate([np.asarray(batch.timestamps) for batch in batches])
         inputs = len(progress.offsets)
         journal = journal_of(progress.messages, np.where(sources < inputs, OWN - sources, sources - inputs))
         return Step(counted(progress, len(timestamps), outputs), [], outputs, timestamps, journal, began)

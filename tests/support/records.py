@@ -10,7 +10,7 @@ import numpy as np
 
 from awoe.core.config.options import Options
 from awoe.core.formats.documents import read_records
-from awoe.pipeline.partition.inputs import Merged
+from awoe.core.records.batch import interleaved
 from awoe.pipeline.partition.partition import Inputs, Partition
 
 START_MS = 1_790_000_000_000
@@ -100,10 +100,13 @@ def process(partition, inputs, labels):
     records, late = (
         Inputs(*(column and [column[at] for at in some] for column in inputs)) for some in (others, labels)
     )
-    (topic,), rows = {topic for topic, _ in labels.values()}, np.arange(len(labels))
-    decoded = partition.decoder.labels(late, [number for _, number in labels.values()])
-    before = np.array(list(labels)) - rows
-    return partition.process(records, Merged(topic, decoded, rows, before, partition.decoder.schemas))
+    (topic,), numbers = {topic for topic, _ in labels.values()}, [number for _, number in labels.values()]
+    decoded = [
+        list(partition.decoder.records(records)),
+        [partition.decoder.labels(late._replace(partitions=numbers))],
+    ]
+    order = np.array([position in labels for position in range(len(inputs.values))], np.int64)
+    return partition.take(interleaved(decoded, order), topic)
 
 
 def batch_of(features, labels, **columns):

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import pickle
 
 import pytest
 
@@ -134,4 +133,5 @@ def test_a_model_goes_from_python_to_a_worker_that_explains_as_it_does_and_back(
         assert one.get("explanation") == (model.explain_one(row["features"], 2) if is_explained else None)
         model.learn_one(row["features"], row["label"])
     assert run(["inspect", "--group", rig.group, "--save", str(path), *rig.broker]) == 0
-    assert pickle.dumps(AWOE.load(path)) == pickle.dumps(model)
+    # The rest of a pickle has the stream's tallies of labels, which a group's model file does not carry.
+    assert AWOE.load(path).__getstate__()[0] == model.__getstate__()[0]

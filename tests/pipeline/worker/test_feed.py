@@ -87,10 +87,8 @@ def test_each_cursor_takes_each_label_once_wherever_the_others_are(monkeypatch, 
     for _ in range(300):
         feed.fetch()
         for cursor, places in taken.items():
-            rows = cursor.merge(idle)[2].rows
-            places += zip(
-                feed.labels.partitions[rows].tolist(), feed.labels.offsets[rows].tolist(), strict=True
-            )
+            for batch in cursor.merge(idle, Schemas(None))[0]:
+                places += zip(batch.partitions.tolist(), batch.offsets.tolist(), strict=True)
     for start, places in zip(starts, taken.values(), strict=True):
         assert sorted(places) == [(number, at) for number in (0, 1) for at in range(start[number], 200)]
 

@@ -73,7 +73,7 @@ def test_a_label_among_the_input_is_not_held_up_by_a_label_topic_that_waits():
 def test_a_time_from_the_future_holds_up_no_partition():
     pending = [Source("r", times).pending() for times in ([1, 10**9, 5, 7], [2, 4, 6])]
     order = Merger().order(pending, [], 99, NOTHING_WAITS)
-    assert (order.sources.tolist(), order.wild) == ([0, 1, 1, 0, 0, 1, 0], 1)
+    assert (order.sources.tolist(), order.outlying) == ([0, 1, 1, 0, 0, 1, 0], 1)
 
 
 @pytest.mark.parametrize("name", ["unlabelled", "LABELLED"])
