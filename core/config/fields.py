@@ -32,6 +32,8 @@ class Fields:
     features_field: str | None = None
     envelope: Envelope = "auto"
     label_time_field: str | None = None
+    # Of `label` and `id`, these stand in for a table's own names in a message that lacks those.
+    fallback_field: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.label_field == self.id_field:
@@ -63,6 +65,10 @@ class Fields:
     @property
     def time_fields(self) -> tuple[str, ...]:
         return tuple(name for name in (self.time_field, self.label_time_field) if name is not None)
+
+    def fallbacks_of(self, name: str) -> list[str]:
+        own = {"label": self.label_field, "id": self.id_field}
+        return [usual for usual in self.fallback_field if own.get(usual) == name != usual]
 
     def named(self) -> Iterator[tuple[str, str]]:
         """Yields each option that names a field, with that name."""

@@ -20,6 +20,7 @@ from awoe.core.records.times import read_times
 from awoe.core.records.values import UNREADABLE_LABEL, label_of
 
 BAD_LABEL = "the label is not a string, an integer or a boolean, as a classifier needs"
+NO_FEATURES = "the record has no features, and is not an id with its label"
 _BAD_ID = "the id is neither a string nor an integer"
 _IDS: frozenset[type] = frozenset({str, int, NoneType})
 _LABELS = _IDS | {bool}
@@ -94,10 +95,12 @@ class Documents:
 
     def _columns(self, name: str, nested: list[Column]) -> list[Column]:
         exact = list(find(self.objects + nested, name))
+        places = [(self.objects, name), (nested, name)]
+        places += [(self.objects, usual) for usual in self._fields.fallbacks_of(name)]
         variants = [
             (spelling, column, containers is self.objects)
-            for containers in (self.objects, nested)
-            for spelling, column in find_variants(containers, name)
+            for containers, sought in places
+            for spelling, column in find_variants(containers, sought)
             if spelling != name and not self._fields.spells(spelling)
         ]
         if not variants:
@@ -130,8 +133,7 @@ class _BatchBuilder:
         self._mark_learn_only(kinds, labels)
         if not is_record.all():
             is_bare = ~(is_record | (is_given(labels) & is_given(ids)))
-            cause = "the record has no features, and is not an id with its label"
-            self.features.refuse(np.flatnonzero(is_bare), cause)
+            self.features.refuse(np.flatnonzero(is_bare), NO_FEATURES)
         is_flat = ~self._found.rows_with(self._found.nested)
         return replace(self._batch(labels, ids, kinds), are_flat=is_flat.tolist() if is_flat.any() else None)
 
@@ -146,7 +148,10 @@ class _BatchBuilder:
         id_field, label_field = options.label_id_field or options.fields.id_field, options.fields.label_field
         for column in self._objects:
             self.features.pass_over_fields(column)
-        ids, labels = self._typed(self._find(id_field), _IDS, _BAD_ID), self._find(label_field)
+        names = {"label": label_field, "id": id_field}
+        found = {usual: self._find(name) for usual, name in names.items()}
+        self._fall_back(names, found)
+        ids, labels = self._typed(found["id"], _IDS, _BAD_ID), found["label"]
         if options.label_value is not None:
             fallback = label_of(options.label_value)
             labels = [fallback if label is None else label for label in labels]
@@ -159,7 +164,7 @@ class _BatchBuilder:
         return self._batch(labels, ids, np.full(self._count, SHARED_LABEL, np.uint8))
 
     def _fall_back(self, names: dict[str, str], found: dict[str, list[Any]]) -> dict[str, Mask]:
-        """What `awoe produce` sends has `label` and `id`, whatever a saved model's file called them."""
+        """What `awoe produce` sends has `label` and `id`, whatever the options call them."""
         own = [usual for usual, name in names.items() if name != usual and None in found[usual]]
         if not own:
             return {}

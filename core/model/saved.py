@@ -1,6 +1,6 @@
 """A saved model is a set of named arrays, with the options that it was trained under."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -62,7 +62,15 @@ def key_of(name: str) -> str | None:
 
 def starting_options(given: Given, initial: SavedModels | None) -> Options:
     """Takes each option as given, else as saved, else its default. A model's settings cannot change."""
-    return initial.options.updated(given, fixed=SETTING_NAMES) if initial else Options.of(given)
+    if not initial:
+        return Options.of(given)
+    given = with_fallbacks(given, initial.options.fields.fallback_field)
+    return initial.options.updated(given, fixed=SETTING_NAMES)
+
+
+def with_fallbacks(given: Given, saved: Iterable[str]) -> Given:
+    """A name that is given describes the messages themselves, so nothing stands in for it any more."""
+    return {"fallback_field": [usual for usual in saved if f"{usual}_field" not in given], **given}
 
 
 def under(prefix: str, arrays: Arrays) -> Arrays:

@@ -1,18 +1,22 @@
 """Tells what a partition would publish for some messages now, and changes nothing."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from awoe.core.config.limits import Refusal, quoted
+from awoe.core.features.row import FieldKind
+from awoe.core.formats.documents import NO_FEATURES
+from awoe.core.model.features import Feature
 from awoe.core.records.batch import FAULTY, LEARN_ONLY, QUESTION, RECORD, Batch
-from awoe.core.records.values import Key, is_missing
+from awoe.core.records.values import UNPARSED, Key, Value, is_missing, number_of
 from awoe.pipeline.partition.outputs import Encoder
 from awoe.pipeline.partition.partition import Inputs, Partition
 
 _NO_RECORD = "the message has no features, so there is nothing to predict"
+_EMPTY = (_NO_RECORD, NO_FEATURES)
 _MOST_FIELDS_NAMED = 50
 
 
@@ -33,7 +37,7 @@ def _answer(partition: Partition, batch: Batch, key: Key, explain: int) -> dict[
     if fields := stream.pool.by_key[key if stream.pool.is_keyed else None].load().fields:
         is_record &= _has_any(fields, batch)
     causes = {row: batch.faults.get(row, _NO_RECORD) for row in np.flatnonzero(~is_record).tolist()}
-    faults = {row: _expecting(fields) if "has no features" in one else one for row, one in causes.items()}
+    faults = {row: _expecting(fields) if one in _EMPTY else one for row, one in causes.items()}
     kinds = np.where(is_record, QUESTION, FAULTY).astype(np.uint8)
     # With its label, a record could be taken for the label of one that waits.
     outcome = stream.process(replace(batch, kinds=kinds, labels=[None] * len(batch), faults=faults), explain)
@@ -44,14 +48,21 @@ def _answer(partition: Partition, batch: Batch, key: Key, explain: int) -> dict[
     return answers
 
 
-def _has_any(fields: Collection[str], batch: Batch) -> NDArray[np.bool_]:
+def _has_any(fields: Mapping[str, Sequence[Feature]], batch: Batch) -> NDArray[np.bool_]:
     """Tells for each row whether it has a value in any of the fields."""
     columns = [at for at, name in enumerate(batch.numeric_names) if name in fields]
     has_any = np.asarray(np.isfinite(batch.numbers[:, columns]).any(axis=1))
-    texts = [column for name, column in batch.categories.items() if name in fields]
+    texts = [(fields[name], column) for name, column in batch.categories.items() if name in fields]
     for row in np.flatnonzero(~has_any).tolist():
-        has_any[row] = not all(is_missing(column[row]) for column in texts)
+        has_any[row] = any(_is_usable(column[row], features) for features, column in texts)
     return has_any
+
+
+def _is_usable(value: Value, features: Sequence[Feature]) -> bool:
+    """A text that is no number is missing in a numeric field."""
+    if value is None or is_missing(value):
+        return False
+    return number_of(value) != UNPARSED or any(one.kind is not FieldKind.NUMBER for one in features)
 
 
 def _expecting(fields: Collection[str]) -> str:

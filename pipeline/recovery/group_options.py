@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from awoe.core.config.options import SETTING_NAMES, Given
+from awoe.core.model.saved import with_fallbacks
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.state.arrays import UnreadableState
 from awoe.pipeline.state.records import Manifest
@@ -36,6 +37,8 @@ def group_manifest(manifests: Mapping[int, Manifest], partition: int) -> Manifes
 def inherited(saved: Manifest | None, given: Given, from_file: bool) -> Given:
     """Given options go before the group's. A model file brings its own learner and settings."""
     options = dict(saved.options if saved else {})
+    if saved:
+        given = with_fallbacks(given, options.get("fallback_field", ()))
     dropped = list(SETTING_NAMES if from_file else ())
     if given.get("model_per", "key") != "key":
         dropped.append("key_timeout")

@@ -51,7 +51,10 @@ class ChunkConverter:
         if self._fields.id_field == self.label:
             raise UserError(f"the last column is the id, {self.label!r}: name the label with --label-field")
         self._id = self._fields.id_field if self._fields.id_field in first.columns else None
-        self._fields = replace(self._fields, label_field=self.label)
+        columns = set(map(str.casefold, first.columns))
+        own = {"label": self.label, "id": self._id}
+        fallbacks = tuple(usual for usual, name in own.items() if name and usual not in columns)
+        self._fields = replace(self._fields, label_field=self.label, fallback_field=fallbacks)
 
     def model_fields(self) -> Fields:
         """Returns the options under which a model reads messages as this table's first chunk was read."""

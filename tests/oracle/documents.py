@@ -34,11 +34,10 @@ class Reader:
             for name in (self._label_field, self._id_field)
             if name.startswith(f"{self._nest}.")
         )
-        self._has_own_names = (self._label_field, self._id_field) != ("label", "id")
 
     def record(self, document):
         self._check_shape(document)
-        label_field, id_field = self._names_in(document)
+        label_field, id_field = self._names_in(document, self._id_field)
         record = Record(None, as_label(_find(document, label_field)), _as_id(_find(document, id_field)))
         try:
             record.features = self._features_of(document, label_field, id_field)
@@ -54,7 +53,8 @@ class Reader:
         """A message of a label topic."""
         self._check_shape(document)
         id_field, fallback = self._options.label_id_field or self._id_field, self._options.label_value
-        id_, label = _as_id(_find(document, id_field)), _find(document, self._label_field)
+        label_name, id_name = self._names_in(document, id_field)
+        id_, label = _as_id(_find(document, id_name)), _find(document, label_name)
         if label is None and fallback is not None:
             label = label_of(fallback)
         if id_ is None:
@@ -83,12 +83,13 @@ class Reader:
                     deeper += one.values() if type(one) is dict else one
         raise self._limits.refusal("the record is nested too deeply", "nesting")
 
-    def _names_in(self, document):
-        """What `awoe produce` sends has `label` and `id`, whatever a saved model's file called them."""
-        if self._has_own_names and (self._nest in document or document.keys() <= {"id", "label"}):
-            label_field = self._label_field if _find(document, self._label_field) is not None else "label"
-            return label_field, self._id_field if _find(document, self._id_field) is not None else "id"
-        return self._label_field, self._id_field
+    def _names_in(self, document, id_field):
+        """`label` and `id` stand in for a table's names, and for any names in what `awoe produce` sends."""
+        is_ours = self._nest in document or document.keys() <= {"id", "label"}
+        for usual, name in (("label", self._label_field), ("id", id_field)):
+            is_fallback = usual in self._fields.fallbacks_of(name) and not self._fields.spells(usual)
+            lacks = (is_ours and _find(document, name) is None) or (is_fallback and name not in document)
+            yield usual if lacks else name
 
     def _features_of(self, document, *taken):
         features = document.get(self._nest) if self._nest else None

@@ -12,6 +12,7 @@ from awoe.core.config.options import Options
 from awoe.core.formats.documents import read_labels, read_records
 from awoe.core.formats.envelopes import Unwrapper
 from awoe.core.formats.json import JsonDecoder
+from awoe.core.model.saved import starting_options
 from awoe.core.records.batch import LABEL, RECORD
 from awoe.core.records.values import is_missing
 from awoe.pipeline.partition.partition import Partition
@@ -209,6 +210,58 @@ def test_a_worker_knows_the_names_of_the_file_that_its_model_was_trained_on(rig,
     assert [one["id"] for one in rig.predictions()] == [row["ID"] for row in rows]
     partition = stored(rig)
     assert (partition.labels_seen, list(partition.stream.model.feature_names)) == (200, ["wind"])
+
+
+def trained_on(awoe, tmp_path, **columns):
+    rows = [{"flight": n, "wind": n / 7, **columns, "late": n % 2} for n in range(20)]
+    names = ("--id-field", "flight", "--label-field", "late")
+    awoe("evaluate", write(tmp_path / "in.csv", rows), *names, "--save", tmp_path / "model")
+    return read_model_file(tmp_path / "model")
+
+
+def test_label_and_id_stand_in_for_the_names_of_a_models_table(awoe, tmp_path):
+    options = starting_options({"ignore_field": ["note"], "label_value": "0"}, trained_on(awoe, tmp_path))
+    messages = [
+        {"id": 1, "wind": 2, "label": 1},
+        {"flight": 2, "wind": 2, "Label": 1},
+        {"flight": 3, "id": 9, "late": None, "label": 1},
+        {"id": 4, "label": 1, "by": "clerk"},
+    ]
+    assert read(messages, **options.flat()) == [
+        ({"wind": 2}, 1, 1),
+        ({"wind": 2}, 1, 2),
+        ({"id": 9, "label": 1}, None, 3),
+        ({"by": "clerk"}, 1, 4),
+    ]
+    labels = read_labels([{"id": 1, "label": 1}, *messages[1:], {"id": 5}], options)
+    assert (labels.ids, labels.labels, labels.faults) == ([1, 2, 3, 4, 5], [1, 1, 0, 1, 0], {})
+    updates = [change("u", after=messages[0])]
+    Unwrapper(options).unwrap(updates, {})
+    assert updates == [{"flight": 1, "late": 1}]
+
+
+@pytest.mark.parametrize(
+    ("columns", "given"),
+    [({"label": "sale"}, {}), ({}, {"label_field": "late"}), ({}, {"category_field": ["label"]}), (None, {})],
+    ids=["the table has it", "the worker is given the name", "an option names it", "no table"],
+)
+def test_an_unrelated_field_called_label_is_no_label(awoe, tmp_path, columns, given):
+    named = Options.of({"label_field": "late", "id_field": "flight"})
+    options = named if columns is None else starting_options(given, trained_on(awoe, tmp_path, **columns))
+    record = {"flight": 1, "label": "sale"}
+    assert read([record, record | {"late": 1}], **options.flat()) == [
+        ({"label": "sale"}, None, 1),
+        ({"label": "sale"}, 1, 1),
+    ]
+    labels = read_labels([record, {"id": 2, "label": 0}], options.updated({"label_value": "1"}, fixed=()))
+    assert (labels.ids, labels.labels) == ([1, 2], [1, 0])
+
+
+def test_a_workers_log_quotes_nothing_from_a_dead_letter(rig, awoe):
+    send(rig, [{"to.ann@example": 1, "to": {"ann@example": 2}}])
+    log = awoe(*rig.arguments("--metrics-port", 0, "--exit-when-idle", 0)).err
+    assert "two fields are both named (hidden)" in log and "ann@" not in log
+    assert b"ann@example" in dict(rig.read("dead-letters")[0].headers())["awoe.error"]
 
 
 def test_a_feature_that_differs_from_a_files_label_only_in_letter_case_stays_a_feature(awoe, tmp_path):

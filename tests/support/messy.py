@@ -23,6 +23,7 @@ OPTIONS = [
     {"envelope": "debezium", "label_timeout": "40"},
     {"envelope": "auto", "label_timeout": "40"},
     {"features_field": "features"},
+    {"label_field": "y", "id_field": "key", "fallback_field": ["label", "id"], "label_value": "low"},
 ]
 
 

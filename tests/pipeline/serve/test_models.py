@@ -33,17 +33,20 @@ def models_after(records):
 def test_a_record_needs_a_value_in_a_known_field_whatever_shares_its_batch(step):
     models = models_after([{"amount": at, "shop": "ab"[at % 2], "label": at % 2} for at in range(50)])
     known = [{"amount": 0}, {"shop": "new", "other": 1}, {"features": {"amount": 2}}]
+    known += [{"amount": "3.5"}, {"shop": "N/A"}]
     unknown = [
         {},
         {"id": 1},
         {"Amount": 3, "store": "a"},
         {"amount": None, "other": 1},
         {"data": {"amount": 1}},
+        {"amount": "N/A"},
+        {"amount": "much", "shop": None},
     ]
     values = [json.dumps(one).encode() for one in known + unknown]
-    answers = [one for at in range(0, 8, step) for one in models.answer(Query(), values[at : at + step])]
-    assert [json.loads(one)["labels_seen"] for one in answers[:3]] == [50] * 3
-    assert all(isinstance(one, Refusal) and str(one).endswith(": 'amount', 'shop'") for one in answers[3:])
+    answers = [one for at in range(0, 12, step) for one in models.answer(Query(), values[at : at + step])]
+    assert [json.loads(one)["labels_seen"] for one in answers[:5]] == [50] * 5
+    assert all(isinstance(one, Refusal) and str(one).endswith(": 'amount', 'shop'") for one in answers[5:])
 
 
 def test_a_wide_model_names_only_its_first_fields():
