@@ -71,8 +71,10 @@ def reset(
         move = f"stay at offset {new}" if old == new else f"move to offset {new}"
         was = "" if old in (None, new) else f" from {old}"
         lost = f", forget {change.forgotten}" if any(forgetting) else ""
-        lost += f". Lost: {'; '.join(change.losses) or 'nothing'}."
-        print(printable(f"{change.place[0]}/{change.place[1]}: {models}, {move}{was}{lost}"))
+        plan = f"{models}, {move}{was}{lost}" if change.has_models else f"{move}{was}"
+        if change.has_models or change.losses:
+            plan += f". Lost: {'; '.join(change.losses) or 'nothing'}"
+        print(printable(f"{change.place[0]}/{change.place[1]}: {plan}."))
         for remark in change.remarks:
             print(f"  {printable(remark)}")
     sys.stdout.flush()

@@ -36,9 +36,8 @@ _AT_ONCE = 2  # All partitions are due together, and a copy briefly needs severa
 class Checkpointer:
     def __init__(self, job: Job, state: StateTopic) -> None:
         self._job, self._state = job, state
-        self._periods = WeakKeyDictionary[
-            ControlledTask, int
-        ]()  # Each task was last considered in this period.
+        # Each task was last considered in this period.
+        self._periods = WeakKeyDictionary[ControlledTask, int]()
         self._retry_at, self._warning = 0.0, ""
         self._turns = Semaphore(_AT_ONCE)
 

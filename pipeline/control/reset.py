@@ -2,6 +2,8 @@
 
 import uuid
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 from confluent_kafka import TopicPartition
@@ -18,7 +20,6 @@ from awoe.pipeline.control.reset_offsets import OffsetPlanner, PartitionReset
 from awoe.pipeline.control.topics import open_topic
 from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.membership import assignments_of
-from awoe.pipeline.kafka.offsets import ends_of
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.kafka.topics import FoundTopic, ensure_topics, find_topics
 from awoe.pipeline.kafka.transactions import Transactions
@@ -26,6 +27,8 @@ from awoe.pipeline.partition.partition import Partition
 from awoe.pipeline.recovery.group_options import inherited
 from awoe.pipeline.recovery.job import Job
 from awoe.pipeline.recovery.models import carry_over, latest_models
+from awoe.pipeline.recovery.positions import joined
+from awoe.pipeline.recovery.regrouping import is_regrouping, merge_waiting, split_waiting
 from awoe.pipeline.recovery.saving import plan_snapshot
 from awoe.pipeline.state.arrays import UnreadableState
 from awoe.pipeline.state.control import Checkpoint, ControlState
@@ -39,6 +42,18 @@ Fate = Literal["keep", "discard", "replace"]  # This is what becomes of the mode
 class Forgetting(NamedTuple):
     fields: Sequence[str] = ()  # Each also stands for all that is nested under it.
     classes: Sequence[str] = ()
+
+
+@dataclass
+class _Models:
+    """Holds one partition's models before the reset and after it."""
+
+    change: PartitionReset
+    stored: Stored
+    old: Partition | None
+    new: Partition | None
+    was_in_use: bool
+    control_state: ControlState
 
 
 class Reset:
@@ -77,35 +92,43 @@ class Reset:
         return changes
 
     def apply(self, changes: list[PartitionReset]) -> None:
-        """Each partition changes whole or not at all, so an interrupted reset can be run again."""
+        """A partition, or a topic with one model, changes whole or not at all, so this can be repeated."""
         if self._state.summaries() != self._summaries:  # A worker may have run during the question.
             raise UserError(f"nothing was reset: group {self._job.group} has run meanwhile; try again")
         sender = Transactions(self._cluster, f"{self._job.group}.reset-{uuid.uuid4().hex}")
         with self._cluster.consumer(self._job.group) as outsider:
             membership = outsider.consumer_group_metadata()
-        # A topic's one model comes last, so that its partitions' own never stand beside it.
-        for change in sorted(changes, key=lambda one: one.progress.spans_topic):
-            for writes in change.transactions:
-                is_last = writes is change.transactions[-1]
-                position = [TopicPartition(*change.place, change.progress.offset)] if is_last else []
-                with sender.transaction(position, membership):
+        for _, group in groupby(changes, lambda one: one.place[0] if one.is_of_whole_topic else one.place):
+            together = list(group)
+            steps = [([(one.place, write)], False) for one in together for write in one.preparations]
+            steps.append(([(one.place, write) for one in together for write in one.switch], True))
+            positions = [TopicPartition(*one.place, one.progress.offset) for one in together]
+            for writes, is_last in steps:
+                with sender.transaction(positions if is_last else [], membership):
                     self._require_stopped()  # A worker that starts after this waits for the offset's outcome.
-                    for topic, partition, entries in writes:
-                        topic.write(sender, change.place, partition, entries)
+                    for place, (topic, partition, entries) in writes:
+                        topic.write(sender, place, partition, entries)
 
     def _plan_topic(self, name: str, topic: FoundTopic, numbers: list[int] | None) -> list[PartitionReset]:
         is_one_model = self._will_be_one_model(name)
-        if numbers and (is_one_model or self._offsets.whole(name)):
+        saved = self._offsets.saved((name, 0))
+        was_one_model = bool(self._offsets.whole(name) or (saved and saved.options["model_per"] == "topic"))
+        if numbers and (is_one_model or was_one_model):
             raise UserError(f"under --model-per topic, {name} is reset as a whole: leave out --partition")
-        ends = ends_of(self._cluster, name, topic.partitions)
         chosen = [n for n in range(topic.partitions) if not numbers or n in numbers]
-        changes = [change for n in chosen if (change := self._offsets.move((name, n), topic, ends))]
-        offsets = [one.progress.offset for one in changes]
+        changes = [change for n in chosen if (change := self._offsets.move((name, n), topic))]
+        self._offsets.settle(changes, is_one_model)
         # Records that are read again would otherwise wait twice.
         moves_back = any(one.progress.offset < (one.old_offset or 0) for one in changes)
+        partitions: list[_Models] = []
         for change in changes:
             change.keeps_waiting = not (self._discards_options or moves_back)
-            self._plan_models(change, offsets if is_one_model else None)
+            change.is_of_whole_topic = is_one_model or was_one_model
+            whole = partitions[0] if was_one_model and partitions else None
+            partitions.append(self._plan_models(change, whole, is_one_model))
+        self._pass_waiting_on(partitions)
+        for models in partitions:
+            self._plan_writes(models, changes if is_one_model else None)
         return changes
 
     def _given(self, place: Place) -> Given:
@@ -114,34 +137,49 @@ class Reset:
 
     def _will_be_one_model(self, topic: str) -> bool:
         if self._fate == "keep" and (saved := self._offsets.saved((topic, 0))):
-            return bool(saved.options["model_per"] == "topic")
+            return bool(saved.options["model_per"] == self._job.given.get("model_per", "topic") == "topic")
         given, initial = self._given((topic, 0)), self._job.initial
         return bool(given or initial) and starting_options(given, initial).model_per == "topic"
 
-    def _plan_models(self, change: PartitionReset, topic_offsets: list[int] | None) -> None:
-        """`topic_offsets` is given if the topic will have one model, which its partition 0 then holds."""
+    def _plan_models(self, change: PartitionReset, whole: _Models | None, is_one_model: bool) -> _Models:
+        """`whole` is partition 0, if that holds the model which this partition has had."""
         place, stored = change.place, self._state.read(change.place)
-        old = self._old_models(change, stored)
-        was_in_use = bool(old and stored.manifest().progress.has_snapshot)
-        deletions, control_state = self._checkpoint(change, stored, old if was_in_use else None)
-        new = None if topic_offsets and place[1] else self._new_models(place, old)
-        if self._fate != "keep":
-            self._pass_waiting_on(change, stored, old, new)
+        old = None if whole else self._old_models(change, stored)
+        was_in_use = whole.was_in_use if whole else bool(old and stored.manifest().progress.has_snapshot)
+        control_state = self._checkpoint(change, stored, old if was_in_use else None)
+        new = None if is_one_model and place[1] else self._new_models(place, whole.old if whole else old)
+        change.has_models = bool(old or new or not (place[1] and change.is_of_whole_topic))
+        if self._fate != "keep" and old and old.labels_seen:
+            change.losses.append("all that the models have learnt")
+        if not (old or whole) and f"{MANIFEST}0" in stored.entries:
+            change.losses.append("the models and any records that wait for labels, which cannot be read")
+            change.losses += [] if self._offsets.saved(place) else ["the group's options"]
+        return _Models(change, stored, old, new, was_in_use, control_state)
+
+    def _plan_writes(self, models: _Models, whole_topic: list[PartitionReset] | None) -> None:
+        """`whole_topic` is given if the topic will have one model, which its partition 0 then holds."""
+        change, stored, old, new = models.change, models.stored, models.old, models.new
         if new:
             change.forgotten = forget(new.stream, *self._forgetting)
             change.remarks[:0] = self._options_in_words(change, new.options)
-            if self._fate == "replace" or (self._fate == "keep" and was_in_use):
-                progress = replace(change.progress, has_snapshot=True)
-                change.progress = progress.spanning(topic_offsets) if topic_offsets else progress
+            if self._fate == "replace" or (self._fate == "keep" and models.was_in_use):
+                change.progress = replace(change.progress, has_snapshot=True)
+                if whole_topic:
+                    each = [one.progress for one in whole_topic]
+                    spanning = change.progress.spanning([one.offset for one in each])
+                    change.progress = joined(change.place[0], spanning, each)
         elif self._discards_options and old:
             change.losses.append("the group's options")
         if change.forgotten.fields or change.forgotten.classes:
             change.losses.append("what was learnt of those fields and classes")
         writer = SnapshotWriter(stored.entries, stored.manifest().parts if old else None)
         *earlier, last = plan_snapshot(new, writer, change.progress) if new else [writer.delete_all()]
-        last += [(CONTROL, seal(control_state)), (PROGRESS, seal(change.progress))]
-        writes = [Write(self._state, stored.state_partition, one) for one in (*earlier, last)]
-        change.transactions += [*([one] for one in writes[:-1]), [writes[-1], *deletions]]
+        # The parts go first, so that the transaction in which many partitions switch stays small.
+        switch = [(name, data) for name, data in last if data is None or name.startswith(MANIFEST)]
+        earlier.append([(name, data) for name, data in last if data and not name.startswith(MANIFEST)])
+        switch += [(CONTROL, seal(models.control_state)), (PROGRESS, seal(change.progress))]
+        change.preparations += [Write(self._state, stored.state_partition, one) for one in earlier if one]
+        change.switch.append(Write(self._state, stored.state_partition, switch))
 
     def _old_models(self, change: PartitionReset, stored: Stored) -> Partition | None:
         """Returns the models in use, or the untrained ones that an earlier reset left."""
@@ -160,6 +198,9 @@ class Reset:
         job, given = self._job, self._given(place)
         if self._fate == "keep" and old:
             try:
+                if old.options.model_per == "topic" != given.get("model_per", "topic"):
+                    # The topic's model seeds each of the new ones.
+                    return Partition(*place, given, old.stream.saved(single=True))
                 return Partition.restore(
                     *place, old.export(everything=True).changed, job.given, override=True
                 )
@@ -173,21 +214,37 @@ class Reset:
             raise UserError("the file has a model for each partition: give --model-per partition")
         return new
 
-    def _pass_waiting_on(
-        self, change: PartitionReset, stored: Stored, old: Partition | None, new: Partition | None
-    ) -> None:
-        if not old:
-            if f"{MANIFEST}0" in stored.entries:
-                change.losses.append("the models and any records that wait for labels, which cannot be read")
-                change.losses += [] if self._offsets.saved(change.place) else ["the group's options"]
-            return
-        if old.labels_seen:
-            change.losses.append("all that the models have learnt")
-        lost = carry_over(old, new) if new and change.keeps_waiting else old.pending_records
-        if new and new.pending_records:
-            change.remarks.append(f"{new.pending_records:,} waiting records stay.")
-        if lost:
-            change.losses.append(f"{lost:,} records that wait for labels")
+    def _pass_waiting_on(self, partitions: list[_Models]) -> None:
+        old = {one.change.place[1]: one.old for one in partitions if one.old}
+        new = {one.change.place[1]: one.new for one in partitions if one.new}
+        before, after = ({one.options.model_per for one in side.values()} for side in (old, new))
+        if not (len(before) == len(after) == 1 and is_regrouping(*before, *after)):
+            lost = {one.change.place[1]: self._carry_over(one) for one in partitions}
+        elif not self._keeps_waiting(partitions[0]):
+            lost = {number: one.pending_records for number, one in old.items()}
+        else:
+            lost = {0: split_waiting(old[0], new) if "topic" in before else merge_waiting(old, new[0])}
+        for models in partitions:
+            change = models.change
+            if models.new and models.new.pending_records:
+                change.remarks.append(f"{models.new.pending_records:,} waiting records stay.")
+                pending = models.new.stream.waiting.pending
+                if models.new.pending_records > pending.most or pending.size > pending.most_bytes:
+                    change.losses.append(
+                        "the waiting records that do not fit --limit waiting_records and partition_bytes"
+                    )
+            if count := lost.get(change.place[1]):
+                change.losses.append(f"{count:,} records that wait for labels")
+
+    def _keeps_waiting(self, models: _Models) -> bool:
+        return self._fate == "keep" or models.change.keeps_waiting
+
+    def _carry_over(self, models: _Models) -> int:
+        """Returns how many of a partition's waiting records are lost."""
+        old, new = models.old, models.new
+        if not old or (self._fate == "keep" and new and new.stream.name == old.stream.name):
+            return 0  # Models that were restored have their records already.
+        return carry_over(old, new) if new and self._keeps_waiting(models) else old.pending_records
 
     def _options_in_words(self, change: PartitionReset, options: Options) -> list[str]:
         saved, file = self._offsets.saved(change.place), self._job.initial
@@ -206,22 +263,20 @@ class Reset:
         )
         return [f"Option {one}." for one in changed + kept]
 
-    def _checkpoint(
-        self, change: PartitionReset, stored: Stored, old: Partition | None
-    ) -> tuple[list[Write], ControlState]:
-        """Plans a checkpoint of the old models, and returns the deletions that go with the new list."""
+    def _checkpoint(self, change: PartitionReset, stored: Stored, old: Partition | None) -> ControlState:
+        """Plans a checkpoint of the old models, and returns the state that lists it."""
         try:
             control_state = replace(stored.control_state(), reset=uuid.uuid4().hex)
         except UnreadableState:
             control_state = ControlState(reset=uuid.uuid4().hex)
             change.losses.append("the list of checkpoints, which is damaged")
         if not (old and old.labels_seen) or self._cluster.is_embedded:
-            return [], control_state
+            return control_state
         try:
             topic = open_topic(self._cluster, self._job.group, self._job.checkpoints(), "Write", creates=True)
         except UserError as error:
             change.remarks.append(f"No checkpoint can be kept: {error}.")
-            return [], control_state
+            return control_state
         parts, listed = old.export(everything=True).changed, control_state.checkpoints
         location, writes = chunks.plan(topic, parts, stored.state_partition, retention.free_slot(listed))
         progress, described = stored.progress() or change.progress, retention.description(old)
@@ -229,10 +284,10 @@ class Reset:
             self._time, progress, location, alarms=control_state.alarms, before="reset", **described
         )
         kept = retention.kept((*listed, new), most=len(listed))
-        change.transactions += [[write] for write in writes]
+        change.preparations += writes
         change.remarks.append(f"The old models are kept as the checkpoint of {time_of(self._time)}.")
-        deletions = [chunks.deletion(topic, one.location) for one in listed if one not in kept]
-        return deletions, replace(control_state, checkpoints=kept, alarms={})
+        change.switch += [chunks.deletion(topic, one.location) for one in listed if one not in kept]
+        return replace(control_state, checkpoints=kept, alarms={})
 
     def _require_stopped(self) -> None:
         if self._cluster.is_embedded:  # It cannot list a group's members.

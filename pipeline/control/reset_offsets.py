@@ -10,14 +10,14 @@ from awoe.core.stream.forgetting import Forgotten
 from awoe.pipeline.control.formatting import name_of
 from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.compaction import CompactionCheck
-from awoe.pipeline.kafka.offsets import EARLIEST, committed_offset, ends_of, offset_range, offsets_at
+from awoe.pipeline.kafka.offsets import EARLIEST, committed_offset, offset_range, offsets_at
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.kafka.topics import FoundTopic, find_topics
 from awoe.pipeline.recovery.group_options import group_manifest, manifests_of
 from awoe.pipeline.recovery.job import Job
-from awoe.pipeline.recovery.positions import positions, unchecked
+from awoe.pipeline.recovery.positions import find_gaps, positions, unchecked
 from awoe.pipeline.state.arrays import UnreadableState
-from awoe.pipeline.state.records import LabelProgress, Manifest, Progress
+from awoe.pipeline.state.records import KnownGaps, LabelProgress, Manifest, Progress
 from awoe.pipeline.state.snapshot import Stored
 from awoe.pipeline.state.topic import Write
 
@@ -28,7 +28,10 @@ class PartitionReset:
     old_offset: int | None
     progress: Progress
     keeps_waiting: bool = True
-    transactions: list[list[Write]] = field(default_factory=list)
+    is_of_whole_topic: bool = False  # The topic has one model before the reset, or after it.
+    has_models: bool = True
+    preparations: list[Write] = field(default_factory=list)  # Each is a transaction, and changes nothing yet.
+    switch: list[Write] = field(default_factory=list)
     forgotten: Forgotten = field(default_factory=Forgotten)
     losses: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # These are sentences for the plan.
@@ -53,9 +56,7 @@ class OffsetPlanner:
     def saved(self, place: Place) -> Manifest | None:
         return group_manifest(manifests_of(self._summaries, place[0]), place[1])
 
-    def move(
-        self, place: Place, topic: FoundTopic, ends: dict[str, tuple[int, ...]]
-    ) -> PartitionReset | None:
+    def move(self, place: Place, topic: FoundTopic) -> PartitionReset | None:
         """Plans where a partition will stand. Returns None if the group has never used it."""
         committed = committed_offset(self._cluster, self._job.group, *place)
         old, saved, whole = self._progress(place), self.saved(place), self.whole(place[0])
@@ -70,9 +71,7 @@ class OffsetPlanner:
         is_recreated = bool(old and old.topic_id != topic.id)
         offset = self._new_offset(place, None if is_recreated else old_offset, is_added)
         labels = self._new_labels(old.labels if old else saved.progress.labels if saved else None)
-        if labels:
-            ends = ends | ends_of(self._cluster, labels.topic, len(labels.offsets))
-        progress = Progress(topic.id, topic.partitions, offset, labels=labels, checked_from=ends)
+        progress = Progress(topic.id, topic.partitions, offset, labels=labels)
         change = PartitionReset(place, old_offset, progress)
         if not is_recreated:
             change.losses += _skipped(old_offset, None if whole and place[1] else old, progress)
@@ -81,13 +80,37 @@ class OffsetPlanner:
 
     def _compacted(self, place: Place, old: Progress, new: Progress) -> list[str]:
         """A reset accepts the gaps that compaction has left so far, so its plan must name them."""
-        if place[1] and self.whole(place[0]):
+        topics = [one.labels and one.labels.topic_id for one in (old, new)]
+        if (place[1] and self.whole(place[0])) or topics[0] != topics[1]:
             new = replace(new, labels=None)
-        starts = positions(place, new)
-        ends = {(topic, number): new.checked_from[topic][number] for topic, number in starts}
+        was = positions(place, old)
+        starts = {one: max(offset, was.get(one, 0)) for one, offset in positions(place, new).items()}
         with closing(CompactionCheck(self._cluster, self._job.group)) as check:
-            found = [check.first_loss({one: span}) for one, span in unchecked(old, starts, ends).items()]
-        return [f"the unread messages that compaction removed from {name_of(one[0])}" for one in found if one]
+            ends = {one: span.stop for one, span in check.backlogs(starts).items()}
+            known = {gaps.place: gaps for gaps in old.known_gaps if gaps.place in ends}
+            counted = check.count_gaps(
+                {one: span for one, gaps in known.items() if (span := range(starts[one], gaps.end))}
+            )
+            lossy = {one for one, (_, count) in counted.items() if count > known[one].count}
+            spans = unchecked(old.known_gaps, starts, ends)
+            lossy |= {one for one, span in spans.items() if check.first_loss({one: span})}
+        return [f"the unread messages that compaction removed from {name_of(one)}" for one in sorted(lossy)]
+
+    def settle(self, changes: list[PartitionReset], is_one_model: bool) -> None:
+        """Gives each partition the gaps that lie ahead of it now."""
+        labels = [one.progress.labels for one in changes if one.progress.labels]
+        if is_one_model and labels and (own := changes[0].progress.labels):
+            # The model goes on from the slowest partition's labels, and knows those that it reads again.
+            same = [one.offsets for one in labels if one.topic_id == own.topic_id]
+            slowest = replace(own, offsets=tuple(map(min, zip(*same, strict=True))))
+            changes[0].progress = replace(changes[0].progress, labels=slowest)
+        found: dict[tuple[Place, int], tuple[KnownGaps, ...]] = {}  # Partitions often share a label offset.
+        with closing(CompactionCheck(self._cluster, self._job.group)) as check:
+            for change in changes:
+                starts = positions(change.place, change.progress).items()
+                found |= {one: find_gaps(check, dict([one])) for one in starts if one not in found}
+                gaps = tuple(gaps for one in starts for gaps in found[one])
+                change.progress = replace(change.progress, known_gaps=gaps)
 
     def _new_offset(self, place: Place, old_offset: int | None, is_added: bool) -> int:
         if self._job.start_from is not None:

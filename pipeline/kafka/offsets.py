@@ -48,10 +48,6 @@ def offset_range(cluster: Cluster, topic: str, partition: int) -> tuple[int, int
     return first, end
 
 
-def ends_of(cluster: Cluster, topic: str, partitions: int) -> dict[str, tuple[int, ...]]:
-    return {topic: tuple(offsets_at(cluster, topic, range(partitions), LATEST))}
-
-
 def committed_offset(cluster: Cluster, group: str, topic: str, partition: int) -> int | None:
     return committed_offsets(cluster, group, topic, [partition])[0]
 

@@ -1,9 +1,19 @@
-"""A task has a position in each partition that it reads, its label topic's included."""
+"""A task has a position in each partition that it reads, its label topic's included.
 
-from collections.abc import Mapping
+A backlog may have had gaps when the group began or was reset, and those are no loss. They can be millions, so
+only their count is kept. The task counts it down, and a count below zero proves that more have appeared.
+"""
 
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from awoe.core.records.batch import Batch, Rows
+from awoe.pipeline.kafka.compaction import CompactionCheck
 from awoe.pipeline.kafka.reading import Place
-from awoe.pipeline.state.records import Progress
+from awoe.pipeline.partition.inputs import OFFSET_BITS, Merged
+from awoe.pipeline.state.records import KnownGaps, Progress
 
 
 def positions(place: Place, progress: Progress) -> dict[Place, int]:
@@ -13,13 +23,54 @@ def positions(place: Place, progress: Progress) -> dict[Place, int]:
     return found
 
 
+def find_gaps(check: CompactionCheck, starts: Mapping[Place, int]) -> tuple[KnownGaps, ...]:
+    """Returns the gaps that the partitions have now, from these offsets on."""
+    found = check.count_gaps(check.backlogs(starts))
+    return tuple(KnownGaps(*place, end, count) for place, (end, count) in found.items() if count)
+
+
+def joined(topic: str, first: Progress, partitions: Iterable[Progress]) -> Progress:
+    """Gives partition 0's progress the known gaps of all the input's partitions."""
+    gaps = [one for progress in partitions for one in progress.known_gaps if one.topic == topic]
+    return replace(first, known_gaps=(*gaps, *(one for one in first.known_gaps if one.topic != topic)))
+
+
 def unchecked(
-    progress: Progress, starts: Mapping[Place, int], stops: Mapping[Place, int]
+    known: Collection[KnownGaps], starts: Mapping[Place, int], stops: Mapping[Place, int]
 ) -> dict[Place, range]:
-    """Returns the offsets in which a gap may be a loss: those since the group began or was last reset."""
-    spans = {}
-    for (topic, number), stop in stops.items():
-        first = dict(enumerate(progress.checked_from.get(topic, ()))).get(number, 0)
-        if span := range(max(first, starts.get((topic, number), 0)), stop):
-            spans[topic, number] = span
-    return spans
+    """Returns the offsets that lie beyond the known gaps."""
+    ends = {gaps.place: gaps.end for gaps in known}
+    spans = {one: range(max(ends.get(one, 0), starts.get(one, 0)), stop) for one, stop in stops.items()}
+    return {place: span for place, span in spans.items() if span}
+
+
+def gaps_left(
+    place: Place, was: Progress, now: Progress, batches: Sequence[Batch], merged: Merged | None
+) -> tuple[KnownGaps, ...]:
+    """Counts down the gaps that lie between two positions, given the messages that were found there."""
+    if not was.known_gaps:
+        return ()
+    starts, stops, left = positions(place, was), positions(place, now), []
+    taken = list(_taken(place, now, batches, merged))
+    for gaps in was.known_gaps:
+        stop = min(stops[gaps.place], gaps.end)
+        messages = sum(
+            int(np.count_nonzero((numbers == gaps.partition) & (offsets < stop)))
+            for topic, numbers, offsets in taken
+            if topic == gaps.topic
+        )
+        count = gaps.count - (stop - starts[gaps.place] - messages)
+        if count < 0 or stop < gaps.end:
+            left.append(replace(gaps, count=count))
+    return tuple(left)
+
+
+def _taken(
+    place: Place, progress: Progress, batches: Sequence[Batch], merged: Merged | None
+) -> Iterator[tuple[str, Rows, Rows]]:
+    """Yields a topic, with the partitions and offsets of some of its messages."""
+    for batch in batches:
+        numbers, offsets = np.divmod(np.asarray(batch.offsets), 1 << OFFSET_BITS)
+        yield place[0], numbers + (0 if progress.spans_topic else place[1]), offsets
+    if merged:
+        yield merged.topic, merged.labels.partitions[merged.rows], merged.labels.offsets[merged.rows]

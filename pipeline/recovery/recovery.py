@@ -5,7 +5,7 @@ holds the state of the whole topic.
 """
 
 import logging
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from threading import Event
@@ -16,7 +16,8 @@ from awoe.core.config.options import OptionConflict, Options
 from awoe.core.errors import UserError
 from awoe.core.formats.schemas import Lookup, SchemaId
 from awoe.core.model.saved import starting_options
-from awoe.pipeline.kafka.offsets import EARLIEST, LATEST, committed_offsets, ends_of, offset_range, offsets_at
+from awoe.pipeline.kafka.compaction import CompactionCheck
+from awoe.pipeline.kafka.offsets import EARLIEST, LATEST, committed_offsets, offset_range, offsets_at
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.kafka.topics import FoundTopic, find_topics
 from awoe.pipeline.partition.partition import Partition
@@ -24,10 +25,12 @@ from awoe.pipeline.recovery.digest import DIGEST_VERSION
 from awoe.pipeline.recovery.group_options import group_manifest, inherited, manifests_of
 from awoe.pipeline.recovery.job import Job
 from awoe.pipeline.recovery.models import carry_over, read_partition
+from awoe.pipeline.recovery.positions import find_gaps, joined
+from awoe.pipeline.recovery.regrouping import is_regrouping
 from awoe.pipeline.recovery.replay import CannotReplay, Replay
 from awoe.pipeline.state.arrays import UnreadableState
 from awoe.pipeline.state.control import ControlState
-from awoe.pipeline.state.records import LabelProgress, Manifest, Progress
+from awoe.pipeline.state.records import KnownGaps, LabelProgress, Manifest, Progress
 from awoe.pipeline.state.snapshot import SnapshotWriter, Stored
 from awoe.pipeline.state.topic import StateTopic
 
@@ -66,6 +69,7 @@ class Recovery:
                 self._spans_topic = progress.spans_topic
                 return self._restore(stored, self._checked(progress, committed))
             self._spans_topic = has_one_model(self._summaries, topic) or self._options.model_per == "topic"
+            self._refuse_to_drop_waiting_records()
             if number and self._spans_topic:
                 return None
             if self._spans_topic:
@@ -85,7 +89,7 @@ class Recovery:
             remedy = (
                 f"Leave the option out, or run {self._job.reset_command(topic)} to start new models. To keep"
                 " the models, add `--keep-model` and the option to that command; this does not work for"
-                " --learner, --detector, --set, or a change to or from --model-per topic"
+                " --learner, --detector, --set, or a change to --model-per topic"
             )
             raise self._refusal(str(error), remedy) from None
 
@@ -107,6 +111,17 @@ class Recovery:
         job, saved = self._job, self._saved
         from_file = bool(job.initial and saved and not saved.progress.has_snapshot)
         return starting_options(inherited(saved, job.given, from_file), job.initial)
+
+    def _refuse_to_drop_waiting_records(self) -> None:
+        """Partitions recover apart from one another, so only a reset can move records between them."""
+        for manifest in self._manifests.values():
+            is_left_by_reset = manifest.waiting_records and not manifest.progress.has_snapshot
+            if is_left_by_reset and is_regrouping(manifest.options["model_per"], self._options.model_per):
+                option = f"--model-per {self._options.model_per}"
+                raise self._refusal(
+                    f"records wait for labels under --model-per {manifest.options['model_per']}",
+                    f"Run {self._job.reset_command(self._place[0], option)} to move them to the new models",
+                )
 
     def _restore(self, stored: Stored, progress: Progress) -> Recovered:
         job, manifest = self._job, stored.manifest()
@@ -163,10 +178,12 @@ class Recovery:
                     f"Run {self._job.reset_command(topic, '--keep-model')} to let moved keys start anew",
                 )
         (offset,) = offsets_at(self._cluster, topic, [number], self._start_time(bool(older)))
-        ends = {} if older else ends_of(self._cluster, topic, found.partitions)
-        return self._renew(
-            stored, Progress(found.id, found.partitions, offset, checked_from=ends), bool(older)
-        )
+        gaps = () if older else self._gaps({self._place: offset})
+        return self._renew(stored, Progress(found.id, found.partitions, offset, known_gaps=gaps), bool(older))
+
+    def _gaps(self, starts: dict[Place, int]) -> tuple[KnownGaps, ...]:
+        with closing(CompactionCheck(self._cluster, self._job.group, self._cancel)) as check:
+            return find_gaps(check, starts)
 
     def _bound_to_keys(self, place: Place, manifest: Manifest) -> str | None:
         if manifest.options["model_per"] == "key" and manifest.progress.has_snapshot:
@@ -203,9 +220,11 @@ class Recovery:
         offsets = offsets_at(self._cluster, topic, numbers, self._start_time(is_added=bool(left)))
         for number, progress in left.items():
             offsets[number] = progress.offset
-        ends = ends_of(self._cluster, topic, found.partitions)
-        first = own or Progress(found.id, found.partitions, offsets[0], checked_from=ends)
-        return self._checked(first.spanning(offsets), own_committed)
+        first = own or Progress(found.id, found.partitions, offsets[0])
+        first = self._checked(first.spanning(offsets), own_committed)
+        if left:
+            return joined(topic, first, left.values())
+        return replace(first, known_gaps=self._gaps({(topic, n): offsets[n] for n in numbers}))
 
     def _with_added_partitions(self, progress: Progress) -> Progress:
         topic = self._place[0]
@@ -245,8 +264,9 @@ class Recovery:
         return progress
 
     def _with_labels(self, progress: Progress, topic: str | None, start_time: int) -> Progress:
+        gaps = tuple(one for one in progress.known_gaps if one.topic in (self._place[0], topic))
         if not topic:
-            return replace(progress, labels=None)
+            return replace(progress, labels=None, known_gaps=gaps)
         found = find_topics(self._cluster, [topic]).get(topic)
         saved = progress.labels if progress.label_topic == topic else None
         remedy = f"Run {self._reset('--keep-model')} to go on with the labels that are left"
@@ -259,9 +279,8 @@ class Recovery:
                 raise self._refusal(_gap((topic, number), offset, first, end), remedy)
             offsets[number] = offset
         if not saved:
-            ends = ends_of(self._cluster, topic, found.partitions)
-            progress = replace(progress, checked_from=progress.checked_from | ends)
-        return replace(progress, labels=LabelProgress(topic, found.id, tuple(offsets)))
+            gaps += self._gaps({(topic, number): offset for number, offset in enumerate(offsets)})
+        return replace(progress, labels=LabelProgress(topic, found.id, tuple(offsets)), known_gaps=gaps)
 
     def _find(self, topic: str) -> FoundTopic:
         if found := find_topics(self._cluster, [topic]).get(topic):

@@ -25,6 +25,19 @@ class LabelProgress(Struct, frozen=True):
     offsets: tuple[int, ...]  # Each partition's next message is there.
 
 
+class KnownGaps(Struct, frozen=True, array_like=True):
+    """Says how many offsets of a backlog held no message when the group began or was last reset."""
+
+    topic: str
+    partition: int
+    end: int  # The backlog ended here.
+    count: int  # So many of them are still ahead.
+
+    @property
+    def place(self) -> tuple[str, int]:
+        return self.topic, self.partition
+
+
 class Progress(Struct, frozen=True):
     """Says where an input partition stands. Every transaction writes one."""
 
@@ -37,8 +50,7 @@ class Progress(Struct, frozen=True):
     has_snapshot: bool = False
     digest_version: int = 1  # A worker's first snapshot raises it.
     other_offsets: tuple[int, ...] | None = None  # Under --model-per topic, partitions 1 and up are there.
-    # Each topic's partitions ended there when the group began or was last reset. Earlier gaps are no loss.
-    checked_from: dict[str, tuple[int, ...]] = {}
+    known_gaps: tuple[KnownGaps, ...] = ()
 
     @property
     def spans_topic(self) -> bool:

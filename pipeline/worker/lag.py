@@ -53,5 +53,5 @@ def advice_for(model_per: str, partitions: int, tasks: int) -> str:
     more = "give the topic more partitions, and " if partitions == 1 else ""
     return (
         f"{first}One model for a topic can use only one core: to share the topic among workers, "
-        f"{more}change the group to --model-per partition"
+        f"{more}change the group to --model-per partition with `awoe reset --keep-model`"
     )

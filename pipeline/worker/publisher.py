@@ -1,6 +1,7 @@
 """The publisher commits the tasks' outputs, state and offsets together, and only then counts them."""
 
 import logging
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -10,6 +11,8 @@ from weakref import WeakKeyDictionary
 
 from confluent_kafka import TopicPartition
 
+from awoe.core.config.fields import Fields
+from awoe.core.config.limits import quoted
 from awoe.core.errors import UserError
 from awoe.core.monitors.incidents import FIRING
 from awoe.pipeline.kafka.compaction import CompactionCheck
@@ -28,6 +31,7 @@ from awoe.pipeline.worker.task import Task
 log = logging.getLogger(__name__)
 
 _DEAD_LETTER_LOG_SECONDS = 60
+_QUOTED = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1).)*+(?:\1(?:\.\.\.)?|$)""")
 
 
 class Publisher:
@@ -87,18 +91,22 @@ class Publisher:
             now = task.steps[0].progress
             was = self._committed.get(task, now)
             starts, stops = positions(task.place, was), positions(task.place, now)
+            for gaps in (one for one in now.known_gaps if one.count < 0):
+                raise self._loss(gaps.place, f"below offset {stops[gaps.place]}")
             if sum(stops.values()) - sum(starts.values()) != now.messages - was.messages:
-                for place, span in unchecked(was, starts, stops).items():
+                for place, span in unchecked(was.known_gaps, starts, stops).items():
                     other = suspects.get(place, span)
                     suspects[place] = range(min(span.start, other.start), max(span.stop, other.stop))
         if loss := self._compaction.first_loss(suspects):
-            (topic, number), span = loss
-            reset = self._job.reset_command(topic if topic in self._job.inputs else None, "--keep-model")
-            raise UserError(
-                f"cannot go on with {topic}/{number}: compaction removed messages between offsets"
-                f" {span.start} and {span.stop - 1} before they were processed. Run {reset} to go on with"
-                " what is left, and raise the topic's min.compaction.lag.ms."
-            )
+            raise self._loss(loss[0], f"between offsets {loss[1].start} and {loss[1].stop - 1}")
+
+    def _loss(self, place: Place, where: str) -> UserError:
+        reset = self._job.reset_command(place[0] if place[0] in self._job.inputs else None, "--keep-model")
+        return UserError(
+            f"cannot go on with {place[0]}/{place[1]}: compaction removed messages {where} before they were"
+            f" processed. Run {reset} to go on with what is left, and raise the topic's"
+            " min.compaction.lag.ms."
+        )
 
     def _send(self, task: Task, step: Step) -> None:
         entries = [*step.entries, (PROGRESS, seal(step.progress))]
@@ -122,6 +130,7 @@ class Publisher:
             self._log(task, outputs)
 
     def _log(self, task: Task, outputs: Outputs) -> None:
+        fields = task.partition.options.fields
         for warning in outputs.outcome.warnings:
             log.warning("%s/%d: %s", *task.place, warning)
         for drift in outputs.outcome.drifts:
@@ -131,7 +140,8 @@ class Publisher:
             )
         for alarm in outputs.outcome.incidents:
             level, found = logging.WARNING if alarm.state == FIRING else logging.INFO, alarm.finding
-            log.log(level, "%s: %s alarm %s: %r", alarm.model, found.kind, alarm.state, found.summary)
+            summary = _redacted(found.summary, fields) if found.kind == "labels" else found.summary
+            log.log(level, "%s: %s alarm %s: %r", alarm.model, found.kind, alarm.state, summary)
         if outputs.dead_letters and time.monotonic() >= self._log_dead_letters_at:
             self._log_dead_letters_at = time.monotonic() + _DEAD_LETTER_LOG_SECONDS
             cause = dict(outputs.dead_letters[0][2])["awoe.error"].decode()
@@ -139,8 +149,14 @@ class Publisher:
                 "%s/%d: dead letters go to %s. One cause is: %s",
                 *task.place,
                 self._topics.dead_letters,
-                cause,
+                _redacted(cause, fields),
             )
+
+
+def _redacted(text: str, fields: Fields) -> str:
+    """Hides what a text quotes from a message. Even a field's name may be data, unless an option has it."""
+    named = {quoted(name) for _, name in fields.named()}
+    return _QUOTED.sub(lambda found: found[0] if found[0] in named else "(hidden)", text)
 
 
 def _next_transaction(tasks: Iterable[Task]) -> list[Task]:

@@ -18,6 +18,7 @@ from awoe.core.monitors.incidents import FIRING
 from awoe.core.records.batch import Batch, Rows
 from awoe.pipeline.partition.partition import Outputs, Partition
 from awoe.pipeline.recovery.digest import DIGEST_VERSION, counted
+from awoe.pipeline.recovery.positions import gaps_left
 from awoe.pipeline.recovery.recovery import Recovered
 from awoe.pipeline.recovery.saving import plan_snapshot
 from awoe.pipeline.state.records import OWN, Progress, journal_of, seal
@@ -124,6 +125,9 @@ class Task:
     def _process(self, batches: list[Batch], sources: Rows, began: float) -> Step:
         labels = self._labels.progress() if self._labels else None
         progress = replace(self.progress.at(self.intake.offsets), labels=labels)
+        progress = replace(
+            progress, known_gaps=gaps_left(self.place, self.progress, progress, batches, merged)
+        )
         if not len(sources):  # The offset may still have moved, past a transaction's marker.
             return Step(progress)
         outputs = self.partition.take(batches, progress.label_topic, self._reports_labels)

@@ -61,7 +61,7 @@ def test_a_file_of_another_learner_replaces_only_the_models(make_rig, tmp_path, 
         "100 waiting records stay.",
     ):
         assert told in plan
-    assert plan.count("becomes") == 2
+    assert plan.count("becomes") == 2 and f"{rig.topic}/1: stay at offset 150.\n" in plan
     options, seen = after_the_labels(rig)
     kept = {"label_field": "verdict", "threshold": "high=0.3", "label_time_field": "decided"}
     assert (kept | {"learner": "awoe", "ignore_field": ("note",)}).items() <= options.items()
@@ -86,6 +86,36 @@ def test_new_models_take_the_options_and_the_waiting_records(make_rig, first, la
     assert rig.reset() == rig.reset("--keep-model") == rig.reset("--discard-model") == 0
     options, seen = after_the_labels(rig, *later)
     assert (options["label_field"], options["learner"], seen) == ("verdict", learner, expected)
+
+
+@pytest.mark.parametrize(
+    ("first", "reset", "expected"),
+    [
+        ("topic", ("--model-per", "partition"), {"/0": 50, "/1": 50}),
+        ("topic", ("--model-per", "partition", "--keep-model"), {"/0": 150, "/1": 150}),
+        ("partition", ("--model-per", "topic"), {"": 100}),
+    ],
+)
+def test_waiting_records_follow_a_change_between_one_model_and_many(make_rig, capsys, first, reset, expected):
+    rig = group_with_waiting_records(make_rig, "--model-per", first)
+    assert rig.reset(*reset) == 0
+    plan = capsys.readouterr().out
+    assert "that wait for labels" not in plan
+    assert plan.count("Lost: nothing") == {"partition": 0, "topic": 1 + ("--keep-model" in reset)}[first]
+    assert after_the_labels(rig)[1] == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "expected"),
+    [("topic", "partition", {"/0": 50, "/1": 50}), ("partition", "topic", {"": 100})],
+)
+def test_a_worker_that_would_drop_them_names_the_reset_that_moves_them(
+    make_rig, capfd, first, later, expected
+):
+    rig = group_with_waiting_records(make_rig, "--model-per", first)
+    assert rig.reset() == 0 and rig.work("--model-per", later) == 1
+    rig.follow(capfd.readouterr().err.splitlines()[-1])
+    assert after_the_labels(rig, "--model-per", later)[1] == expected
 
 
 def test_discarded_models_come_back_by_a_restore(make_rig):
