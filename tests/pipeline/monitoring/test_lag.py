@@ -46,7 +46,7 @@ def test_the_advice_fits_the_group():
 
 def test_a_default_worker_that_falls_behind_names_a_model_per_partition(make_rig, monkeypatch, capsys):
     """Each batch is slow, and each of the first brings three times as many new messages."""
-    rig, process, messages = make_rig(), Partition.process, iter(stream(2_700))
+    rig, process, messages = make_rig(), Partition.take, iter(stream(2_700))
 
     def slowly(*arguments):
         if more := list(islice(messages, 300)):
@@ -54,7 +54,7 @@ def test_a_default_worker_that_falls_behind_names_a_model_per_partition(make_rig
             time.sleep(0.3)
         return process(*arguments)
 
-    monkeypatch.setattr(Partition, "process", slowly)
+    monkeypatch.setattr(Partition, "take", slowly)
     monkeypatch.setattr(lag, "SAMPLE_SECONDS", 0.1)
     monkeypatch.setattr(gauges, "_SHARE_OF_TIME", 1)
     for name in ("LEAST_BATCH", "FIRST_BATCH", "LARGEST_BATCH"):

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 
+from awoe.core.stream.waiting import spans
 from awoe.pipeline.partition.inputs import OFFSET_BITS
 from awoe.pipeline.partition.partition import Inputs, Partition
 from awoe.pipeline.recovery.regrouping import merge_waiting, split_waiting
@@ -22,7 +23,7 @@ def stored(partition):
 def waiting(partition):
     """Returns each record's id, partition, offset and values by name."""
     records, names = partition.stream.waiting.packed(), partition.stream.model.feature_names
-    floats = records.columns["width"] + records.columns["notes"]
+    floats = spans(records.columns)[0]
     rows = np.split(records.values, np.cumsum(floats)[:-1])
     return [
         (
