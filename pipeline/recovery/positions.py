@@ -4,7 +4,7 @@ A backlog may have had gaps when the group began or was reset, and those are no 
 only their count is kept. The task counts it down, and a count below zero proves that more have appeared.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from awoe.core.records.batch import Batch, Rows
 from awoe.pipeline.kafka.compaction import CompactionCheck
 from awoe.pipeline.kafka.reading import Place
-from awoe.pipeline.partition.inputs import OFFSET_BITS, Merged
 from awoe.pipeline.state.records import KnownGaps, Progress
 
 
@@ -45,32 +44,20 @@ def unchecked(
 
 
 def gaps_left(
-    place: Place, was: Progress, now: Progress, batches: Sequence[Batch], merged: Merged | None
+    place: Place, was: Progress, now: Progress, batches: Sequence[Batch], sources: Rows
 ) -> tuple[KnownGaps, ...]:
-    """Counts down the gaps that lie between two positions, given the messages that were found there."""
+    """Counts down the gaps that lie between two positions, given the messages that were found there.
+
+    `sources` names each message's partition, counting the input's and then the label topic's.
+    """
     if not was.known_gaps:
         return ()
     starts, stops, left = positions(place, was), positions(place, now), []
-    taken = list(_taken(place, now, batches, merged))
+    offsets = np.concatenate([sources[:0], *(np.asarray(batch.offsets) for batch in batches)])
     for gaps in was.known_gaps:
-        stop = min(stops[gaps.place], gaps.end)
-        messages = sum(
-            int(np.count_nonzero((numbers == gaps.partition) & (offsets < stop)))
-            for topic, numbers, offsets in taken
-            if topic == gaps.topic
-        )
+        stop, source = min(stops[gaps.place], gaps.end), list(stops).index(gaps.place)
+        messages = int(np.count_nonzero(offsets[sources == source] < stop))
         count = gaps.count - (stop - starts[gaps.place] - messages)
         if count < 0 or stop < gaps.end:
             left.append(replace(gaps, count=count))
     return tuple(left)
-
-
-def _taken(
-    place: Place, progress: Progress, batches: Sequence[Batch], merged: Merged | None
-) -> Iterator[tuple[str, Rows, Rows]]:
-    """Yields a topic, with the partitions and offsets of some of its messages."""
-    for batch in batches:
-        numbers, offsets = np.divmod(np.asarray(batch.offsets), 1 << OFFSET_BITS)
-        yield place[0], numbers + (0 if progress.spans_topic else place[1]), offsets
-    if merged:
-        yield merged.topic, merged.labels.partitions[merged.rows], merged.labels.offsets[merged.rows]

@@ -14,7 +14,7 @@ from awoe.core.stream.hot_swap import take_waiting
 from awoe.core.stream.ids import salted
 from awoe.core.stream.stream import Stream
 from awoe.core.stream.waiting import Packed, Waiting, spans
-from awoe.pipeline.partition.inputs import OFFSET_BITS
+from awoe.pipeline.partition.outputs import OFFSET_BITS
 from awoe.pipeline.partition.partition import Partition
 
 

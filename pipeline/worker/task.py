@@ -126,7 +126,7 @@ class Task:
         labels = self._labels.progress() if self._labels else None
         progress = replace(self.progress.at(self.intake.offsets), labels=labels)
         progress = replace(
-            progress, known_gaps=gaps_left(self.place, self.progress, progress, batches, merged)
+            progress, known_gaps=gaps_left(self.place, self.progress, progress, batches, sources)
         )
         if not len(sources):  # The offset may still have moved, past a transaction's marker.
             return Step(progress)

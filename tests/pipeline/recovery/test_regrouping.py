@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from awoe.core.stream.waiting import spans
-from awoe.pipeline.partition.inputs import OFFSET_BITS
+from awoe.pipeline.partition.outputs import OFFSET_BITS
 from awoe.pipeline.partition.partition import Inputs, Partition
 from awoe.pipeline.recovery.regrouping import merge_waiting, split_waiting
 
