@@ -13,7 +13,8 @@ from benchmarks import moa
 from benchmarks.streams import arff_file, between, rows_of
 from benchmarks.tables.flights import write_flights
 from benchmarks.tables.peers import windows
-from benchmarks.tables.rows import of_cards, of_file
+from benchmarks.tables.rows import of_cards, of_clicks, of_file
+from benchmarks.tables.tuned import history
 from tests.support.maven import has_java_and_maven
 from tests.support.needs import lacking
 
@@ -63,3 +64,17 @@ def test_hand_made_windows_see_no_later_payment_and_no_label_that_has_not_come()
         known = (terminal == terminal[row]) & (payments.label_times < payments.times[row])
         assert made["customer_mean_7"][row] == pytest.approx(amount[own].mean())
         assert made["terminal_count_30"][row] == known.sum()
+
+
+def test_the_tuned_peers_history_has_only_the_labels_that_have_come():
+    clicks = of_clicks(2, 0.05)
+    made, apps = history(clicks), clicks.features["app"].to_numpy()
+    for row in range(len(clicks) - 20, len(clicks)):
+        known = np.flatnonzero(clicks.label_times < clicks.times[row])
+        known = known[np.argsort(clicks.label_times[known], kind="stable")]
+        share, own = (
+            clicks.labels[known[-4_096:]].mean(),
+            clicks.labels[known[apps[known] == apps[row]][-16:]],
+        )
+        assert made["share_4096"][row] == pytest.approx(share)
+        assert made["app_16"][row] == pytest.approx((own.sum() + 5 * share) / (len(own) + 5))

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -17,7 +17,7 @@ from awoe.core.records.batch import woven
 from awoe.producers.generators.cards import DAY_MS, LABEL_DELAY_MS
 from benchmarks.tables.rows import Rows
 
-VOWPAL_WABBIT = "--loss_function logistic --link logistic -b 22"
+VOWPAL_WABBIT = "--loss_function logistic -b 22"
 REFITS, ROUNDS, RECENT_LABELS = 100, 100, 50_000
 CAREFUL = {
     "learning_rate": 0.05,
@@ -33,7 +33,7 @@ CACHE = Path(__file__).parents[2] / "build" / "peers"
 
 
 class Run(NamedTuple):
-    probabilities: NDArray[np.float64]  # of the rarer class
+    probabilities: NDArray[np.float64]  # These are the rarer class's, or a column for each of many.
     seconds: float  # of processor time
 
 
@@ -44,15 +44,20 @@ def vowpal_wabbit(rows: Rows) -> Run:
     columns = [_words(name, rows.features[name]) for name in rows.features]
     lines = ["| " + " ".join(words) for words in zip(*columns, strict=True)]
     order, known = rows.arrivals()
-    lines += [f"{1 if rows.is_positive[row] else -1} {lines[row]}" for row in order.tolist()]
+    labels = (rows.labels + 1 if rows.classes else 2 * rows.labels - 1).tolist()
+    lines += [f"{labels[row]} {lines[row]}" for row in order.tolist()]
+    output = f"--oaa {len(rows.classes)} --probabilities" if rows.classes else "--link logistic"
     places = woven(len(rows), np.searchsorted(known, np.arange(len(rows)), side="right"))
     with TemporaryDirectory() as folder:
         data, made = Path(folder, "data"), Path(folder, "made")
         data.write_text("".join(lines[place] + "\n" for place in places.tolist()))
         began = time.process_time()
-        Workspace(VOWPAL_WABBIT, arg_list=["--quiet", "-d", str(data), "-p", str(made)]).finish()
+        Workspace(
+            f"{VOWPAL_WABBIT} {output}", arg_list=["--quiet", "-d", str(data), "-p", str(made)]
+        ).finish()
         seconds = time.process_time() - began
-        return Run(np.array(made.read_text().split(), np.float64)[places < len(rows)], seconds)
+        cells = np.array([cell.rpartition(":")[2] for cell in made.read_text().split()], np.float64)
+    return Run((cells.reshape(len(places), -1) if rows.classes else cells)[places < len(rows)], seconds)
 
 
 def _words(name: str, column: Any) -> list[str]:
@@ -63,47 +68,56 @@ def _words(name: str, column: Any) -> list[str]:
 
 def refitted_lightgbm(rows: Rows, is_careful: bool) -> Run:
     starts = np.linspace(0, len(rows), REFITS, endpoint=False).astype(np.int64)
-    return _kept(rows, starts, CAREFUL if is_careful else {}, RECENT_LABELS if is_careful else len(rows))
+    return _refitted(rows, starts, is_careful, RECENT_LABELS if is_careful else len(rows))
 
 
 def weekly_lightgbm(payments: Rows, is_careful: bool) -> Run:
     starts = np.searchsorted(payments.times, np.arange(payments.times[0], payments.times[-1], 7 * DAY_MS))
-    return _kept(
-        replace(payments, features=windows(payments)), starts, CAREFUL if is_careful else {}, len(payments)
-    )
+    return _refitted(replace(payments, features=windows(payments)), starts, is_careful, len(payments))
 
 
-def _kept(rows: Rows, starts: NDArray[np.int64], settings: Mapping[str, float], most: int) -> Run:
+def _refitted(rows: Rows, starts: NDArray[np.int64], is_careful: bool, most: int) -> Run:
+    settings = {"num_iterations": ROUNDS, **(CAREFUL if is_careful else {})}
+    return cached(rows, (starts.tolist(), settings, most), lambda: refits(rows, starts, settings, most))
+
+
+def cached(rows: Rows, method: object, run: Callable[[], NDArray[np.float64]]) -> Run:
     """The refits take minutes, so a run is kept under the hash of all that decides it."""
-    arrays = (
-        pd.util.hash_pandas_object(rows.features),
-        rows.times,
-        rows.label_times,
-        rows.is_positive,
-        starts,
-    )
-    digest = hashlib.sha256(repr((version("lightgbm"), ROUNDS, settings, most)).encode())
-    for array in arrays:
+    digest = hashlib.sha256(repr((version("lightgbm"), method)).encode())
+    for array in (pd.util.hash_pandas_object(rows.features), rows.times, rows.label_times, rows.labels):
         digest.update(np.asarray(array).tobytes())
     if not (path := CACHE / f"{digest.hexdigest()[:16]}.npz").exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        np.savez(path, *_lightgbm(rows, starts, settings, most))
+        began = time.process_time()
+        np.savez(path, run(), time.process_time() - began)
     with np.load(path) as kept:
         return Run(kept["arr_0"], float(kept["arr_1"]))
 
 
-def _lightgbm(rows: Rows, starts: NDArray[np.int64], settings: Mapping[str, float], most: int) -> Run:
+def objective(rows: Rows) -> dict[str, Any]:
+    loss = (
+        {"objective": "multiclass", "num_class": len(rows.classes)}
+        if rows.classes
+        else {"objective": "binary"}
+    )
+    return {**loss, "num_threads": 1, "verbose": -1, "seed": 1}
+
+
+def refits(
+    rows: Rows, starts: NDArray[np.int64], settings: Mapping[str, float], most: int
+) -> NDArray[np.float64]:
+    """Fits anew at each start, on so many of the latest labels."""
     import lightgbm
 
     order, known = rows.arrivals()
-    settings_ = {"objective": "binary", "num_threads": 1, "verbose": -1, "seed": 1, **settings}
-    probabilities, began = np.full(len(rows), np.nan), time.process_time()
+    probabilities = np.full((len(rows), len(rows.classes)) if rows.classes else len(rows), np.nan)
     for start, end in zip(starts, [*starts[1:], len(rows)], strict=True):
         labelled = order[: known[start]][-most:]
-        if len(set(labels := rows.is_positive[labelled])) == 2:
-            model = lightgbm.train(settings_, lightgbm.Dataset(rows.features.iloc[labelled], labels), ROUNDS)
+        if len(set(labels := rows.labels[labelled])) > 1:
+            data = lightgbm.Dataset(rows.features.iloc[labelled], labels)
+            model = lightgbm.train({**objective(rows), **settings}, data)
             probabilities[start:end] = model.predict(rows.features.iloc[start:end], num_threads=1)
-    return Run(probabilities, time.process_time() - began)
+    return probabilities
 
 
 def windows(payments: Rows) -> pd.DataFrame:

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from awoe.producers.generators import cards
+from awoe.producers.generators import cards, clicks
 
-RARER_CLASSES = {"flights": "late", "hotels": "cancelled", "commits": "buggy", "bank": "yes"}
+RARER_CLASSES = {"flights": "late", "hotels": "cancelled", "commits": "buggy", "bank": "yes", "rain": "Yes"}
+MANY_CLASSES = ("routing",)
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,12 @@ class Rows:
     features: pd.DataFrame  # text columns have the type `category`
     times: NDArray[np.int64]
     label_times: NDArray[np.int64]
-    is_positive: NDArray[np.bool_]
+    labels: NDArray[np.int64]  # Of two classes, the rarer is 1.
+    classes: tuple[str, ...] = ()  # It names the labels if there are more than two.
+
+    @property
+    def is_positive(self) -> NDArray[np.bool_]:
+        return np.asarray(self.labels == 1)
 
     def __len__(self) -> int:
         return len(self.times)
@@ -30,7 +36,8 @@ class Rows:
         return order, np.searchsorted(self.label_times[order], self.times, side="left")
 
 
-def of_file(path: Path, positive: str, count: int | None = None) -> Rows:
+def of_file(path: Path, positive: str | None, count: int | None = None) -> Rows:
+    """A table of many classes has no `positive`."""
     frame = pd.read_csv(path, nrows=count, keep_default_na=False, na_values=[""], low_memory=False)
     times, label_times = (
         pd.to_datetime(frame[name]).dt.as_unit("ms").astype("int64").to_numpy()
@@ -38,11 +45,26 @@ def of_file(path: Path, positive: str, count: int | None = None) -> Rows:
     )
     features = frame.drop(columns=["id", "time", "label_time", "label"])
     texts = dict.fromkeys(features.select_dtypes(exclude="number"), "category")
-    return Rows(features.astype(texts), times, label_times, (frame["label"] == positive).to_numpy())
+    if positive:
+        return Rows(
+            features.astype(texts), times, label_times, (frame["label"] == positive).to_numpy(np.int64)
+        )
+    labels, classes = pd.factorize(frame["label"])
+    return Rows(features.astype(texts), times, label_times, labels, tuple(classes))
 
 
 def of_cards(days: int) -> Rows:
     """Those of `awoe evaluate cards`."""
     whole = cards.Day(*map(np.concatenate, zip(*cards.days(np.random.default_rng(1), days), strict=True)))
     features = pd.DataFrame({"customer": whole.customer, "terminal": whole.terminal}, dtype="category")
-    return Rows(features.assign(amount=whole.amount), whole.time, whole.label_time, whole.label)
+    return Rows(
+        features.assign(amount=whole.amount), whole.time, whole.label_time, whole.label.astype(np.int64)
+    )
+
+
+def of_clicks(days: int, rate: float, seed: int = 1) -> Rows:
+    """With the usual rate, these are the rows of `awoe evaluate clicks`."""
+    made = clicks.days(np.random.default_rng(seed), days, rate)
+    whole = clicks.Day(*map(np.concatenate, zip(*made, strict=True)))
+    features = pd.DataFrame(whole.codes, columns=list(clicks.FIELDS)).astype("category")
+    return Rows(features, whole.time, whole.label_time, whole.label.astype(np.int64))

@@ -18,16 +18,19 @@ from benchmarks.report import count, megabytes, table
 from benchmarks.tables import peers
 from benchmarks.tables.flights import shuffled_within_minutes, write_flights
 from benchmarks.tables.peers import Run
-from benchmarks.tables.rows import RARER_CLASSES, Rows, of_cards, of_file
+from benchmarks.tables.rows import MANY_CLASSES, RARER_CLASSES, Rows, of_cards, of_file
+from benchmarks.tables.tuned import tuned_lightgbm
 
 TIMED = ("--time-field=time", "--label-time-field=label_time")
 ENTITIES = ("--entity-field=customer", "--entity-field=terminal")
 HEADER = ("", "ROC AUC", "First half", "Second half", "Log loss", "Average precision", "Calibration error")
+MANY_HEADER = ("", "Accuracy", "Log loss")
+LEAST_PROBABILITY = 1e-6  # Of many classes, a learner may not have met the true one.
 SPEED = ("Records/s", "Over Vowpal Wabbit", "Model, MB")
 
 
 def real_tables(scale: float) -> None:
-    for name, positive in RARER_CLASSES.items():
+    for name, positive in (RARER_CLASSES | dict.fromkeys(MANY_CLASSES)).items():
         with TemporaryDirectory() as folder:
             path = Path(os.environ.get("AWOE_DATA_DIR", folder), "tables", f"{name}.csv.gz")
             if name == "flights" and not path.exists():
@@ -38,10 +41,11 @@ def real_tables(scale: float) -> None:
                 continue
             rows = of_file(path, positive)
             rows = of_file(path, positive, int(scale * len(rows))) if scale < 1 else rows
-            runs = {
-                f"LightGBM, {how}": peers.refitted_lightgbm(rows, how == "careful")
-                for how in ("defaults", "careful")
-            }
+            hows = (
+                ("defaults", "careful") if positive else ()
+            )  # With a tree for each class they take too long.
+            runs = {f"LightGBM, {how}": peers.refitted_lightgbm(rows, how == "careful") for how in hows}
+            runs["LightGBM, tuned"] = tuned_lightgbm(rows)
             _report(name, rows, runs, [str(path), *TIMED], positive)
             if name == "flights":
                 cells = pd.read_csv(path, dtype=str, keep_default_na=False, nrows=len(rows))
@@ -58,31 +62,44 @@ def cards(scale: float) -> None:
     _report("cards", rows, runs, ["cards", *ENTITIES], "fraud")
 
 
-def _report(name: str, rows: Rows, runs: dict[str, Run], source: Sequence[str], positive: str) -> None:
+def _report(name: str, rows: Rows, runs: dict[str, Run], source: Sequence[str], positive: str | None) -> None:
     wabbit = peers.vowpal_wabbit(rows)
 
     def row(title: str, run: Run, size: str = "") -> list[str]:
         speed = count(len(rows) / run.seconds), f"{wabbit.seconds / run.seconds:.2f}"
-        return [title, *_scores(rows.is_positive, run.probabilities), *speed, size]
+        scores = (
+            _scores(rows.is_positive, run.probabilities) if positive else _of_many(rows, run.probabilities)
+        )
+        return [title, *scores, *speed, size]
 
     def lines() -> Iterator[list[str]]:
         for learner in ("awoe-plus", "awoe"):
-            run, size = backtest([*source, f"--records={len(rows)}", f"--learner={learner}"], positive)
+            run, size = backtest(
+                [*source, f"--records={len(rows)}", f"--learner={learner}"], positive or rows.classes
+            )
             yield row(f"`{learner}`", run, megabytes(size))
         yield from (row(title, run) for title, run in {"Vowpal Wabbit": wabbit, **runs}.items())
 
-    table(f"{name}: the last 80% of {len(rows):,} records", (*HEADER, *SPEED), lines())
+    table(
+        f"{name}: the last 80% of {len(rows):,} records",
+        (*(HEADER if positive else MANY_HEADER), *SPEED),
+        lines(),
+    )
 
 
-def backtest(arguments: Sequence[str], positive: str) -> tuple[Run, int]:
-    """With the size of the model at the end."""
+def backtest(arguments: Sequence[str], classes: str | tuple[str, ...]) -> tuple[Run, int]:
+    """Returns the probabilities of one class or of several, and the size of the model at the end."""
     with TemporaryDirectory() as folder:
         made = Path(folder, "made.parquet")
         command = [sys.executable, "-m", "awoe", "evaluate", *arguments, "--json", f"--predictions={made}"]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             sys.exit(done.stderr)
-        line, probabilities = json.loads(done.stdout), pd.read_parquet(made)[f"probability_{positive}"]
+        line, columns = json.loads(done.stdout), pd.read_parquet(made)
+    columns = columns.filter(like="probability_").rename(
+        columns=lambda name: name.removeprefix("probability_")
+    )
+    probabilities = columns[classes] if isinstance(classes, str) else columns.reindex(columns=list(classes))
     return Run(probabilities.to_numpy(), line["records"] / line["records_per_second"]), line["model_bytes"]
 
 
@@ -99,3 +116,10 @@ def _scores(is_positive: NDArray[np.bool_], probabilities: NDArray[np.float64]) 
         f"{one:.3f}"
         for one in (*areas, log_loss(labels, scores), average_precision_score(labels, scores), error)
     ]
+
+
+def _of_many(rows: Rows, probabilities: NDArray[np.float64]) -> list[str]:
+    start = round(len(rows) / 5)
+    labels, scores = rows.labels[start:], np.nan_to_num(probabilities[start:])
+    chances = scores[np.arange(len(labels)), labels].clip(LEAST_PROBABILITY)
+    return [f"{np.mean(scores.argmax(axis=1) == labels):.3f}", f"{-np.log(chances).mean():.3f}"]
