@@ -81,7 +81,7 @@ def migrate_waiting(arrays: Arrays) -> Arrays:
     if "head" in arrays:
         return arrays
     count = len(arrays["timestamp"])
-    added = {"notes": 0, "happened": arrays["timestamp"], "overruled": -1, "is_paused": 0}
+    added = {"notes": 0, "happened": arrays["timestamp"], "overruled": -1, "is_paused": 0, "is_presumed": 0}
     added |= {"is_open": True, "share": 1.0, "rank": np.random.default_rng(0).random(count)}
     old = {name: np.full(count, value) for name, value in added.items()} | arrays
     return _with_outputs(old) | {"head": arrays["names"]}

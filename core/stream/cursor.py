@@ -77,6 +77,7 @@ class Cursor(State):
     def _step(self, model: Codebook, mode: int, target: float, time: int) -> int:
         buffer = model.row
         buffer.mode, buffer.target, buffer.time = mode, target, time if self.has_times else -1
+        buffer.least_labels = self.pending.holding.least_labels
         return buffer.run()
 
     @inlined
@@ -128,6 +129,7 @@ class Cursor(State):
     @inlined
     def _pass_time(self, records: int) -> None:
         self.time, self.has_work_due = self.encoded.times[self.row], 1
+        self.pending.holding.steps = 0
         if records:  # A label's time may be by another clock than the records'.
             if self.pending.queue.timeout:
                 self.pending.queue.tick(self.time, records)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
-from awoe.core.features.row import ALARM, DONE, LATE, NEEDS_ROOM
+from awoe.core.features.row import DONE, LATE, NEEDS_ROOM
 from awoe.core.model.codebook import HELD_BACK, NEW_LABEL, UNLABELLED, Codebook
 from awoe.core.model.int_map import NOT_FOUND
 from awoe.core.records.batch import SHARED_LABEL
@@ -33,36 +33,80 @@ class LabelHandler(Cursor):
 
     @kernel
     def _take_label(self, place: int, time: int, outcome: int) -> int:
-        """Gives the label in hand to the record that waits at this place."""
-        pending, record, stop = self.pending, self.pending.columns[place], DONE
+        """Gives the label in hand to the record that waits at this place. It is learnt when it is due."""
+        pending, record, holding = self.pending, self.pending.columns[place], self.pending.holding
         model = self._model_at(pending.queue.marks[place]["model"])
         if model.needs_binding:
             return BIND
         code = self._code_in(model)
         target, is_first = model.target_for(code, self.plain_label), np.isnan(record["target"])
-        if not self.has_default and record["rank"] >= pending.sample.share:
-            pending.end_with_label(place)
-            self.counts[tally.FORGOTTEN] += 1
-            self.label_counts.add_matched(outcome == tally.EARLY)
-            return stop
-        if code == NEW_LABEL:
+        is_left_out = not self.has_default and record["rank"] >= pending.sample.share
+        if code == NEW_LABEL and not is_left_out:
             return ADMIT_LABEL
         if self.has_default and target == record["target"]:
             self.counts[tally.REPEATED] += 1
+            return DONE
+        self.label_counts.add_matched(outcome == tally.EARLY)
+        group = NOT_FOUND
+        if not (self.has_default or code == HELD_BACK or model.takes_numbers):
+            group = holding.note_label(pending.columns, place, pending.added, self.label, self.plain_label)
+        if is_left_out:
+            pending.close_with_label(place)
+            pending.remove(place)
+            self.counts[tally.FORGOTTEN] += 1
+            return DONE
+        self._count_label(model, code, outcome if is_first else tally.CORRECTED)
+        if code == HELD_BACK:
+            return DONE
+        if is_first and min(time, record["happened"]) >= 0:
+            self.delays[self.delayed] = max(0, time - record["happened"])
+            self.delayed += 1
+        record["target"] = target
+        record["is_paused"] = self.is_paused or (record["is_presumed"] and group == holding.commonest)
+        self.idle_models.touch(model, self.model, time)
+        if not self.has_default:
+            pending.close_with_label(place)
+            if group == NOT_FOUND or not holding.holds(group, record["number"]):
+                holding.ready = place
+        return DONE
+
+    @kernel
+    def _presume(self, model: Codebook, place: int) -> int:
+        """Learns a record that still waits as the slow class. It is scored when its label comes."""
+        holding = self.pending.holding
+        code = model.code_for(holding.tokens[holding.commonest, 0], holding.tokens[holding.commonest, 1])
+        if code < 0 or self.is_paused:
+            return DONE
+        self.pending.recall(place, model)
+        model.row.is_paused, model.row.is_unscored = 0, 1
+        stop, model.row.is_unscored = self._step(model, LATE, float(code), self.time), 0
+        self.pending.columns[place]["is_presumed"] = stop != NEEDS_ROOM
+        return stop
+
+    @kernel
+    def _learn_what_is_due(self) -> int:
+        """Deals with the next record that `Holding` names."""
+        pending, holding, stop = self.pending, self.pending.holding, DONE
+        place = holding.next_place(pending.columns)
+        if place == NOT_FOUND:
             return stop
-        if code != HELD_BACK and not self.has_default:
-            stop = self._learn_late(model, place, target, time)
+        record = pending.columns[place]
+        has_label, is_in_sample = not np.isnan(record["target"]), record["rank"] < pending.sample.share
+        is_learnt = is_in_sample and (has_label or holding.is_presuming != 0) and not self.has_default
+        if is_learnt:
+            model = self._model_at(pending.queue.marks[place]["model"])
+            if model.needs_binding:
+                return BIND
+            if has_label:
+                stop = self._learn_late(model, place, record["target"], self.time)
+            else:
+                stop = self._presume(model, place)
             if stop == NEEDS_ROOM:
                 return stop
-            pending.end_with_label(place)
-        self.label_counts.add_matched(outcome == tally.EARLY)
-        self._count_label(model, code, outcome if is_first else tally.CORRECTED)
-        if code != HELD_BACK:
-            if is_first and min(time, record["happened"]) >= 0:
-                self.delays[self.delayed] = max(0, time - record["happened"])
-                self.delayed += 1
-            record["target"], record["is_paused"] = target, self.is_paused
-            self.idle_models.touch(model, self.model, time)
+        if has_label and not self.has_default:
+            self.counts[tally.FORGOTTEN] += not is_in_sample
+            pending.remove(place)
+        holding.advance(record["number"], is_learnt)
         return stop
 
     @kernel
@@ -75,7 +119,7 @@ class LabelHandler(Cursor):
         stop = self._take_label(
             self.pending.by_id.get(early.entries[self.early]["id"]), self.time, tally.EARLY
         )
-        if stop in (DONE, ALARM):
+        if stop == DONE:
             early.remove(self.early)
             self.early = NOT_FOUND
         return stop

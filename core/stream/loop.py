@@ -147,7 +147,7 @@ class Loop(LabelHandler):
         place = pending.by_id.get(id_) if id_ and pending.by_id.count else NOT_FOUND
         if place != NOT_FOUND and self.label:
             stop = self._take_label(place, encoded.times[self.row], tally.MATCHED)
-            if stop in (DONE, ALARM):
+            if stop == DONE:
                 self._pass_time(0)
             return stop
         if kind == FAULTY:
@@ -161,6 +161,15 @@ class Loop(LabelHandler):
         pending, queue = self.pending, self.pending.queue
         if self.early != NOT_FOUND:
             return self._take_early_label()
+        while not self.must_judge and pending.holding.has_work():
+            stop = self._learn_what_is_due()
+            if stop != DONE:
+                return stop
+        if self.must_judge and pending.holding.has_work():
+            self.must_judge = 0
+            return stops.JUDGE
+        if pending.holding.until_review <= 0:
+            return stops.JUDGE_DELAYS
         if self.needs_upkeep:
             self.needs_upkeep = 0
             return stops.UPKEEP

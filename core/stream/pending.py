@@ -8,6 +8,7 @@ from awoe.core.compiled.state import Floats, Records, State, integer, part, scra
 from awoe.core.compiled.state_type import state_at
 from awoe.core.model.codebook import Codebook
 from awoe.core.model.int_map import IntMap
+from awoe.core.stream.holding import Holding
 from awoe.core.stream.outcome import REPEATED, TOO_LATE
 from awoe.core.stream.queue import Queue
 from awoe.core.stream.recent_ids import RecentIds
@@ -23,7 +24,7 @@ PENDING = np.dtype(
         ("happened", np.int64),  # This is its time by --time-field, or else its timestamp.
         ("offset", np.int64),
         ("start", np.int64),  # Its floats begin here: its own values, the cached features and the outputs.
-        ("target", np.float64),  # It is NaN, unless a label has come under --default-label.
+        ("target", np.float64),  # It is NaN until a label has come, which may then be held.
         ("rank", np.float64),  # It is uniform from 0 to 1, and the lowest stay when too many wait.
         ("share", np.float64),  # So many of the records that came about then are still kept.
         ("width", np.int32),  # These three count its floats.
@@ -32,7 +33,8 @@ PENDING = np.dtype(
         ("name_bytes", np.int32),  # Its id and its key take so many.
         ("size", np.int32),  # It counts as so many bytes.
         ("published", np.int32),  # This output was the prediction.
-        ("is_paused", np.int32),  # Its label came during a pause.
+        ("is_paused", np.int32),  # Its label is only scored: it came during a pause, or as presumed.
+        ("is_presumed", np.int32),  # It has been learnt as the slow class.
         ("row", np.int32),  # It had this row in the batch that brought it.
     ],
     align=True,
@@ -54,6 +56,7 @@ class PendingRecords(State):
     most_bytes: int = integer(saved=False)
 
     sample: Sample = part(Sample)
+    holding: Holding = part(Holding)
     shapes: Shapes = part(Shapes)
     endings: RecentIds = part(RecentIds)  # These have stopped waiting, each with a further label's outcome.
     early: RecentIds = part(RecentIds)  # These have a label, as its two words, and no record yet.
@@ -112,7 +115,7 @@ class PendingRecords(State):
         place = self.queue.push(address, record["happened"])
         floats = record["width"] + record["cached"] + record["outputs"]
         record["number"], record["size"] = self.added, BYTES_PER_RECORD + 8 * floats + name_bytes
-        record["name_bytes"], record["share"] = name_bytes, 1.0
+        record["name_bytes"], record["share"], record["is_presumed"] = name_bytes, 1.0, 0
         record["rank"] = scramble(self.added + 1) / 2.0**53
         self.added += 1
         self.values_end += floats
@@ -131,12 +134,11 @@ class PendingRecords(State):
         self.columns[place]["id"] = 0
 
     @kernel
-    def end_with_label(self, place: int) -> None:
+    def close_with_label(self, place: int) -> None:
         record = self.columns[place]
         self.sample.note_delay(self.added, self.added - record["number"], record["share"])
         self.shapes.strangers = 0
         self.close(place, REPEATED)
-        self.remove(place)
 
     @kernel
     def remove(self, place: int) -> None:

@@ -16,8 +16,8 @@ from awoe.core.model.quantities import are_quantities
 from awoe.core.monitors.labels import FOUND, TAKEN
 from awoe.core.records.batch import LEARN_ONLY
 from awoe.core.records.values import Label, Value
+from awoe.core.stream import delays, stops
 from awoe.core.stream import outcome as tally
-from awoe.core.stream import stops
 from awoe.core.stream.cursor import NOT_ASKED
 from awoe.core.stream.encoded_batch import EncodedBatch
 from awoe.core.stream.explanations import Explaining, prepare_to_explain
@@ -175,6 +175,11 @@ class BatchRunner:
             self._reporter.name_newcomers()
             self._reporter.announce(self._model, notices, self._reporter.origin())
 
+    def _judge_delays(self) -> None:
+        """The keys of a topic may differ in their classes and delays, so none is presumed for them."""
+        may_presume = not self._pool.is_keyed
+        self._reporter.tell(delays.review(self.loop.pending.holding, self.loop.pending.added, may_presume))
+
     def _judge_labels(self) -> None:
         monitor = self._waiting.monitor
         due, monitor.counts.is_due = monitor.counts.is_due, 0
@@ -223,6 +228,7 @@ _AT_STOPS: dict[int, Callable[[BatchRunner], object]] = {
     stops.PACK_MODELS: lambda it: it._pool.pack(),
     stops.OVERFLOW: BatchRunner._thin,
     stops.RESAMPLE: lambda it: it._reporter.announce_labels(it._waiting.review_sample()),
+    stops.JUDGE_DELAYS: BatchRunner._judge_delays,
     stops.JUDGE_LABELS: BatchRunner._judge_labels,
     stops.RETIRE: BatchRunner._retire,
     stops.JUDGE: BatchRunner._judge,

@@ -26,7 +26,7 @@ from awoe.core.stream.waiting import Packed, Waiting
 SEGMENT_RECORDS = 16_384
 _COLUMNS = (
     *("number", "timestamp", "happened", "offset", "width", "cached", "outputs", "rank", "share"),
-    *("target", "is_paused", "published"),
+    *("target", "is_paused", "is_presumed", "published"),
 )
 
 
@@ -64,7 +64,8 @@ def export_segments(
     numbers, firsts = np.unique(pending.columns["number"][places] // SEGMENT_RECORDS, return_index=True)
     for number, own in zip(numbers.tolist(), np.split(places, firsts[1:]), strict=False):
         changing: list[Any] = [
-            pending.columns[name][own] for name in ("number", "id", "target", "is_paused", "share")
+            pending.columns[name][own]
+            for name in ("number", "id", "target", "is_paused", "is_presumed", "share")
         ]
         changing.append(pending.queue.marks[own])
         waiting.stored[number] = now = sha256(b"".join(changing)).digest()
@@ -99,7 +100,7 @@ def restore(
 
 def _scalars(waiting: Waiting) -> dict[str, Any]:
     states: dict[str, State] = {"sample": waiting.pending.sample, "label_counts": waiting.monitor.counts}
-    states["shapes"] = waiting.pending.shapes
+    states |= {"shapes": waiting.pending.shapes, "holding": waiting.pending.holding}
     return {f"{start}.{name}": view for start, one in states.items() for name, view in one.views({}).items()}
 
 

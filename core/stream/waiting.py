@@ -17,6 +17,7 @@ from awoe.core.monitors.labels import LabelMonitor, Room
 from awoe.core.records.batch import objects
 from awoe.core.records.values import Id, Key
 from awoe.core.stream.early_labels import EarlyLabels
+from awoe.core.stream.holding import Holding
 from awoe.core.stream.outcome import Origin
 from awoe.core.stream.pending import BYTES_PER_RECORD, PENDING, PendingRecords
 from awoe.core.stream.queue import Queue
@@ -46,7 +47,7 @@ class Waiting:
         self._limits, most_ids = options.limits, min(MOST_IDS, options.limits.waiting_records)
         self.early, self.monitor = EarlyLabels(most_ids), LabelMonitor()
         pending.queue = self._queue = Queue(options.label_timeout)
-        pending.by_id, pending.sample = IntMap(), Sample()
+        pending.by_id, pending.sample, pending.holding = IntMap(), Sample(), Holding(self._queue)
         pending.shapes = Shapes()
         pending.endings, pending.early = RecentIds(most_ids), self.early.ids
         pending.most, pending.most_bytes = options.limits.waiting_records, most_bytes

@@ -17,11 +17,13 @@ from awoe.core.model.contents import Full
 from awoe.core.model.features import NO_BUCKET
 from awoe.core.records.tokens import token_of
 from awoe.core.records.values import MISSING_MARKS, UNPARSED, is_missing, number_of, plain_class, text_of
+from awoe.core.stream import delays
 from awoe.core.stream.pool import ModelPool, NoRoomForKey
 from awoe.core.stream.reporter import CLOCK_BACK, CLOCK_LEAP, ODD_VALUES, REPLACED
 from tests.oracle import evidence
 from tests.oracle.documents import Reader
 from tests.oracle.envelopes import SKIP, unwrapped
+from tests.oracle.holding import Holding
 from tests.oracle.timer import Timer
 from tests.oracle.waiting import Wait, Waiting
 
@@ -40,6 +42,7 @@ class Oracle:
     def __init__(self, **given):
         self.options = options = Options.of(given)
         self._reader, self._waiting = Reader(options, self._warn), Waiting(options)
+        self._holding, self._released = Holding(), []
         self._pool = ModelPool(
             "t" if options.model_per == "topic" else "t/0", replace(options, key_timeout=None), None
         )
@@ -133,9 +136,13 @@ class Oracle:
 
     def _take_label(self, wait, label, outcome):
         has_default, is_first = self.options.default_label is not None, wait.label is None
+        plain = plain_class(text_of(label))
         if not has_default and wait.rank >= self._waiting.share:
             self.labels["forgotten"] += 1
-            return self._waiting.end_with_label(wait)
+            if not (wait.model._is_new_class(label) and wait.model._holds_back(label)):
+                self._holding.note_label(wait, plain, self._waiting)
+            self._waiting.close_with_label(wait)
+            return self._waiting.remove(wait)
         self._grow(wait.model, {}, label)
         code = self._class_of(wait.model, label)
         if code is not None and code == wait.label:
@@ -146,11 +153,40 @@ class Oracle:
             return None
         wait.label = code
         if not has_default:
-            self._waiting.end_with_label(wait)
-            self._learn_late(wait, code)
+            group = self._holding.note_label(wait, plain, self._waiting)
+            wait.is_learnt = wait.is_presumed and group == self._holding.commonest
+            self._waiting.close_with_label(wait)
+            self._released = self._holding.due_with(wait, group, self._waiting.queue)
         if is_first and min(self._message.timestamp, wait.message.timestamp) >= 0:
             self.delays.append(max(0, self._message.timestamp - wait.message.timestamp))
         return self._touch(wait.model)
+
+    def _learn_what_is_due(self):
+        holding, waiting, steps = self._holding, self._waiting, 0
+        while self._released:
+            self._release(self._released.pop(0))
+        while holding.cursor < holding.cursor_end and steps < 16:
+            wait = next(
+                (one for one in waiting.queue if holding.cursor <= one.number < holding.cursor_end), None
+            )
+            holding.cursor = wait.number + 1 if wait else holding.cursor_end
+            if wait and wait.label is not None:
+                steps += self._release(wait)
+            elif wait and holding.is_presuming and wait.rank < waiting.share:
+                steps, wait.is_presumed = steps + 1, True
+                self._learn_late(
+                    wait, wait.model.code_of(holding.classes[holding.commonest]), is_scored=False
+                )
+        if holding.until_review <= 0:
+            self._tell(delays.review(holding, waiting.added, not self._pool.is_keyed))
+
+    def _release(self, wait):
+        self._waiting.remove(wait)
+        if is_in_sample := wait.rank < self._waiting.share:
+            self._learn_late(wait, wait.label)
+        else:
+            self.labels["forgotten"] += 1
+        return is_in_sample
 
     def _take_record(self, record, id_):
         key, label = self._message.key if self._pool.is_keyed else None, record.label
@@ -255,6 +291,7 @@ class Oracle:
 
     def _step(self, model, mode, values, tokens, label=-1, message=None):
         row = model.engine.row
+        row.least_labels = self._holding.least_labels
         row.mode, row.target, row.values[:] = mode, label, nan
         row.values[: len(values)], row.tokens[: len(tokens)] = values, tokens
         if (alarm := model.engine.step()) and alarm.labels_seen >= self._quiet_until.get(model, 0):
@@ -281,7 +318,7 @@ class Oracle:
         cached_features = row.cached_features[: row.cached_count].tolist()
         return Wait(model, [], cached_features, row.prediction, probabilities, None, self._message)
 
-    def _learn_late(self, wait, label):
+    def _learn_late(self, wait, label, is_scored=True):
         row = wait.model.engine.row
         row.published, row.output_count = wait.published, len(wait.outputs)
         row.outputs[: len(wait.outputs)] = wait.outputs
@@ -289,8 +326,11 @@ class Oracle:
             wait.cached_features,
             len(wait.cached_features),
         )
+        row.is_paused, row.is_unscored = wait.is_learnt, not is_scored
         self._step(wait.model, LATE, wait.values, [], label, wait.message)
-        self._score(label, wait.published)
+        row.is_paused = row.is_unscored = False
+        if is_scored:
+            self._score(label, wait.published)
 
     def _score(self, label, published):
         self.counts["scored"] += 1
@@ -304,6 +344,7 @@ class Oracle:
                 self._take_label(*early, "early")
             except Refusal:
                 self.labels["held_back"] += 1
+        self._learn_what_is_due()
         if model := self._due:
             self._due = None
             self._tell(upkeep.review(model, self._pool.make_room))

@@ -24,6 +24,8 @@ class Wait:
     number: int = 0
     stamp: Any = None
     share: float = 1.0
+    is_presumed: bool = False
+    is_learnt: bool = False
 
     @property
     def size(self):
@@ -87,12 +89,12 @@ class Waiting:
             del self.by_id[wait.id]
             self.endings.put(wait.id, ending)
 
-    def end_with_label(self, wait):
+    def close_with_label(self, wait):
         self._delays.append((self.added - wait.number, 1 / wait.share))
         if wait.share < self.share and not self._review_at:
             self._review_at = self.added
         self.strangers = 0
-        self.remove(wait, "repeated")
+        self.close(wait, "repeated")
 
     def pop_expired(self):
         while self.timer and self.queue and self.timer.has_expired(self.queue[0].stamp):

@@ -16,7 +16,7 @@ REWRITTEN = re.compile(
             "names",
             "engine/experts",  # Every model now has all the experts, so none lists them.
             r"engine/learner\.forest\.summaries\.(mean|scale|offset|count|squares|low|high)",
-            # This sample of outputs for waiting records is dropped. Those records still teach every expert.
+            # This sample of outputs is dropped. Its records still teach every expert.
             r"engine/(experts\.stack|learner)\.awaited\.(patience|opinions|entries\.\w+)",
             r"monitors/(rules|block\.errors)",  # No rule counts errors now, and `assert_models` reads the rules.
         ]

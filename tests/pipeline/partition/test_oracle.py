@@ -9,7 +9,9 @@ import pytest
 from awoe.core.stream.outcome import COUNTS
 from tests.oracle.stream import Message, Oracle
 from tests.support.messy import OPTIONS, in_envelopes, in_payloads, messy_messages
+from tests.support.quick_labels import payments
 from tests.support.records import Driver, encoded
+from tests.support.records import Message as Sent
 
 MESSES = [0.02, 0.1, 0.3, 0.6, 0.9]
 
@@ -55,6 +57,19 @@ def test_whole_outputs_match(number, mess):
 def test_they_match_after_the_queues_have_been_packed_and_the_shares_reviewed():
     options = {"model_per": "key", "key_timeout": "300", "label_timeout": "90ms", "default_label": "low"}
     assert_alike(*both(options | {"waiting_records": 70}, 1, 0.3, count=10_000))
+
+
+@pytest.mark.parametrize(
+    ("labelled", "options"), [(1.0, {}), (0.6, {}), (1.0, {"waiting_records": 300, "label_timeout": "900"})]
+)
+def test_they_match_where_one_class_is_known_sooner(labelled, options):
+    documents, _ = payments(
+        2_000, lambda rng, is_fraud: rng.randint(5, 50) + 500 * (not is_fraud), labelled=labelled
+    )
+    messages = [Sent(one, timestamp=at) for at, one in enumerate(documents)]
+    driver = Driver(**options).send(messages, 150)
+    assert driver.partition.stream.waiting.pending.holding.is_holding
+    assert_alike(driver, oracle_of(options, messages))
 
 
 def test_the_streams_reach_every_outcome():

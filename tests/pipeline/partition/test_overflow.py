@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from awoe.core.config.options import Options
+from awoe.core.learners.plus.pending_outputs import FULL_BACKLOG, LEAST_CLASSES_CACHED
 from awoe.core.records.batch import Batch
 from awoe.core.stream.stored_waiting import SEGMENT_RECORDS
 from awoe.core.stream.stream import Stream
@@ -117,7 +118,10 @@ def test_half_a_million_records_of_ten_fields_fit_by_default(classes):
     stream.process(batch)
     stream.process(replace(batch, labels=[None] * count, ids=[f"{n:036}" for n in range(count)]))
     assert len(stream.waiting) == count
-    assert stream.waiting.size / count * 500_000 < stream.waiting.pending.most_bytes
+    # The stack's outputs wait with a share of the records that falls as the backlog grows.
+    sizes = stream.waiting.packed().columns["size"].astype(np.int64)
+    sampled = np.clip(FULL_BACKLOG / np.arange(1, 500_001), LEAST_CLASSES_CACHED / classes, 1).sum()
+    assert 500_000 * sizes.min() + sampled * np.ptp(sizes) < stream.waiting.pending.most_bytes
 
 
 @pytest.mark.slow

@@ -83,6 +83,7 @@ class Scenario(NamedTuple):
     warm_up: int = 0  # after so many records, which the monitors need, fields break and mend
     is_spoilt: bool = False
     is_disordered: bool = False
+    slow_class: str | None = None  # Its labels come 600 records after the others.
 
     def arguments(self):
         return flags(self.given)
@@ -106,6 +107,7 @@ class Scenario(NamedTuple):
                 if self.labels != "inline":
                     label = {"id": document["id"], "label": document.pop("label")}
                     for late, when in label_messages(label, time, n, self.is_disordered):
+                        when += 1_200 * (label["label"] == self.slow_class)
                         late |= {"at": happened(when)} if self.has_event_time else {}
                         value = b"[" if n % 700 == 699 else as_json(late)
                         if n % 10 and self.labels == "late":
@@ -160,6 +162,7 @@ SCENARIOS = {
     "disorder-default": Scenario(
         _CROWDED | {"label_timeout": "500ms", "default_label": "low"}, labels="topic", is_disordered=True
     ),
+    "sooner": Scenario({}, labels="late", slow_class="low"),
     "avro": Scenario(_PAPER, is_avro=True),
     "all": Scenario(
         _PAPER | {"model_per": "key", "label_timeout": "400", "threshold": "high=0.3"},

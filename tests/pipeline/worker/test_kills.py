@@ -30,6 +30,7 @@ PARTITIONS = 2
 LONG = [
     ("plain", 50),
     ("alarming", 6),
+    ("sooner", 6),
     *((name, 12) for name in ("waiting", "label-topic", "event-time", "keyed", "avro", "healing")),
     *((name, 12) for name in ("per-topic", "per-topic-labels", "disorder", "disorder-default")),
 ]
