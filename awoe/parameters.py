@@ -25,6 +25,7 @@ class Parameters:
     ignore_field: str | Sequence[str] | None = None
     category_field: str | Sequence[str] | None = None
     numeric_field: str | Sequence[str] | None = None
+    text_field: str | Sequence[str] | None = None
     options: Mapping[str, Any] | None = None  # This holds any other keywords of `AWOE`.
 
     def _new_model(self) -> AWOE:

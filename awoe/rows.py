@@ -30,6 +30,7 @@ class RowReader:
 
     def __init__(self, stream: Stream, tables: TableReader) -> None:
         self._stream, self._options, self._tables = stream, stream.options, tables
+        self._model = stream.model
         self._by_names: dict[tuple[Any, ...], tuple[OneRow, BatchRunner]] = {}
 
     def loaded(self, kind: int, x: Mapping[Any, Any], label: Label | None) -> tuple[OneRow, BatchRunner]:
@@ -43,6 +44,8 @@ class RowReader:
             x = self._flat(x)  # Its fields have been chosen, so it has a key that no record's names have.
             pair = self._by_names.get(key := (_FLAT, *x)) or self._add(key, tuple(x))
             pair[0].load(kind, x, label)
+        if self._model.text_features:
+            pair[0].split_texts(self._model)
         return pair
 
     def clear(self) -> None:

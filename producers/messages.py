@@ -29,7 +29,9 @@ class _Value(msgspec.Struct, omit_defaults=True, gc=False):
 def encoded_messages(batches: Iterable[Batch], key: str, fields: Fields) -> Iterator[Message]:
     """The field options are applied here, so that the worker needs only those of time and entities."""
     encode, value_of = msgspec.json.Encoder().encode, _value_type(fields.time_field)
-    has_types = bool(fields.category_field or fields.numeric_field or fields.entity_field)
+    has_types = bool(
+        fields.category_field or fields.numeric_field or fields.text_field or fields.entity_field
+    )
     for batch in batches:
         columns = (batch.keys or repeat(key), batch.ids or repeat(None), batch.features(), batch.labels)
         times = repeat(None) if batch.times is None else iso_texts(batch.times)

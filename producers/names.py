@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
+from awoe.core.config.fields import REPEATABLE_OPTIONS
 from awoe.core.errors import UserError
 from awoe.producers.feed import Reading
 
 _ONE_FIELD = ("label_field", "id_field")
-_MANY_FIELDS = ("feature_field", "ignore_field", "category_field", "numeric_field", "entity_field")
 
 
 def check_named_columns(reading: Reading, columns: Collection[str]) -> None:
@@ -21,15 +21,21 @@ def absent_fields(
     """Yields each option that names none of these fields, with what it may have meant."""
     named = [(option, reading.given.get(option)) for option in _ONE_FIELD]
     named += [("key_field", reading.key_field), *reading.side_fields().items()]
-    named += [(option, name) for option in _MANY_FIELDS for name in reading.given.get(option, ())]
+    named += [(option, name) for option in REPEATABLE_OPTIONS for name in reading.given.get(option, ())]
     for option, name in named:
         columns = (
-            fields if option in _ONE_FIELD else features if option in _MANY_FIELDS else {*fields, *features}
+            fields
+            if option in _ONE_FIELD
+            else features
+            if option in REPEATABLE_OPTIONS
+            else {*fields, *features}
         )
         folded = {column.casefold(): column for column in columns}
         if name is None or name.casefold() in folded:
             continue
-        if option in _MANY_FIELDS and any(column.startswith(f"{name.casefold()}.") for column in folded):
+        if option in REPEATABLE_OPTIONS and any(
+            column.startswith(f"{name.casefold()}.") for column in folded
+        ):
             continue
         nearest = [folded[near] for near in get_close_matches(name.casefold(), folded, 5, 0)]
         yield f"--{option.replace('_', '-')} {name!r}", f"the nearest are {', '.join(map(repr, nearest))}"

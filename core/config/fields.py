@@ -4,6 +4,7 @@ An option names the field that is spelt as it is. In a record that has no such f
 *variants*: the fields that differ from it only in letter case.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
@@ -12,7 +13,8 @@ from awoe.core.errors import UserError
 
 Envelope = Literal["auto", "none", "connect", "debezium"]
 SINGLE_FIELD_OPTIONS = ("label_field", "id_field", "time_field", "label_time_field")
-REPEATABLE_OPTIONS = ("feature_field", "ignore_field", "category_field", "numeric_field", "entity_field")
+TYPE_OPTIONS = ("category_field", "numeric_field", "text_field")
+REPEATABLE_OPTIONS = ("feature_field", "ignore_field", *TYPE_OPTIONS, "entity_field")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Fields:
     label_time_field: str | None = None
     # Of `label` and `id`, these stand in for a table's own names in a message that lacks those.
     fallback_field: tuple[str, ...] = ()
+    text_field: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.label_field == self.id_field:
@@ -56,6 +59,8 @@ class Fields:
             )
         for name in set(self.category_field) & set(self.numeric_field):
             raise UserError(f"{name!r} cannot be both a --category-field and a --numeric-field")
+        for name in {*self.category_field, *self.numeric_field, *self.entity_field} & set(self.text_field):
+            raise UserError(f"the --text-field {name!r} cannot be a category, a number or an entity too")
 
     @property
     def nest(self) -> str:
@@ -132,10 +137,19 @@ class Fields:
         if self.is_entity(name):
             return True
         as_category, as_number = (
-            (_match_any_case(name, options), _match(name, options))
-            for options in (self.category_field, self.numeric_field)
+            _closeness(name, options)
+            for options in (self.category_field + self.text_field, self.numeric_field)
         )
         return isinstance(first_value, str | bool) if as_category == as_number else as_category > as_number
+
+    def is_text(self, name: str) -> bool:
+        others = _closeness(name, self.category_field + self.numeric_field)
+        return _closeness(name, self.text_field) > others and not self.is_entity(name)
+
+    def names_position_in(self, name: str) -> bool:
+        """Says whether an option names an item of this list by its position, as `items.0.price` does."""
+        pattern = rf"({re.escape(self.nest)}\.)?{re.escape(name)}\.\d+(\.|$)"
+        return any("." in one and re.match(pattern, one, re.IGNORECASE) for _, one in self.named())
 
 
 def spelt_as(name: str, columns: Collection[str]) -> str:
@@ -157,6 +171,10 @@ def _match(name: str, options: Iterable[str]) -> int:
 
 def _match_any_case(name: str, options: Iterable[str]) -> int:
     return _match(name.casefold(), map(str.casefold, options))
+
+
+def _closeness(name: str, options: Collection[str]) -> tuple[int, int]:
+    return _match_any_case(name, options), _match(name, options)
 
 
 def _respelling(name: str, options: Iterable[str]) -> list[str]:

@@ -10,18 +10,21 @@ import numpy as np
 
 from awoe.core.compiled.calls import Calls
 from awoe.core.compiled.jit import entry, inlined
-from awoe.core.compiled.state import State, part
+from awoe.core.compiled.state import State, link, part
 from awoe.core.engine.explainer import Explainer
 from awoe.core.engine.reasons import Reasons
 from awoe.core.features.inputs import COLUMN, KIND
 from awoe.core.features.recipes import Kind
 from awoe.core.features.row import DONE
+from awoe.core.features.text import FIELD_KEYS, TextTerms
 from awoe.core.learners.plus.logistic import Logistic
 
 
 class DerivedExplainer(State):
     own: Explainer = part(Explainer)
     logistic: Logistic = part(Logistic)  # It knows each input's mean logarithm.
+    terms: TextTerms = link(TextTerms)
+    word_weighers: Calls = part(Calls)
     readers: Calls = part(Calls)
     predictors: Calls = part(Calls)
 
@@ -30,6 +33,8 @@ class DerivedExplainer(State):
         later = [*learner.by_name.values()][[*learner.by_name].index("logistic") :]
         self.own, self.logistic = own, later[0]
         self.readers, self.predictors = Calls(later, "read"), Calls(later, "predict")
+        self.terms, self.word_weighers = learner.text_terms, Calls(later, "weigh_words")
+        self.word_weighers.load()
         self.readers.load()
         self.predictors.load()
 
@@ -39,6 +44,27 @@ class DerivedExplainer(State):
         for entity in range(row.entities):
             is_entity |= row.column_of_entity[entity] == column
         return is_entity
+
+    @inlined
+    def is_text(self, column: int) -> bool:
+        is_text = False
+        for field in range(self.terms.texts):
+            is_text |= self.terms.columns[field] == column
+        return is_text
+
+    @inlined
+    def weigh_words(self, reasons: Reasons) -> None:
+        """Offers each word as its field's value. Asking again without each would take quadratic time."""
+        row, terms, column = self.own.row, self.terms, 0
+        for at in range(row.word_count):
+            terms.effects[at] = 0
+        if row.word_count:
+            self.word_weighers.run()
+        for at in range(row.word_count):
+            for field in range(terms.texts if row.text_words[at] < 0 else 0):
+                if row.text_words[at] == -1 - row.salts[terms.columns[field]] % FIELD_KEYS:
+                    column = terms.columns[field]
+            reasons.offer(column, row.text_words[at], terms.effects[at])
 
     @inlined
     def _is_named(self, kind: int, column: int) -> bool:
@@ -70,14 +96,16 @@ class DerivedExplainer(State):
 
 @entry
 def explain_derived(explainer: DerivedExplainer, reasons: Reasons) -> int:
-    """Works like `explain`, but tells an entity by its history and not by its name."""
+    """Works like `explain`, but tells an entity by its history, and a text by its words."""
     own = explainer.own
     own.begin()
+    explainer.weigh_words(reasons)
     for at in range(explainer.logistic.inputs.count):  # The experts still hold the record itself.
         explainer.try_input(at, reasons)
     for numeric in range(own.row.numerics):
         own.try_numeric(numeric, reasons)
     for categorical in range(own.row.categoricals):
-        if not explainer.is_entity(own.row.column_of_categorical[categorical]):
+        column = own.row.column_of_categorical[categorical]
+        if not (explainer.is_entity(column) or explainer.is_text(column)):
             own.try_categorical(categorical, reasons)
     return DONE

@@ -137,6 +137,12 @@ class Engine:
         self.row.add_column(kind, name_token or self.row.columns)
         return self.row.columns - 1
 
+    def read_words_of(self, column: int) -> None:
+        """Makes a categorical a text too, if the learner can read one."""
+        if terms := self.learner.text_terms:
+            terms.add_field(column)
+            self._extend()
+
     def add_category(self, column: int) -> int:
         row = self.row
         categorical = row.column_of_categorical[: row.categoricals].tolist().index(column)

@@ -50,6 +50,10 @@ class CachedReader:
     def next_cached(self) -> Floats:
         return self.next_several(np.ones(len(self._read), np.int64), 1)[:, 0]
 
+    def peek(self) -> Floats:
+        places = np.minimum(self._read, self._cells.shape[1] - 1)
+        return np.take_along_axis(self._cells, places, axis=1)[:, 0]
+
     def next_count(self) -> Longs:
         return np.nan_to_num(self.next_cached()).astype(np.int64)
 

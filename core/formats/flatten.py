@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from awoe.core.config.limits import Refusal, quoted
 from awoe.core.config.options import Options
-from awoe.core.formats.columns import Column, Mask, is_container, is_deeper, items_of
+from awoe.core.formats.columns import Column, Mask, is_container, is_deeper, items_of, mask_of
+from awoe.core.formats.lists import summary_of
 from awoe.core.records.batch import Rows, packed
 from awoe.core.records.values import EXACT_INTEGERS, Value
 
 _NUMBERS = frozenset({float, int, NoneType})
+_VECTOR_ITEMS = frozenset({float, int, bool, list})
 # These names are no features, each in the rows of its mask or, with True, in all.
 Reserved = Mapping[str, Mask | bool]
 
@@ -74,8 +76,30 @@ class Flattener:
                 self._limits.check_name("a field name", name)
             except Refusal as refusal:
                 self.refuse(containers.rows[containers.sizes() > 0], refusal)
+            if list in containers.kinds and not self._fields.names_position_in(name):
+                containers = self._add_summaries(name, containers, depth, reserved)
             self.add(containers, depth + 1, reserved, name + ".")
         return None
+
+    def _add_summaries(self, name: str, lists: Column, depth: int, reserved: Reserved) -> Column:
+        """Adds the lists of texts or of objects, and returns the others, which go by position."""
+        is_vector = mask_of(len(one) > 0 and type(one[0]) in _VECTOR_ITEMS for one in lists.values)
+        self.pass_over(lists.where(~is_vector), depth)
+        by_name: dict[str, dict[int, Value]] = defaultdict(dict)
+        for at in np.flatnonzero(~is_vector & self._is_sound[lists.rows]).tolist():
+            summary = summary_of(name, lists.values[at], self._fields, self._limits)
+            is_vector[at] = summary is None
+            if (
+                len(own := [one for one in summary or () if self._fields.selects(one)])
+                > self._limits.features
+            ):
+                self._refuse_as_wide(lists.rows[at : at + 1])
+            elif summary:
+                for one in own:
+                    by_name[one][lists.rows[at]] = summary[one]
+        for one, values in sorted(by_name.items()):
+            self.add_field(one, Column(np.array([*values]), [*values.values()]), depth, reserved)
+        return lists.where(is_vector)
 
     def pass_over(self, column: Column, depth: int) -> None:
         if any(is_deeper(one.values, self._limits.nesting - depth) for one in column.divide()[1]):

@@ -17,6 +17,7 @@ from awoe.core.learners.workspace import Workspaces
 if TYPE_CHECKING:  # Otherwise an edit to a feature would recompile every learner.
     from awoe.core.features.entity_store import EntityStore
     from awoe.core.features.inputs import InputVector
+    from awoe.core.features.text import TextTerms
 
 
 class Learner(State):
@@ -27,6 +28,7 @@ class Learner(State):
     # A learner that derives features has these.
     inputs: "InputVector | None" = None
     entity_store: "EntityStore | None" = None
+    text_terms: "TextTerms | None" = None
 
     def __init__(self, settings: Settings, **sizes: int) -> None:
         super().__init__(**sizes)

@@ -12,6 +12,7 @@ from awoe.core.model.cells import TOO_LONG, known_token
 from awoe.core.model.column_stats import ColumnStats
 from awoe.core.model.features import NO_BUCKET, Feature
 from awoe.core.model.int_map import NOT_FOUND, IntMap
+from awoe.core.model.texts import NAMING_VALUES, category_token, is_mask
 from awoe.core.monitors.watch import Watch
 from awoe.core.records.tokens import NO_TOKEN, number_token
 from awoe.core.records.values import plain_class
@@ -27,7 +28,10 @@ _COLUMN = np.dtype(
         ("categorical", np.int32),
         ("counts_numbers", np.bool_),
         ("is_full", np.bool_),
+        ("is_text", np.bool_),
+        ("takes_flags", np.bool_),
         ("bucket", np.float64),
+        ("absent", np.float64),  # A record that lacks the field has this value.
     ],
     align=True,
 )
@@ -35,6 +39,7 @@ _COLUMN = np.dtype(
 _FIELD, _LABEL, _PLAIN_LABEL, _FIRST_COLUMN = range(1, 5)
 _SPREAD = 0x9E3779B1
 _FEWEST_QUANTITIES = 8  # With fewer classes than this, the labels cannot look like a quantity.
+_UNNAMED = 1 << 40  # This is added to the code of a category that may yet get its name.
 
 
 class Codebook(State):
@@ -101,18 +106,29 @@ class Codebook(State):
             if (needed := features[-1].column + 1) > len(self.columns):
                 self.columns = np.resize(self.columns, 2 * needed)
             numeric = next((one.column for one in features if one.kind is FieldKind.NUMBER), -1)
-            entry: tuple[float | None, ...] = (numeric, -1, False, False, NEW)
+            entry: tuple[float | None, ...] = (numeric, -1, False, False, False, False, NEW)
             for one in features:
                 if one.categories is not None:
                     bucket = {None: NEW, NO_BUCKET: np.nan}.get(one.bucket, one.bucket)
-                    entry = (numeric, one.column, one.counts_numbers, one.is_full, bucket)
+                    flags = one.counts_numbers, one.is_full, one.is_text, one.takes_flags
+                    entry = (numeric, one.column, *flags, bucket)
             for one in features:
-                self.columns[one.column] = entry
+                self.columns[one.column] = (*entry, np.nan if one.flag_of is None else 0.0)
             firsts[features[0].name] = features[0].column
         self._note(_FIELD, firsts)
 
-    def note_categories(self, column: int, codes: dict[str, int]) -> None:
-        self._note(_FIRST_COLUMN + column, codes)
+    def note_categories(self, feature: Feature, codes: dict[str, int]) -> None:
+        if codes:
+            keys = [category_token(name) + (_FIRST_COLUMN + feature.column) * _SPREAD for name in codes]
+            values = [
+                code + _UNNAMED * (is_mask(name) and not feature.is_text) for name, code in codes.items()
+            ]
+            self.codes.update(keys, values)
+
+    def category_of(self, feature: Feature, name: str) -> int | None:
+        """Returns a category's code, whether it is given or kept by its name or by its mask."""
+        (code,) = self.codes.values_of([category_token(name) + (_FIRST_COLUMN + feature.column) * _SPREAD])
+        return None if code == NOT_FOUND else int(code) % _UNNAMED
 
     def note_class(self, text: str, code: int, plain_code: int) -> None:
         """`plain_code` is that of its other spellings."""
@@ -187,11 +203,16 @@ class Codebook(State):
 
     @inlined
     def write_category(self, column: int, number: float, token: int, is_admitted: int) -> float:
-        """Puts a cell that is not missing in the row, and returns its code."""
+        """Puts a cell that is not missing in the row. Returns its code, or NEW if the model must grow."""
         token = token or number_token(number)
         code = float(self.codes.get(token + (_FIRST_COLUMN + column) * _SPREAD))
         if code == NOT_FOUND:
             entry = self.columns[column]
             code = entry["bucket"] if entry["is_full"] or number == TOO_LONG or is_admitted else NEW
+        elif code >= _UNNAMED:
+            self.row.values[column], self.row.tokens[column] = code - _UNNAMED, token
+            numeric = self.columns[column]["numeric"]
+            seen = self.field_admission.uses[numeric if 0 <= numeric < column else column]["seen"]
+            return NEW if seen >= NAMING_VALUES and number != TOO_LONG else code - _UNNAMED
         self.row.values[column], self.row.tokens[column] = code, token
         return code

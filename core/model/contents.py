@@ -15,8 +15,9 @@ from awoe.core.features.row import FieldKind
 from awoe.core.features.translation import Translation
 from awoe.core.model.cells import known_token
 from awoe.core.model.codebook import NEW_LABEL, Codebook
-from awoe.core.model.features import Feature
+from awoe.core.model.features import NO_BUCKET, Feature
 from awoe.core.model.saved import Arrays, under
+from awoe.core.model.texts import FLAG_INFIX, flag_name, mask_of
 from awoe.core.monitors.incidents import Notice
 from awoe.core.monitors.monitors import Columns, Monitors
 from awoe.core.records.values import (
@@ -96,7 +97,8 @@ class Contents:
 
     @property
     def feature_names(self) -> list[str]:
-        return list(self.fields)
+        """These are the fields that records have, so they leave out the flags of tags."""
+        return [name for name, (first, *_) in self.fields.items() if first.flag_of is None]
 
     @property
     def pending(self) -> int:
@@ -196,7 +198,10 @@ class Contents:
                 np.flatnonzero(kept_classes), [label_tokens(one)[1] for one in classes]
             )
         features = enumerate(compress(self.features, kept_columns))
-        self.features = [msgspec.structs.replace(feature, column=column) for column, feature in features]
+        self.features = [
+            msgspec.structs.replace(feature, column=column, takes_flags=feature.is_text)
+            for column, feature in features
+        ]
         labels = tuple(compress(self.classes.labels, kept_classes))
         self.classes = Classes(self.name, labels, tuple(map(text_of, labels)))
         self._unseen -= set(classes)
@@ -233,6 +238,7 @@ class Contents:
         self.fields: dict[str, list[Feature]] = {}
         for feature in self.features:
             self.fields.setdefault(feature.name, []).append(feature)
+        self.text_features = [feature for feature in self.features if feature.is_text]
         self._plain_codes: dict[str, int] = {}
         for code, text in enumerate(self.classes.texts):
             self._plain_codes.setdefault(plain_class(text), code)
@@ -245,7 +251,7 @@ class Contents:
         self.monitors.follow(self._columns(), self.task.bands(self.classes))
         codebook.note_fields(self.fields.values())
         for feature in self.features:
-            codebook.note_categories(feature.column, feature.categories or {})
+            codebook.note_categories(feature, feature.categories or {})
         for code in range(len(self.classes.texts)):
             self._note_class(code)
         if self._options.default_label is not None:
@@ -288,11 +294,29 @@ class Contents:
         feature = Feature(
             name, column, None if kind is FieldKind.NUMBER else categories, kind, is_fixed=is_fixed
         )
+        if FLAG_INFIX in name and kind is FieldKind.NUMBER:
+            texts = (one.name for one in self.text_features)
+            feature.flag_of = next((one for one in texts if name.startswith(flag_name(one, ""))), None)
         self.features.append(feature)
         self.fields.setdefault(name, []).append(feature)
         self.codebook.field_admission.admit(column)
         self.codebook.column_stats.reserve(column + 1)
         self._count(name)
+        if feature.is_text:
+            self.read_as_text(feature, kind)
+
+    def read_as_text(self, feature: Feature, kind: FieldKind) -> None:
+        """The categories that it has keep their codes, and lose their names."""
+        named = feature.categories or {}
+        feature.kind, feature.takes_flags = kind, True
+        feature.categories = {mask_of(name): code for name, code in named.items()}
+        if self.engine.reads_tokens or kind is FieldKind.TAGS:  # Then more would only take time.
+            feature.is_full, feature.bucket = True, NO_BUCKET if feature.bucket is None else feature.bucket
+        self.engine.read_words_of(feature.column)
+        self._index_names()
+        self.codebook.note_categories(feature, feature.categories)
+        self.note_field(feature.name)
+        self.allow(self.allowance)
 
     def _append_class(self, label: Label) -> None:
         self.codebook.class_admission.admit(code := self.engine.add_class())

@@ -18,6 +18,12 @@ class Feature(Struct, array_like=True):
     is_fixed: bool = False  # Its source declares it a code, so it neither changes its type nor retires.
     counts_numbers: bool = True  # It takes numbers as categories.
     may_hold_codes: bool = False  # It has given its whole numbers to a numeric feature, on trial.
+    takes_flags: bool = False  # It is a text, and more of its tags may become features.
+    flag_of: str | None = None  # It is 1 where this field has some tag, and 0 in every other record.
+
+    @property
+    def is_text(self) -> bool:
+        return self.kind in (FieldKind.TEXT, FieldKind.TAGS)
 
     def has_code_for(self, text: str, limits: Limits) -> bool:
         if self.categories is None or text in self.categories:

@@ -142,7 +142,7 @@ def migrate_model(arrays: Arrays, settings: Settings) -> Arrays:
         arrays = _from_format_1(arrays)
     arrays = _with_class_counts(_with_kinds(_with_ordinary_names(_with_trials(arrays))))
     has_eight = "engine/experts.stack.weights" in arrays and "engine/experts.blend.weights" not in arrays
-    return _with_all_experts(arrays, settings) if has_eight else arrays
+    return _with_text(_with_all_experts(arrays, settings) if has_eight else arrays)
 
 
 def migrate_pickle(data: bytes, what: str) -> SavedModels | None:
@@ -240,6 +240,25 @@ def _with_all_experts(arrays: Arrays, settings: Settings) -> Arrays:
     new["experts.inputs.class_sightings"][:] = 100  # No class goes on trial.
     new["experts.blend.weights"][:] = np.eye(len(new["experts.blend.weights"]))[0]
     return {f"engine/{name}": one for name, one in new.items()} | arrays
+
+
+def _with_text(arrays: Arrays) -> Arrays:
+    """Format 2's awoe-plus read no words."""
+    if "engine/experts.stack.weights" not in arrays or "engine/experts.text.weight" in arrays:
+        return arrays
+    counts = ("size", "used", "outputs", "labels", "ask_at")
+    entries = {"key": "i4", "field": "i4", "used_at": "i4", "squares": "f4"}
+    added = {
+        "text_terms.texts": np.zeros(1, np.int64),
+        "text_terms.columns": np.zeros(0, np.int32),
+        "text.weight": np.zeros(1),
+        "text.doubt": np.zeros(1),
+        "text.curvature": np.zeros(3),
+        "text.linear.weights": np.zeros((0, 0), np.float32),
+        **{f"text.linear.{name}": np.zeros(1, np.int64) for name in counts},
+        **{f"text.linear.entries.{name}": np.zeros(0, dtype) for name, dtype in entries.items()},
+    }
+    return arrays | {f"engine/experts.{name}": one for name, one in added.items()}
 
 
 def _with_ordinary_names(arrays: Arrays) -> Arrays:

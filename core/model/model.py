@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from awoe.core.config.limits import Refusal, is_longer, quoted
 from awoe.core.features.row import FieldKind
+from awoe.core.model import texts
 from awoe.core.model.cells import known_token
 from awoe.core.model.contents import Contents, Full, Growth, cost_of
 from awoe.core.model.features import NO_BUCKET, Feature
 from awoe.core.model.quantities import Verdict, are_quantities, judge
+from awoe.core.records.tags import tags_in
 from awoe.core.records.tokens import TIMESTAMP
 from awoe.core.records.values import (
     UNPARSED,
@@ -105,17 +107,68 @@ class Model(Contents):
             )
         fields.is_strict |= is_field_burst
         classes.is_strict |= is_class_burst
-        fields.candidates.reserve(unknown_fields - len(names))
         classes.candidates.reserve(1)
         for name, kind in kinds.items():
             self._add_feature(name, kind, name in codes)
         self.codebook.note_fields(self.fields[name] for name in kinds)
+        news += [one for name in kinds for one in self._text_news(self.fields[name][0])]
         for name, value in sorted(values.items()):
             for feature in self.fields.get(name, ()):
                 if feature.categories is not None:
                     news += self._admit_value(feature, value, for_class, make_room)
                     break
+        on_trial = unknown_fields - len(names)
+        for feature in self.text_features:
+            if type(value := values.get(feature.name)) is str:
+                on_trial += self._admit_tags(feature, value, for_class, make_room)
+        fields.candidates.reserve(on_trial)
         return news
+
+    def judge_text(self, feature: Feature, kind: FieldKind = FieldKind.TEXT) -> list[News]:
+        """Makes a categorical feature a text, if its categories or the options show it to be one."""
+        if feature.kind is not FieldKind.CATEGORY:
+            return []
+        seems_text = self._may_be_text(feature) and texts.holds_text(
+            feature.categories or (), self._seen(feature)
+        )
+        if not (seems_text or self._options.fields.is_text(feature.name)):
+            return []
+        self.read_as_text(feature, kind)
+        return self._text_news(feature)
+
+    def _text_news(self, feature: Feature) -> list[News]:
+        if feature.kind is not FieldKind.TEXT or self.engine.learner.text_terms:
+            return []
+        return [
+            News(f"the field {quoted(feature.name)} holds free text, whose words go unread: use awoe-plus")
+        ]
+
+    def _may_be_text(self, feature: Feature) -> bool:
+        return not (feature.is_fixed or self._options.fields.is_categorical(feature.name, 0.0))
+
+    def _seen(self, feature: Feature) -> int:
+        return int(self.codebook.field_admission.uses[self.fields[feature.name][0].column]["seen"])
+
+    def _admit_tags(self, feature: Feature, text: str, kept: Growth, make_room: MakeRoom) -> int:
+        """Gives a flag to each tag that has recurred, while there is room. Returns the count of tags."""
+        admission, tags = self.codebook.field_admission, texts.split_text(text)[0]
+        flags = (texts.flag_name(feature.name, tag) for tag in tags if feature.takes_flags)
+        new = [name for name in flags if name not in self.fields]
+        sightings = admission.candidates.values_of(list(map(known_token, new)))
+        for name in compress(new, sightings >= texts.FLAG_SIGHTINGS - 1):
+            # Half of the limit on features is left for the records' own fields.
+            feature.takes_flags = (
+                sum(one.flag_of == feature.name for one in self.features) < texts.MOST_FLAGS
+                and 2 * len(self.features) < self._limits.features
+                and make_room(self, kept._replace(numeric=1, name_bytes=kept.name_bytes + cost_of(name)))
+            )
+            if not feature.takes_flags:
+                self.note_field(feature.name)
+                break
+            self._add_feature(name, FieldKind.NUMBER, is_fixed=False)
+            admission.uses[len(self.features) - 1]["seen"] = texts.FLAG_SIGHTINGS
+            self.note_field(name)
+        return len(tags)
 
     def add_class(self, label: Label) -> None:
         """Adds the label's class, unless the model has seen it or holds it back."""
@@ -173,12 +226,22 @@ class Model(Contents):
     def _kind_of(self, name: str, value: Value) -> FieldKind:
         if not self._options.fields.is_categorical(name, value):
             return FieldKind.NUMBER
-        return FieldKind.ENTITY if self._options.fields.is_entity(name) else FieldKind.CATEGORY
+        if self._options.fields.is_entity(name):
+            return FieldKind.ENTITY
+        if type(value) is str and tags_in(value):
+            return FieldKind.TAGS
+        return FieldKind.TEXT if self._options.fields.is_text(name) else FieldKind.CATEGORY
 
     def _admit_value(self, feature: Feature, value: Value, kept: Growth, make_room: MakeRoom) -> list[News]:
         """Adds a value to a categorical feature, unless it is a number that belongs to a numeric one."""
         assert feature.categories is not None and value is not None
-        if feature.has_code_for(text := text_of(value), self._limits):
+        if (text := text_of(value)) in feature.categories:
+            return []
+        is_masked = feature.is_text or (feature.kind is FieldKind.CATEGORY and texts.may_be_text(text))
+        if is_masked and (code := self.codebook.category_of(feature, text)) is not None:
+            self._name_category(feature, text, code, kept, make_room)
+            return []
+        if feature.has_code_for(text, self._limits):
             return []
         if number_of(value) != UNPARSED:
             if not feature.counts_numbers:
@@ -188,12 +251,30 @@ class Model(Contents):
                 feature.may_hold_codes = verdict is Verdict.WHOLE_NUMBERS
                 told = f"the field {quoted(feature.name)} began with text, and now holds quantities"
                 return [News(f"{told}: if they are codes, use --category-field", "healed_fields")]
-        return list(map(News, self._add_category(feature, text, kept, make_room)))
+        is_masked = feature.is_text or (is_masked and self._may_be_text(feature))
+        name = texts.mask_of(text) if is_masked else text
+        news = list(map(News, self._add_category(feature, name, kept, make_room)))
+        if is_masked and texts.is_due_for_judging(len(feature.categories)):
+            news += self.judge_text(feature, FieldKind.TAGS if tags_in(text) else FieldKind.TEXT)
+        return news
+
+    def _name_category(
+        self, feature: Feature, text: str, code: int, kept: Growth, make_room: MakeRoom
+    ) -> None:
+        """Gives a phrase its name in place of its mask, once its field has proved to hold categories."""
+        assert feature.categories is not None
+        is_due = not (feature.is_text or texts.is_mask(text)) and self._seen(feature) >= texts.NAMING_VALUES
+        growth = kept._replace(name_bytes=kept.name_bytes + cost_of(text))
+        if is_due and not is_longer(text, self._limits.category_bytes) and make_room(self, growth):
+            self._name_bytes -= cost_of(mask := texts.mask_of(text))
+            feature.categories[text] = feature.categories.pop(mask)
+            self.codebook.note_categories(feature, {text: code})
+            self._count(text)
 
     def _add_category(self, feature: Feature, text: str, kept: Growth, make_room: MakeRoom) -> list[str]:
         assert feature.categories is not None
         name, limits = quoted(feature.name), self._limits
-        if is_longer(text, limits.category_bytes):
+        if is_longer(text, limits.category_bytes) and not texts.is_mask(text):
             cause = f"has a value longer than {limits.category_bytes:,} bytes"
         elif len(feature.categories) >= limits.categories:
             feature.is_full = True
@@ -203,7 +284,7 @@ class Model(Contents):
             cause = "has more categories than fit in memory"
         else:
             feature.categories[text] = self.engine.add_category(feature.column)
-            self.codebook.note_categories(feature.column, {text: feature.categories[text]})
+            self.codebook.note_categories(feature, {text: feature.categories[text]})
             self._count(text)
             if len(feature.categories) == 1 and TIMESTAMP.match(text) and not self.engine.reads_tokens:
                 return [
@@ -215,7 +296,7 @@ class Model(Contents):
             has_room = make_room(self, kept._replace(categories=1))
             feature.bucket = self.engine.add_category(feature.column) if has_room else NO_BUCKET
         self.note_field(feature.name)
-        if self.engine.reads_tokens:
+        if self.engine.reads_tokens or feature.is_text:
             return []
         if had_bucket or TIMESTAMP.match(next(iter(feature.categories), "")):
             return []  # The field has had its warning.

@@ -47,6 +47,7 @@ def review(model: Model, make_room: MakeRoom) -> list[News]:
             )
             news.append(News(f"{told}: --numeric-field prevents that", "healed_fields"))
     for feature in model.features:
+        news += model.judge_text(feature)  # One that takes no more categories is judged nowhere else.
         if feature.may_hold_codes:
             matter = do_sizes_matter(model.engine, model.fields[feature.name][-1].column)
             if matter is not None:

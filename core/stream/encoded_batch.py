@@ -1,6 +1,7 @@
 """The compiled loop reads a batch as cells for features, two words for each label, and hashes for ids."""
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 from operator import length_hint
 from typing import Any
 
@@ -8,16 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from awoe.core.compiled.jit import inlined, kernel
-from awoe.core.compiled.state import Floats, Longs, State, integer, scratch
+from awoe.core.compiled.state import Floats, Longs, State, integer, part, scratch
 from awoe.core.config.limits import is_longer
 from awoe.core.config.options import Options
 from awoe.core.model.cells import cell_of, cells_of, known_token
 from awoe.core.model.codebook import NEW, Codebook
 from awoe.core.model.int_map import NOT_FOUND
+from awoe.core.model.model import Model
 from awoe.core.records.batch import FAULTY, LEARN_ONLY, Batch, are_all_none, distinct_of, packed
 from awoe.core.records.tokens import NO_TOKEN
 from awoe.core.records.values import Id, Key, Label, Value
 from awoe.core.stream import outcome as tally
+from awoe.core.stream.encoded_texts import EncodedTexts
 from awoe.core.stream.ids import id_hashes, measure_ids
 from awoe.core.tasks.choice import task_of
 
@@ -33,6 +36,7 @@ class EncodedBatch(State):
     text_numbers: Floats = scratch(np.float64, "texts", "rows")
     tokens: Longs = scratch(np.int64, "texts", "rows")
     numbers: Floats = scratch(np.float64, "rows", "numerics")
+    texts: EncodedTexts = part(EncodedTexts)
     kinds: NDArray[np.uint8] = scratch(np.uint8, "rows")
     are_flat: NDArray[np.bool_] = scratch(np.bool_, "rows")
     labels: Longs = scratch(np.int64, "rows")
@@ -52,10 +56,12 @@ class EncodedBatch(State):
         super().__init__()
         self.batch, self.faults, self._limits = batch, dict(batch.faults), options.limits
         self.task = task_of(options.settings)
-        texts = [name for name in batch.categories if options.fields.selects(name)]
+        # They are sorted, so that a record's words stand in the same order in any batch.
+        texts = sorted(filter(options.fields.selects, batch.categories))
         numeric = [at for at, name in enumerate(batch.numeric_names) if options.fields.selects(name)]
         self.names = [*texts, *(batch.numeric_names[at] for at in numeric)]
         self.name_tokens = np.array(list(map(known_token, self.names)), np.int64)
+        self.texts, self._text_places = EncodedTexts(len(self.names)), dict(zip(texts, count(), strict=False))
         self.columns = np.empty_like(self.name_tokens)
         self.first_odd = np.full((len(self.names), len(ODDITIES)), _NOT_SEEN)
         has_all = len(numeric) == len(batch.numeric_names)
@@ -84,6 +90,15 @@ class EncodedBatch(State):
 
     def label_column(self) -> Sequence[Label | None]:
         return self.batch.labels
+
+    def split_texts(self, model: Model) -> None:
+        """It must come before the model meets the batch, and again whenever the model has changed."""
+        for name in (feature.name for feature in model.text_features):
+            if (field := self._text_places.get(name)) is not None and self.texts.starts[field] < 0:
+                self.texts.add(field, name, self._column(name), model.engine.learner.text_terms is not None)
+
+    def _column(self, name: str) -> Sequence[Value]:
+        return self.batch.categories[name]
 
     def take_oddities(self) -> list[tuple[str, str]]:
         """Returns the fields that have had each of `ODDITIES` since the last call, in order."""
@@ -144,7 +159,8 @@ class EncodedBatch(State):
             for field in range(len(self.name_tokens)):
                 self.columns[field] = model.column_of(self.name_tokens[field])
         for column in range(buffer.columns):
-            buffer.values[column], buffer.tokens[column] = np.nan, NO_TOKEN
+            buffer.values[column], buffer.tokens[column] = model.columns[column]["absent"], NO_TOKEN
+        buffer.word_count = 0
         for field in range(len(self.name_tokens)):
             (number, token), column = self._cell(row, field), self.columns[field]
             is_number = abs(number) < np.inf
@@ -161,6 +177,9 @@ class EncodedBatch(State):
                 buffer.values[numeric] = np.nan if is_outlier else number
             if categorical >= 0 and (entry["counts_numbers"] or not is_number):
                 must_grow |= model.write_category(categorical, number, token, is_admitted) == NEW
+            if entry["is_text"] and token and self.texts.has_words(row, field):
+                must_grow |= self.texts.write(row, field, model, categorical)
+                held_back += self.texts.count_tags(row, field)
         return must_grow or not model.field_admission.candidates.has_room_for(held_back)
 
     @inlined
@@ -183,6 +202,8 @@ class EncodedBatch(State):
                 continue
             admission.use(column)
             entry = model.columns[column]
+            if entry["is_text"] and token and self.texts.has_words(row, field):
+                self.texts.sight_tags(row, field, model, column)
             if is_number:
                 if entry["numeric"] >= 0 and column_stats.note_number(entry["numeric"], abs(number)):
                     counts[tally.OUTLIERS] += self._note_odd(row, field, _OUTLIER)
@@ -214,7 +235,12 @@ class OneRow(EncodedBatch):
                 return False
         self._labels[0], self._plain[0] = self.task.encode(label)
         self._kinds[0], self._record = kind, (features, label)
+        if len(self.texts.bounds):
+            self.texts.clear()
         return True
+
+    def _column(self, name: str) -> Sequence[Value]:
+        return [self._record[0].get(name)]
 
     def identify(self, id_: Id) -> None:
         """Every record of this batch must get an id, or none."""

@@ -12,8 +12,11 @@ from awoe.core.features.recipes import Kind, Recipe
 from awoe.core.model.cache import CachedModel
 from awoe.core.model.cells import label_token
 from awoe.core.model.model import Model
+from awoe.core.model.texts import category_token
+from awoe.core.records.tokens import NO_TOKEN
 from awoe.core.records.values import Value
 from awoe.core.stream.encoded_batch import EncodedBatch
+from awoe.core.stream.encoded_texts import word_in
 from awoe.core.tasks.task import Reason
 
 MOST_REASONS = 100  # A prediction must fit a message.
@@ -43,7 +46,7 @@ class Explaining:
 def prepare_to_explain(model: Model) -> None:
     def token_of(column: int, code: int) -> int:
         categories = model.features[column].categories or {}
-        return label_token(next((text for text, own in categories.items() if own == code), None))
+        return next((category_token(text) for text, own in categories.items() if own == code), NO_TOKEN)
 
     model.engine.prepare_explainer(token_of)
 
@@ -64,7 +67,9 @@ def name_reasons(
         else:
             name = model.features[column].name
         value: Value = number if isfinite(number) else None
-        if column >= 0 and model.features[column].categories is not None:
+        if column >= 0 and model.features[column].is_text and model.engine.learner.text_terms:
+            value = _as_given(word_in(name, str(encoded.record_at(row)[0].get(name)), int(number)))
+        elif column >= 0 and model.features[column].categories is not None:
             value = _as_given(encoded.record_at(row)[0].get(name))
         by_row.setdefault(row, []).append({"feature": name, "value": value, "effect": effect})
 

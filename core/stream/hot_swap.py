@@ -11,6 +11,7 @@ from awoe.core.features.translation import Translation
 from awoe.core.model.contents import Growth
 from awoe.core.model.features import Feature
 from awoe.core.model.model import MakeRoom, Model
+from awoe.core.model.texts import mask_of
 from awoe.core.records.values import Value
 from awoe.core.stream import stored_waiting
 from awoe.core.stream.pool import ModelPool
@@ -85,6 +86,11 @@ def _take_over(model: Model, new: Model) -> Translation:
 def _translated(held: Held, new: Model, make_room: MakeRoom) -> Held:
     """The new model is given the fields, categories and classes that the records have."""
     model = held.model
+    for feature in model.text_features:  # They come first, so that their flags are known as such.
+        with suppress(Refusal):
+            new.grow({feature.name: mask_of("")}, None, make_room)
+        if (own := _counterpart(feature, new)) and own.kind is FieldKind.CATEGORY:
+            new.read_as_text(own, feature.kind)
     known = dict(enumerate(model.features[: held.values.shape[1]]))
     used = {column: _values_in(held.values[:, column], feature) for column, feature in known.items()}
     firsts = {known[column].name: next(iter(one.values())) for column, one in used.items() if one}
@@ -137,6 +143,6 @@ def _recoded(cells: Any, texts: dict[float, Value], own: Feature, new: Model, ma
         if text not in own.categories:
             with suppress(Refusal):
                 new.grow({own.name: text}, None, make_room)
-        codes[int(code)] = own.categories.get(str(text), bucket)
+        codes[int(code)] = bucket if (found := new.codebook.category_of(own, str(text))) is None else found
     recoded[is_present] = codes[cells[is_present].astype(np.int64)]
     return recoded

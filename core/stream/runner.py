@@ -94,6 +94,7 @@ class BatchRunner:
         if self._explaining.count:
             prepare_to_explain(model)
         self.encoded.mapped = 0
+        self.encoded.split_texts(model)
         if (owner := self._owners.get(model.key)) is None:
             return
         loop = self.loop

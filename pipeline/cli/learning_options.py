@@ -45,6 +45,8 @@ class FieldOptions:
     """Treat this field as a category even if it holds numbers. Repeatable."""
     numeric_field: Texts = None
     """Treat this field as a number even if it holds text. Repeatable."""
+    text_field: Texts = None
+    """Treat this field as free text from its first value on. Repeatable."""
     time_field: str | None = None
     """The field that says when a record happened: a date, or seconds or milliseconds since 1970."""
     label_time_field: str | None = None

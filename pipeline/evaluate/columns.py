@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from awoe.core.config.fields import Fields, spelt_as
 from awoe.core.config.limits import quoted
+from awoe.core.model.texts import holds_text
 from awoe.core.records.batch import Batch
+from awoe.core.records.tags import tags_in
 from awoe.core.records.values import is_missing
 from awoe.producers.feed import LABEL_TIME_FIELD, Feed
 from awoe.producers.files.cells import NO_NUMBER, is_number
@@ -33,6 +35,8 @@ def column_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
     labels = _codes([str(label) for _, label in records if label is not None])
     for name in filter(fields.selects, dict.fromkeys(name for row in rows for name in row)):
         values = [value for row in rows if not is_missing(value := row.get(name))]
+        if fields.is_text(name) or _are_texts(values):
+            continue
         is_guessed = fields.is_categorical(name, "") and not fields.is_categorical(name, 0.0)
         if is_guessed and _are_quantities(values):
             yield f"column {quoted(name)} holds numbers as text, of a guessed type: consider --numeric-field"
@@ -98,6 +102,12 @@ def _spelt_alike(texts: Iterable[str]) -> Iterator[tuple[str, str]]:
         plain = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).casefold().strip().rstrip(".")
         if (first := spellings.setdefault(plain, text)) != text:
             yield first, text
+
+
+def _are_texts(values: Sequence[Any]) -> bool:
+    """Says whether a model would read them as free text or as tags."""
+    texts = [value for value in values if isinstance(value, str)]
+    return bool(texts and tags_in(texts[0])) or holds_text(set(texts), len(texts))
 
 
 def _are_date_serials(name: str, values: Sequence[Any]) -> bool:

@@ -17,6 +17,14 @@ from awoe.producers.late_labels import Labelling
 
 UNPREDICTED_SHARE = 0.01  # Past this share, the report explains the low accuracy.
 
+_KIND_NAMES = {
+    "number": "numeric",
+    "category": "categorical",
+    "entity": "categorical",
+    "text": "text",
+    "tags": "tag",
+}
+
 log = logging.getLogger(__name__)
 
 
@@ -89,8 +97,10 @@ def describe(feed: Feed, evaluation: Evaluation, result: Result) -> Iterator[str
         features = [
             feature for model in evaluation.stream.models.values() for feature in model.load().features
         ]
-        for kind, is_numeric in (("numeric", True), ("categorical", False)):
-            if names := {one.name: None for one in features if (one.categories is None) == is_numeric}:
+        for kind in dict.fromkeys(_KIND_NAMES.values()):
+            if names := {
+                one.name: None for one in features if _KIND_NAMES[one.kind] == kind and not one.flag_of
+            }:
                 yield f"{kind} features: {', '.join(names)}"
     if set(+result.labels) - {"inline"}:
         outcomes = (

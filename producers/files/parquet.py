@@ -1,14 +1,18 @@
 """This module reads Parquet. Numbers and times keep their types, and a file gives its CSV export's result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute, parquet, types
 
 from awoe.core.config.fields import Fields
+from awoe.core.config.limits import Limits, Refusal
 from awoe.core.errors import UserError
+from awoe.core.formats.lists import summary_of
+from awoe.core.formats.objects import plain
 from awoe.producers.files.chunks import Chunk, chunk_rows
 from awoe.producers.files.numbers import is_numeric_type
 
@@ -24,7 +28,7 @@ def read_parquet(path: Path, fields: Fields) -> Iterator[Chunk]:
                 # pandas saves its index last, where the label would be.
                 pairs = zip(batch.schema.names, batch.columns, strict=True)
                 named = sorted(pairs, key=lambda pair: pair[0] not in index)
-                leaves = [leaf for name, column in named for leaf in _flatten(name, column)]
+                leaves = [leaf for name, column in named for leaf in _flatten(name, column, fields)]
                 columns = {name: _as_cells(name, column, fields) for name, column in leaves}
                 if len(columns) < len(leaves):
                     raise UserError("two columns have the same name; give each its own")
@@ -35,21 +39,62 @@ def read_parquet(path: Path, fields: Fields) -> Iterator[Chunk]:
         raise UserError(f"cannot read it as Parquet at row {row} ({error})") from None
 
 
-def _flatten(name: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+def _flatten(name: str, column: pa.Array, fields: Fields) -> Iterator[tuple[str, pa.Array]]:
     """Nested names join with dots, as those of a JSON record do."""
     kind = column.type
     if types.is_dictionary(kind):
         yield name, column.dictionary_decode()
     elif types.is_struct(kind):
         for field, child in zip(kind, column.flatten(), strict=True):
-            yield from _flatten(f"{name}.{field.name}", child)
-    elif types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
-        lengths = compute.list_value_length(column)
-        for index in range(compute.max(lengths).as_py() or 0):
-            long_enough = compute.if_else(compute.greater(lengths, index), column, None)
-            yield from _flatten(f"{name}.{index}", compute.list_element(long_enough, index))
+            yield from _flatten(f"{name}.{field.name}", child, fields)
+    elif _is_list(kind):
+        yield from _flatten_list(name, column, fields)
     elif not name.startswith("__index_level_"):  # An index without a name only numbers the rows.
         yield name, column
+
+
+def _flatten_list(name: str, column: pa.Array, fields: Fields) -> Iterator[tuple[str, pa.Array]]:
+    kind, lengths = column.type.value_type, compute.list_value_length(column)
+    is_vector = is_numeric_type(kind) or types.is_boolean(kind) or _is_list(kind)
+    is_vector |= not (types.is_struct(kind) or fields.is_categorical(name, ""))
+    if not (is_vector or fields.names_position_in(name)) and fields.selects_under(name):
+        yield from _summaries(name, column, fields)
+        return
+    for index in range(compute.max(lengths).as_py() or 0):
+        long_enough = compute.if_else(compute.greater(lengths, index), column, None)
+        yield from _flatten(f"{name}.{index}", compute.list_element(long_enough, index), fields)
+    if compute.min(lengths).as_py() == 0 and not fields.names_position_in(name):
+        yield f"{name}.length", compute.if_else(compute.equal(lengths, 0), lengths, None)
+
+
+def _summaries(name: str, column: pa.Array, fields: Fields) -> Iterator[tuple[str, pa.Array]]:
+    """Sums up each list of texts or of objects, as that of a message would be."""
+    limits = Limits()
+    try:
+        lists = [plain(one, limits.nesting) for one in column.to_pylist()]
+    except Refusal as refusal:
+        raise UserError(
+            f"column {name!r} cannot be read ({refusal}): leave it out with --ignore-field"
+        ) from None
+    rows: list[Mapping[str, Any]] = [
+        {} if one is None else summary_of(name, one, fields, limits) or _by_position(name, one)
+        for one in lists
+    ]
+    usual = f"{name}.length" if types.is_struct(column.type.value_type) else name
+    for own in sorted({usual}.union(*rows)):
+        values = pa.array([row.get(own) for row in rows])
+        yield (
+            own,
+            values.cast(pa.string() if own == name else pa.int64()) if types.is_null(values.type) else values,
+        )
+
+
+def _by_position(name: str, items: list[Any]) -> dict[str, Any]:
+    return {f"{name}.{at}": item for at, item in enumerate(items) if item is not None}
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
 
 
 def _as_cells(name: str, column: pa.Array, fields: Fields) -> pa.Array:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from awoe.core.config.limits import Refusal, quoted
+from awoe.core.formats.lists import summary_of
 from awoe.core.records.values import label_of, text_of
 
 _CONTAINERS = frozenset({dict, list})
@@ -114,10 +115,12 @@ class Reader:
             if name in skip:
                 continue
             if type(value) in _CONTAINERS:
-                if value and self._fields.selects_under(name):
+                if self._fields.selects_under(name):
                     # Checked here, before each of a great many values is given a copy of a huge name.
-                    self._limits.check_name("a field name", name)
-                    self._flatten_into(flat, value, name + ".", skip)
+                    self._limits.check_name("a field name", name if value else "")
+                    is_summed = type(value) is list and not self._fields.names_position_in(name)
+                    summary = is_summed and summary_of(name, value, self._fields, self._limits)
+                    self._flatten_into(flat, summary or value, "" if summary else name + ".", skip)
             elif not self._is_selective or self._fields.selects(name):
                 if name in flat:
                     raise Refusal(f"two fields are both named {quoted(name)}")

@@ -13,6 +13,7 @@ from awoe.core.config.settings import Settings
 from awoe.core.features.entity_store import EntityStore
 from awoe.core.features.inputs import InputVector
 from awoe.core.features.stage import Stage
+from awoe.core.features.text import TextTerms
 from awoe.core.features.translation import CachedFeatures, CachedReader, Translation
 from awoe.core.learners.awoe import Awoe
 from awoe.core.learners.bagging import Bag
@@ -29,6 +30,7 @@ NEW_TREE_RECORDS = 10  # These are imagined at that error, so that a lucky start
 class AwoePlus(Awoe):
     inputs: InputVector
     entity_store: EntityStore
+    text_terms: TextTerms
     bag: Bag = part(Bag, "bag")
     fast_errors: Floats = array(np.float64, "trees", fill=NEW_TREE_ERROR, saved="fast_errors")
     fast_weights: Floats = array(np.float64, "tree_lanes", saved="fast_weights")
@@ -51,6 +53,7 @@ class AwoePlus(Awoe):
             InputVector(self.row),
             EntityStore(self.row),
         )
+        self.text_terms = TextTerms(self.row, self.entity_store)
         self.by_name: dict[str, Stage] = {}
         for name, build in (registry.FEATURES | registry.EXPERTS).items():
             self.by_name[name] = build(self)

@@ -12,7 +12,6 @@ from awoe.core.features.target_encoding import TargetEncoding
 from awoe.core.learners.plus.best_field import BestField
 from awoe.core.learners.plus.blend import Blend
 from awoe.core.learners.plus.boosted.trees import BoostedTrees
-from awoe.core.learners.plus.expert import Expert
 from awoe.core.learners.plus.given_score import GivenScore
 from awoe.core.learners.plus.linear import Linear
 from awoe.core.learners.plus.logistic import Logistic
@@ -20,6 +19,7 @@ from awoe.core.learners.plus.neighbours import Neighbours
 from awoe.core.learners.plus.pending_outputs import PendingOutputs
 from awoe.core.learners.plus.sequence import Sequence
 from awoe.core.learners.plus.stack import Stack
+from awoe.core.learners.plus.text import TextExpert
 from awoe.core.learners.plus.vote import Vote
 
 FEATURES: dict[str, Callable[[Any], Stage]] = {
@@ -31,7 +31,7 @@ FEATURES: dict[str, Callable[[Any], Stage]] = {
     "lifts": lambda plus: TargetEncoding(plus.inputs, plus.entity_store),
     "history": lambda plus: History(plus.inputs, plus.entity_store),
 }
-EXPERTS: dict[str, Callable[[Any], Expert]] = {
+EXPERTS: dict[str, Callable[[Any], Stage]] = {
     "slow_vote": lambda plus: Vote(plus, "slow vote", plus.weights),
     "fast_vote": lambda plus: Vote(plus, "fast vote", plus.fast_weights),
     "slow_linear": lambda plus: Linear(plus, "slow linear", rate=0.04, head_start=3),
@@ -45,5 +45,7 @@ EXPERTS: dict[str, Callable[[Any], Expert]] = {
     "best_field": BestField,
     "given_score": GivenScore,
     "blend": Blend,
+    "text_terms": lambda plus: plus.text_terms,
+    "text": TextExpert,
     "stack.awaited": PendingOutputs,  # It must stay last.
 }

@@ -74,13 +74,20 @@ def test_every_form_of_a_record_gives_the_same_predictions(reshape, given, batch
 
 def test_nested_names_join_with_dots_and_the_first_value_gives_the_type():
     first = {"card": {"country": "DE", "is_new": True}, "embedding": [0.5, 2], "zip": 10115, "label": 0}
-    later = {"card": {"country": 49.0}, "embedding": [" 1.5 ", "two"], "zip": "10115", "late": 1, "label": 0}
+    later = {
+        "card": {"country": 49.0},
+        "embedding": [" 1.5 ", "two", 3],
+        "zip": "10115",
+        "late": 1,
+        "label": 0,
+    }
     driver = Driver(category_field=["zip"]).send([first, later])
     assert {feature.name: feature.categories for feature in driver.model.features} == {
         "card.country": {"DE": 0, "49": 1},
         "card.is_new": {"true": 0},
         "embedding.0": None,
         "embedding.1": None,
+        "embedding.2": None,
         "zip": {"10115": 0},
         "late": None,
     }

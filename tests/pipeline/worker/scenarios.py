@@ -66,6 +66,13 @@ def disorder(document, n):
         document["label"] = f"mistyped {min(n, 201)}"
 
 
+def add_texts(document, n):
+    """Adds a text whose vocabulary outgrows its memory, and tags of which some recur."""
+    cue = document["label"] if n % 3 else "unsure"
+    document["features"]["note"] = f"order w{n} looks {cue} to clerk c{n % 50}"
+    document["features"]["tags"] = [f"t{n % 7}", f"t{n * n % 211}", f"once{n}"]
+
+
 def label_messages(label, time, n, is_disordered):
     """Yields each message's value and time. Out of order, some are early and some are corrected."""
     due = time + 2 * LABEL_DELAY + 1
@@ -84,6 +91,7 @@ class Scenario(NamedTuple):
     is_spoilt: bool = False
     is_disordered: bool = False
     slow_class: str | None = None  # Its labels come 600 records after the others.
+    has_texts: bool = False
 
     def arguments(self):
         return flags(self.given)
@@ -99,6 +107,8 @@ class Scenario(NamedTuple):
                     _break(document["features"], n - self.warm_up)
                 if self.has_event_time:
                     document["at"], document["features"]["card"] = happened(time), f"c{n * n % 97}"
+                if self.has_texts:
+                    add_texts(document, n)
                 if self.is_spoilt:
                     spoil(document, n)
                 if self.is_disordered:
@@ -163,6 +173,7 @@ SCENARIOS = {
         _CROWDED | {"label_timeout": "500ms", "default_label": "low"}, labels="topic", is_disordered=True
     ),
     "sooner": Scenario({}, labels="late", slow_class="low"),
+    "text": Scenario({"model_bytes": 2 << 20, "model_per": "partition"}, labels="topic", has_texts=True),
     "avro": Scenario(_PAPER, is_avro=True),
     "all": Scenario(
         _PAPER | {"model_per": "key", "label_timeout": "400", "threshold": "high=0.3"},

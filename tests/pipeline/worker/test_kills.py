@@ -31,6 +31,7 @@ LONG = [
     ("plain", 50),
     ("alarming", 6),
     ("sooner", 6),
+    ("text", 6),
     *((name, 12) for name in ("waiting", "label-topic", "event-time", "keyed", "avro", "healing")),
     *((name, 12) for name in ("per-topic", "per-topic-labels", "disorder", "disorder-default")),
 ]
