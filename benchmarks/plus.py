@@ -37,8 +37,10 @@ ABLATIONS = {
 BLENDS = {
     "Every expert": (),
     "No stack": ("stack",),
-    "No logistic models": ("plain logistic", "rich logistic"),
-    "No boosted trees": ("boosted trees",),
+    "No logistic models": ("plain logistic", "rich logistic", "pairs"),
+    "No pairs": ("pairs",),
+    "No trees on the fields": ("trees on the fields",),
+    "No trees on all inputs": ("trees on all inputs",),
 }
 
 
@@ -128,7 +130,7 @@ def predicted(name: str, scale: float, muted: Sequence[str] = ()) -> tuple[np.nd
     stream = tables.plus_stream(entity_field=tables.CARD_ENTITIES if name == "cards" else ())
     blend = cast(Blend, cast(AwoePlus, stream.model.engine.learner).by_name["blend"])
     for voice in map(blend.names.index, muted):
-        blend.weights[voice], blend.is_muted[voice] = 0, True
+        blend.weights[voice], blend.cheap_weights[voice], blend.is_muted[voice] = 0, 0, True
     return part.labels, tables.chances(stream, part.batches())
 
 

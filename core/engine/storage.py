@@ -91,7 +91,8 @@ class Storage:
 
     def make_room(self, max_bytes: int) -> None:
         for part in self._declaring:
-            self.reserve(part.make_room(max_bytes - self.bytes_of(self.contents())))
+            if type(part).make_room is not State.make_room:  # Counting the bytes is slow.
+                self.reserve(part.make_room(max_bytes - self.bytes_of(self.contents())))
 
     def _views(self) -> dict[str, NDArray[Any]]:
         lengths = self.lengths()

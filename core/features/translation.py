@@ -47,6 +47,10 @@ class CachedReader:
         self._cells = np.pad(cells, ((0, 0), (0, 1)), constant_values=np.nan)
         self._read = np.zeros((len(cells), 1), np.int64)
 
+    def skip_rest(self, records: Any) -> None:
+        """Nothing more is read of the records that this mask selects."""
+        self._read[records] = self._cells.shape[1]
+
     def next_cached(self) -> Floats:
         return self.next_several(np.ones(len(self._read), np.int64), 1)[:, 0]
 

@@ -33,6 +33,7 @@ _FIRST_PREFIXES = {
     r"learner\.((slow|fast|awoe)_vote|(slow|fast)_linear|neighbours|sequence|stack)\.": r"experts.\1.",
     r"(learner\.forest|learner|judge)\.": "",
 }
+_TREE_COUNTS = "count", "planned", "most_leaves", "outputs", "columns", "most_bins"
 _PICKLED_CLASSES = {
     *("core.classifier.AWOE", "core.saved.SavedModels", "core.options.Options"),
     *("core.settings.Settings", "core.limits.Limits", "core.fields.Fields"),
@@ -141,6 +142,8 @@ def migrate_model(arrays: Arrays, settings: Settings) -> Arrays:
     if "engine/judge.labels_seen" in arrays:
         arrays = _from_format_1(arrays)
     arrays = _with_class_counts(_with_kinds(_with_ordinary_names(_with_trials(arrays))))
+    if "engine/experts.boosted_trees.rows" in arrays:
+        arrays = _with_refit(arrays, settings)
     has_eight = "engine/experts.stack.weights" in arrays and "engine/experts.blend.weights" not in arrays
     return _with_text(_with_all_experts(arrays, settings) if has_eight else arrays)
 
@@ -238,7 +241,8 @@ def _with_all_experts(arrays: Arrays, settings: Settings) -> Arrays:
         blank.add_class()
     new = blank.export()
     new["experts.inputs.class_sightings"][:] = 100  # No class goes on trial.
-    new["experts.blend.weights"][:] = np.eye(len(new["experts.blend.weights"]))[0]
+    for name in ("experts.blend.weights", "experts.blend.cheap_weights"):
+        new[name][:] = np.eye(len(new[name]))[0]
     return {f"engine/{name}": one for name, one in new.items()} | arrays
 
 
@@ -259,6 +263,79 @@ def _with_text(arrays: Arrays) -> Arrays:
         **{f"text.linear.entries.{name}": np.zeros(0, dtype) for name, dtype in entries.items()},
     }
     return arrays | {f"engine/experts.{name}": one for name, one in added.items()}
+
+
+def _with_refit(arrays: Arrays, settings: Settings) -> Arrays:
+    """Format 2 had a ring of oblivious trees. They predict until the first refit, and their rows seed it."""
+    from awoe.core.engine.engine import Engine  # Most commands never need Numba.
+
+    experts = under("engine/experts.", arrays)
+    ring, count = under("boosted_trees.", experts), experts["inputs.count"].item()
+    new = under("experts.", Engine(settings, 1 << 50).export())
+    new = {
+        name: one for name, one in new.items() if name.startswith(("refit.", "pairs.", "blend."))
+    } | experts
+    new["pairs.offsets"] = np.zeros(arrays["engine/row.classes"].item(), np.int64)
+    # The pairs and the trees on the fields come before the ring's place.
+    weights, leads = (np.insert(experts[f"blend.{name}"][:6], 3, [0, 0]) for name in ("weights", "leads"))
+    cheap = np.where(np.arange(8) == 5, 0, weights) + 1e-9 * (np.arange(8) == 0)
+    new |= {"blend.weights": weights, "blend.leads": leads, "blend.cheap_weights": cheap / cheap.sum()}
+
+    size, is_field = ring["size"].item(), experts["inputs.recipes"][:count, 0] <= 2
+    rows = ring["rows"][:size, :count]
+    bits = np.where(rows < -1.5e38, np.float32(np.nan), rows).view(np.uint32)
+    halves = np.hstack([bits >> 16, bits[:, is_field] & 0xFFFF]).astype(np.uint16)
+    window = {name: ring[name] for name in ("size", "head", "held")}
+    window |= {
+        "columns": np.array([count]),
+        "width": np.array(halves.shape[1:]),
+        "needs_columns": np.array([1]),
+    }
+    window |= {"sources": np.arange(count), "is_field": is_field, "halves": halves.ravel()}
+    window |= {"targets": ring["row_labels"][:size], "weights": ring["row_weights"][:size]}
+    new |= {f"refit.window.{name}": one for name, one in window.items()} | {"refit.labels": ring["labels"]}
+    if ring["planted"].item():
+        trees = _leaf_wise(ring, count, experts["inputs.classes"].item())
+        new |= {f"refit.trees_1.{name}": one for name, one in trees.items()}
+        for name in [name for name in trees if name not in _TREE_COUNTS]:
+            new |= {f"refit.trees_{other}.{name}": np.zeros_like(trees[name]) for other in (0, 2)}
+    kept = {name: one for name, one in arrays.items() if not name.startswith("engine/experts.")}
+    return kept | {f"engine/experts.{name}": one for name, one in new.items() if "boosted_trees" not in name}
+
+
+def _leaf_wise(ring: Arrays, inputs: int, classes: int) -> Arrays:
+    """An oblivious tree had a test for each of five levels. The first gave a leaf's lowest bit."""
+    count, lowest = ring["planted"].item(), np.float32(-2e38)  # A missing value was this low.
+    columns, tests = ring["columns"][:count], ring["edges"][:count]
+    edges, bins, first_bins = (
+        np.zeros((inputs, 256), np.float32),
+        np.zeros(inputs, np.int32),
+        np.zeros_like(columns),
+    )
+    for column in range(inputs):
+        own = np.unique(np.append(lowest, tests[(columns == column) & (tests < np.inf)]))
+        own = own[:: -(-len(own) // 255)]
+        edges[column, 1 : 1 + len(own)], bins[column] = np.nextafter(own, np.float32(np.inf)), 1 + len(own)
+        first_bins[columns == column] = 1 + np.searchsorted(own, tests[columns == column])
+    levels, children = np.repeat(np.arange(5), 1 << np.arange(5)), np.arange(1, 63).reshape(31, 2)
+    sets = np.packbits(np.arange(256) >= first_bins[:, levels, None], axis=2, bitorder="little")
+    nodes = np.zeros((count, 32, 19), np.uint16)
+    nodes[:, :31, 0], nodes[:, :31, 3:] = columns[:, levels], np.ascontiguousarray(sets).view("<u2")
+    nodes[:, :31, 1:3] = np.where(children < 31, children, children - 31 + (1 << 15))
+    values = ring["outputs"][:count, [int(f"{leaf:05b}"[::-1], 2) for leaf in range(32)], :classes]
+    baseline = ring["priors"][:classes]
+    if classes == 2:
+        values, baseline = values[..., 1:] - values[..., :1], baseline[1:] - baseline[:1]
+    counts = zip(_TREE_COUNTS, (count, count, 32, len(baseline), inputs, 256), strict=True)
+    return {name: np.array([one]) for name, one in counts} | {
+        **{
+            "sources": np.arange(inputs),
+            "is_category": np.zeros(inputs, np.uint8),
+            "bins": bins,
+            "edges": edges,
+        },
+        **{"baseline": baseline, "nodes": nodes, "values": values},
+    }
 
 
 def _with_ordinary_names(arrays: Arrays) -> Arrays:

@@ -6,7 +6,6 @@ import pytest
 from awoe.core.config.settings import Settings
 from awoe.core.features.row import PEEK, PREDICT
 from awoe.core.learners.plus import registry
-from awoe.core.learners.plus.boosted.grower import DEPTH, Grower
 from awoe.core.stream import stored_waiting
 from tests.core import tables
 from tests.core.coded import MAX_BYTES, mixed, numeric
@@ -143,30 +142,6 @@ def test_a_new_model_starts_small(monkeypatch):
     for engine in (new, stack_alone):
         engine.run(stream.rows())
     assert new.model_bytes < stack_alone.model_bytes + 32_000
-
-
-def test_each_level_of_a_boosted_tree_is_the_best_of_its_candidates():
-    stream = numeric(
-        *(lambda x: (x, (x[:, 0] * x[:, 1] > 0) * 1))(np.random.default_rng(0).normal(size=(3_000, 4)))
-    )
-    engine = stream.engine(Settings("awoe-plus"))
-    engine.run(stream.rows())
-    trees = engine.learner.by_name["boosted_trees"]
-    grower: Grower = trees.grower
-    sample, tree, leaves = grower.sample, (trees.oldest or trees.planted) - 1, 0
-    values, candidates = sample.values[:, : sample.rows], grower.candidates[: grower.count]
-    misses, curvatures = (each[: 4 * sample.rows : 4] for each in (sample.misses, sample.curvatures))
-
-    def gain(leaves):
-        return (np.bincount(leaves, misses) ** 2 / (np.bincount(leaves, curvatures) + grower.penalty)).sum()
-
-    assert sample.rows >= 512 and len(candidates) >= 4
-    for level in range(DEPTH):
-        sides = [values[column] > edge for column in candidates for edge in sample.edges[column]]
-        best = max(gain(leaves + (side << level)) for side in sides)
-        leaves = leaves + ((values[trees.columns[tree, level]] > trees.edges[tree, level]) << level)
-        assert gain(leaves) == pytest.approx(best)
-    assert (leaves == sample.leaves[: sample.rows]).all()
 
 
 @pytest.mark.usefixtures("data_dir")

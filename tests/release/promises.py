@@ -18,6 +18,8 @@ REWRITTEN = re.compile(
             r"engine/learner\.forest\.summaries\.(mean|scale|offset|count|squares|low|high)",
             # This sample of outputs is dropped. Its records still teach every expert.
             r"engine/(experts\.stack|learner)\.awaited\.(patience|opinions|entries\.\w+)",
+            # The refit takes the place of the ring of trees.
+            r"engine/experts\.(boosted_trees\.\w+|blend\.(weights|leads))",
             r"monitors/(rules|block\.errors)",  # No rule counts errors now, and `assert_models` reads the rules.
         ]
     )

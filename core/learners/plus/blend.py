@@ -12,7 +12,7 @@ import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH, lanes, load, store, total
-from awoe.core.compiled.maths import exp, log, log_of, softmax
+from awoe.core.compiled.maths import exp, first_greatest, log, log_of, softmax
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, real, scratch
 from awoe.core.features.inputs import InputVector
 from awoe.core.features.translation import CachedFeatures, CachedReader, Translation
@@ -28,6 +28,7 @@ RETENTION = 1 - 1e-4  # This share of past squared gradients is kept.
 LEAST_SCALE = 0.1
 WEIGHT_RATE, SCALE_RATE, BIAS_RATE, NOISE_RATE = 0.03, 0.03, 0.005, 0.0005
 DISORDER_HORIZON, DISORDER_AT_HALF_PACE, LEAST_PACE = 256, 1_000, 0.3
+IMAGINED_LOSS, IMAGINED_GAIN = 100.0, 2.0  # The costly members get the benefit of this much doubt.
 DECISIVE_LEAD = 4.0  # A member that is no better gets so far ahead with a chance of e^-4.
 
 
@@ -42,6 +43,7 @@ class Blend(Expert):
     weights: Floats = array(np.float64, "members", saved="weights")  # The stack's comes first.
     is_muted: Ints = array(np.int32, "members", saved=False)  # The ablation sets these.
     is_finished: Ints = array(np.int32, "members", saved=False)
+    is_costly: Ints = array(np.int32, "members", saved=False)
     leads: Floats = array(np.float64, "members", saved="leads")
     squares: float = real("squares")
     scale: float = real("scale")
@@ -50,6 +52,14 @@ class Blend(Expert):
     bias_squares: Floats = array(np.float64, "classes", saved="bias_squares")
     # A class has this chance, whatever the record.
     noises: Floats = array(np.float64, "classes", saved="noises")
+    losses: Floats = array(
+        np.float64, 2, saved="losses"
+    )  # These are fading sums of log loss and of mistakes.
+    gains: Floats = array(
+        np.float64, 2, saved="gains"
+    )  # Without the costly members they would be so much more.
+    cheap_weights: Floats = array(np.float64, "members", saved="cheap_weights")
+    cheap_squares: float = real("cheap_squares")
     records: int = integer("records")
     labels: int = integer("labels")
     last_labelled: int = integer("last_labelled")  # This numbers the latest record that has its label.
@@ -73,6 +83,14 @@ class Blend(Expert):
         self.names = ["stack", *(output.name for output in later)]
         self.weights[:] = STACK_WEIGHT, *(output.weight for output in later)
         self.is_finished[1:] = [output.is_finished for output in later]
+        self.is_costly[1:] = [output.is_costly for output in later]
+        self.cheap_weights[:] = self.weights * (1 - self.is_costly)
+        self.cheap_weights /= self.cheap_weights.sum()
+
+    def costly_gains(self) -> tuple[float, float]:
+        """Returns the shares of the log loss and the mistakes that the costly members have lately saved."""
+        loss, mistakes = ((self.gains + IMAGINED_GAIN) / (self.losses + IMAGINED_LOSS)).tolist()
+        return loss, mistakes
 
     def shares(self) -> dict[str, float]:
         return dict(zip(self.names, self.weights.tolist(), strict=True))
@@ -85,7 +103,10 @@ class Blend(Expert):
 
     def translate_cached(self, old: Self, reader: CachedReader, translation: Translation) -> CachedFeatures:
         """What was said after this model was saved came from other experts, and cannot calibrate these."""
-        numbers, ranked, each = reader.next_count(), reader.next_count(), 1 + len(self.weights)
+        numbers, each = reader.next_count(), 1 + len(self.weights)
+        members, ranked = np.divmod(reader.next_count(), RANKED_CLASSES + 1)
+        reader.skip_rest(members != len(self.weights))
+        ranked *= members == len(self.weights)
         logits = reader.next_several(ranked * each, ranked.max() * each).reshape(
             len(ranked), ranked.max(), each
         )
@@ -93,7 +114,12 @@ class Blend(Expert):
         is_own = (labels >= 0) & (labels < self.inputs.classes) & (numbers < self.records)[:, None]
         logits[..., 0] = np.where(is_own, labels, np.inf)
         logits = np.take_along_axis(logits, logits[..., :1].argsort(axis=1), axis=1)
-        head = np.column_stack([numbers + self.records - old.records, is_own.sum(axis=1)])
+        head = np.column_stack(
+            [
+                numbers + self.records - old.records,
+                is_own.sum(axis=1) + len(self.weights) * (RANKED_CLASSES + 1),
+            ]
+        )
         is_used = np.isfinite(logits[..., 0]).repeat(each, axis=1)
         return CachedFeatures.joined(
             [CachedFeatures.whole(head), CachedFeatures(logits.reshape(is_used.shape), is_used)]
@@ -114,10 +140,15 @@ class Blend(Expert):
 
     @kernel
     def read(self) -> None:
-        row, self.expert_outputs.stack_share = self.row, self.weights[0]
+        row = self.row
+        for member in range(1, len(self.weights)):
+            self.expert_outputs.weights[self.stack.place + member - 1] = self.weights[member]
         self.number, self.ranked = (row.next_count(), row.next_count()) if row.is_late else (self.records, 0)
         if row.is_late and row.cached_count == 0:  # Another learner predicted it, so its number is unknown.
             self.number = self.last_labelled
+        members, self.ranked = divmod(self.ranked, RANKED_CLASSES + 1)
+        if row.is_late and members != len(self.weights):  # Other members cannot calibrate these.
+            self.ranked, row.cached_read = 0, row.cached_count
         for each in range(self.ranked):
             self.ranked_classes[each] = row.next_count()
             for member in range(len(self.weights)):
@@ -185,20 +216,20 @@ class Blend(Expert):
         self.records += 1
         if row.will_wait:
             row.cache_feature(self.number)
-            row.cache_feature(self.ranked)
+            row.cache_feature(self.ranked + len(self.weights) * (RANKED_CLASSES + 1))  # Both fit one cell.
             for each in range(self.ranked):
                 row.cache_feature(self.ranked_classes[each])
                 for member in range(len(self.weights)):
                     row.cache_feature(self.logits[each, member])
 
     @kernel
-    def _find_misses(self) -> float:
+    def _find_misses(self, weights: Floats) -> float:
         """Works among the ranked classes. Returns the label's chance, or 0 if it is not one of them."""
         chance = 0.0
         for each in range(self.ranked):
             self.means[each] = 0
-            for member in range(len(self.weights)):
-                self.means[each] += self.weights[member] * self.logits[each, member]
+            for member in range(len(weights)):
+                self.means[each] += weights[member] * self.logits[each, member]
             self.misses[each] = self.scale * self.means[each] + self.biases[self.ranked_classes[each]]
         softmax(self.misses, self.ranked)
         for each in range(self.ranked):
@@ -223,20 +254,41 @@ class Blend(Expert):
         return not self.is_muted[member] and (member == 0 or self.logits[0, member] != self.logits[0, 0])
 
     @kernel
-    def _shift_weights(self, rate: float, of_mean: float) -> None:
-        weights, gradients, squares, whole = self.weights, self.gradients, 0.0, 0.0
+    def _shift_weights(self, weights: Floats, squares: float, rate: float, is_cheap: bool) -> float:
+        """Follows `misses`. Returns the new sum of squared gradients."""
+        gradients, added, whole = self.gradients, 0.0, 0.0
         for member in range(len(weights)):
-            gradients[member] = -of_mean if self._has_output(member) else 0.0
-            for each in range(self.ranked if self._has_output(member) else 0):
-                gradients[member] += self.misses[each] * self.logits[each, member]
-            squares += gradients[member] * gradients[member]
-        self.squares = self.squares * RETENTION + squares / len(weights)
-        step = rate / math.sqrt(self.squares + 1)
+            gradients[member] = 0
+            if self._has_output(member) and not (is_cheap and self.is_costly[member]):
+                for each in range(self.ranked):
+                    gradients[member] += self.misses[each] * (self.logits[each, member] - self.means[each])
+            added += gradients[member] * gradients[member]
+        squares = squares * RETENTION + added / len(weights)
+        step = rate / math.sqrt(squares + 1)
         for member in range(len(weights)):
             weights[member] = max(weights[member] + step * gradients[member], 0.0)
             whole += weights[member]
         for member in range(len(weights)):
             weights[member] /= whole
+        return squares
+
+    @inlined
+    def _is_mistake(self) -> int:
+        return int(self.ranked_classes[first_greatest(self.means, self.ranked)] != self.row.label)
+
+    @kernel
+    def _measure_gain(self, published: float, rate: float) -> None:
+        """A second blend, which is never published, learns to do without the costly members."""
+        mistake = self._is_mistake()
+        chance = self._signal() * self._find_misses(self.cheap_weights)
+        cheap = chance + self.noises[self.row.label] + LEAST_PROBABILITY
+        self.losses[0] = self.losses[0] * RETENTION - log_of(published)
+        self.losses[1] = self.losses[1] * RETENTION + mistake
+        self.gains[0] = self.gains[0] * RETENTION + log_of(published / cheap)
+        self.gains[1] = self.gains[1] * RETENTION + self._is_mistake() - mistake
+        for each in range(self.ranked):
+            self.misses[each] *= chance / cheap
+        self.cheap_squares = self._shift_weights(self.cheap_weights, self.cheap_squares, rate, True)
 
     @kernel
     def _yield_to_leader(self, published: float) -> None:
@@ -262,7 +314,7 @@ class Blend(Expert):
         self.last_labelled = max(self.last_labelled, self.number)
         if self.labels == 1 or self.ranked < 2:
             return
-        chance = self._find_misses()
+        chance = self._find_misses(self.weights)
         if chance == 0:
             return
         pace, of_mean = max(1 / (1 + self.disorder / DISORDER_AT_HALF_PACE), LEAST_PACE), 0.0
@@ -277,5 +329,6 @@ class Blend(Expert):
         self.scale_squares = self.scale_squares * RETENTION + of_mean * of_mean
         step = pace * SCALE_RATE * of_mean / math.sqrt(self.scale_squares + 1)
         self.scale = max(self.scale + step, LEAST_SCALE)
-        self._shift_weights(pace * pace * WEIGHT_RATE, of_mean)
+        self.squares = self._shift_weights(self.weights, self.squares, pace * pace * WEIGHT_RATE, False)
+        self._measure_gain(published, pace * pace * WEIGHT_RATE)
         self._yield_to_leader(published)

@@ -6,7 +6,7 @@ import numpy as np
 
 from awoe.core.compiled.jit import inlined
 from awoe.core.compiled.lanes import padded
-from awoe.core.compiled.state import Floats, State, integer, link, real, scratch
+from awoe.core.compiled.state import Floats, State, integer, link, scratch
 from awoe.core.features.stage import Stage
 from awoe.core.learners.summaries import Summaries
 from awoe.core.learners.workspace import Workspaces
@@ -17,13 +17,14 @@ class ExpertOutput(NamedTuple):
     weight: float = 0.0  # The stack or the blend starts with this.
     is_logged: bool = True  # The stack takes its logarithm, as suits a probability that is not coarse.
     is_finished: bool = False  # It may be right as it stands, and be published unblended.
+    is_costly: bool = False  # The blend measures what it gains, so that it can work less for less.
 
 
 class ExpertOutputs(State):
     """Holds what the experts say of the current record."""
 
     output_values: Floats = scratch(np.float64, "classes", "expert_outputs")
-    stack_share: float = real(saved=False)  # This is the stack's weight in the blend.
+    weights: Floats = scratch(np.float64, "expert_outputs")  # The blend's `read` writes those that it weighs.
 
     def __init__(self) -> None:
         super().__init__()

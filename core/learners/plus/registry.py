@@ -11,12 +11,13 @@ from awoe.core.features.stage import Stage
 from awoe.core.features.target_encoding import TargetEncoding
 from awoe.core.learners.plus.best_field import BestField
 from awoe.core.learners.plus.blend import Blend
-from awoe.core.learners.plus.boosted.trees import BoostedTrees
 from awoe.core.learners.plus.given_score import GivenScore
 from awoe.core.learners.plus.linear import Linear
 from awoe.core.learners.plus.logistic import Logistic
 from awoe.core.learners.plus.neighbours import Neighbours
+from awoe.core.learners.plus.pairs import Pairs
 from awoe.core.learners.plus.pending_outputs import PendingOutputs
+from awoe.core.learners.plus.refit.expert import Refit
 from awoe.core.learners.plus.sequence import Sequence
 from awoe.core.learners.plus.stack import Stack
 from awoe.core.learners.plus.text import TextExpert
@@ -41,7 +42,8 @@ EXPERTS: dict[str, Callable[[Any], Stage]] = {
     "awoe_vote": lambda plus: Vote(plus, "awoe vote", plus.awoe_weights),
     "stack": Stack,
     "logistic": Logistic,
-    "boosted_trees": BoostedTrees,
+    "pairs": Pairs,
+    "refit": Refit,
     "best_field": BestField,
     "given_score": GivenScore,
     "blend": Blend,

@@ -1,1 +1,0 @@
-"""These gradient-boosted trees are refitted a few at a time."""

@@ -1,0 +1,208 @@
+"""Refits boosted trees to a window of labelled rows, for any loss.
+
+There are two *views* of the window, each with its own trees. One has the record's own fields, with splits on
+sets of categories. The other has all inputs, where a category is known by its statistics. Each fails on some
+tables: the first cannot follow a stream, and the second overfits days whose labels are alike.
+
+Python starts a fit, one at a time, and the following labels each pay for a share of its trees. A view's old
+trees predict until its new ones are done. So no prediction waits long, and none depends on a clock.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.kept import Kept
+from awoe.core.compiled.lanes import padded
+from awoe.core.compiled.state import Floats, Ints, Longs, Sizes, State, array, integer, part
+from awoe.core.features.entity_store import EntityStore
+from awoe.core.features.inputs import InputVector
+from awoe.core.learners.plus.refit.binning import binned, choose_bins
+from awoe.core.learners.plus.refit.fit import Fit, Loss
+from awoe.core.learners.plus.refit.grower import MOST_CANDIDATES, MOST_CELLS, MOST_LEAVES, MOST_ROWS, Grower
+from awoe.core.learners.plus.refit.trees import GONE, MOST_BINS, SET, Trees
+from awoe.core.learners.plus.refit.window import Window
+from awoe.core.learners.workspace import Workspaces
+
+
+class View(NamedTuple):
+    rate: float
+    column_share: float
+    leaf_share: float  # A tree has this many leaves for each unit of the square root of the rows.
+
+
+OWN_FIELDS, ALL_INPUTS, DRAFT = range(3)
+VIEWS = View(0.15, 0.8, 1 / 5), View(0.1, 0.5, 1 / 8)
+TREES, ROWS_PER_TREE, LEAST_ROWS = 100, 8, 32
+MOST_SCORES = 1 << 21  # So many classes get fewer rows.
+GROWTH, LEAST_PERIOD, MOST_PERIOD = 1 / 4, 128, 65_536  # These say after how many more labels a fit is due.
+ROWS_PER_LABEL = 12  # A fit is spread over one label for so many of its rows.
+LEAST_EFFORT = 1 / 16
+NEVER = 1 << 62
+
+
+class Booster(State):
+    window: Window = part(Window, "window")
+    fit: Fit = part(Fit, "fit")
+    first: Trees = part(Trees, "trees_0")
+    second: Trees = part(Trees, "trees_1")
+    third: Trees = part(Trees, "trees_2")
+    slots: Ints = array(np.int32, 3, saved="slots")  # They say which trees each view has, and the draft.
+    labels: int = integer("labels")
+    fitted_at: Longs = array(np.int64, len(VIEWS), saved="fitted_at")  # The view's last fit began then.
+    view: int = integer("view")  # It is being fitted, if `fit` has rows.
+    review_at: int = integer("review_at")
+
+    def __init__(
+        self,
+        inputs: InputVector,
+        entity_store: EntityStore,
+        loss: Loss,
+        efforts: Callable[[], Sequence[float]],
+    ) -> None:
+        """`efforts` gives each view's, from 0 to 1, and must depend on saved state alone.
+
+        With less effort a view is fitted less often, to fewer rows, and with fewer trees.
+        """
+        super().__init__()
+        self.window, self.fit, self._loss, self._efforts = Window(inputs, entity_store), Fit(), loss, efforts
+        self.first, self.second, self.third = self.all_trees = Trees(), Trees(), Trees()
+        self.slots[:], self.review_at = range(3), LEAST_PERIOD
+
+    def equip(self, workspaces: Workspaces) -> None:
+        self.fit.grower = workspaces.get(Grower)
+
+    def allow(self, max_bytes: int) -> None:
+        self.window.max_bytes = max_bytes
+
+    def lengths(self, schema: Sizes) -> Sizes:
+        first, second, third = (trees.sizes() for trees in self.all_trees)
+        return {axis: max(size, second[axis], third[axis]) for axis, size in first.items()}
+
+    def free(self, kept: Kept) -> None:
+        """The trees take a dropped column as missing, which it already was if its field had stopped."""
+        for trees in self.all_trees:
+            sources = trees.sources[: trees.columns]
+            sources[:] = np.where(sources == GONE, GONE, kept.codes("window_columns")[sources])
+        if self.window.has_lost_values:
+            self.start_over()
+
+    def start_over(self) -> None:
+        """Gives up the fit in progress, and makes both views due at once."""
+        self._end_fit()
+        self.fitted_at[:], self.review_at = 0, self.labels
+
+    def make_room(self, spare_bytes: int) -> Sizes:
+        """Clears up after a fit, and starts the next if one is due."""
+        if self.labels < self.review_at:
+            return {}
+        self._end_fit()
+        efforts = np.clip(self._efforts(), LEAST_EFFORT, 1)
+        self.window.most_rows = int(MOST_ROWS * efforts.max())
+        periods = np.maximum(self.fitted_at * GROWTH, LEAST_PERIOD) / np.where(self.fitted_at, efforts, 1)
+        due_at = self.fitted_at + np.minimum(periods, MOST_PERIOD).astype(np.int64)
+        self.view = int(due_at.argmin())
+        self.review_at = min(
+            int(due_at[self.view]), self.labels + min(max(self.labels // 2, LEAST_PERIOD), MOST_PERIOD // 4)
+        )
+        if self.review_at <= self.labels:
+            self.fitted_at[self.view] = self.labels
+            self._start_fit(float(efforts[self.view]), spare_bytes)
+            self.review_at = NEVER if self.fit.rows else self.labels + 1
+        return self.lengths({})
+
+    def _end_fit(self) -> None:
+        if self.fit.rows:
+            self.fit.rows = self.fit.columns = 0
+            self.all_trees[self.slots[DRAFT]].clear()
+
+    def _start_fit(self, effort: float, spare_bytes: int) -> None:
+        """Leaves `fit` without rows if there are too few, or if no column tells them apart."""
+        window, view = self.window, VIEWS[self.view]
+        is_seen = window.is_field[: window.columns] if self.view == OWN_FIELDS else ~window.is_category()
+        columns = np.flatnonzero(is_seen)
+        places = window.latest(min(window.held, int(MOST_ROWS * effort)))
+        outputs = (
+            len(self._loss.baseline(window.targets[places], window.weights[places])) if len(places) else 1
+        )
+        places = places[-MOST_SCORES // outputs :]
+        while len(places) >= LEAST_ROWS:
+            count = min(round(TREES * math.sqrt(effort)), len(places) // ROWS_PER_TREE)
+            leaves = min(max(int(math.sqrt(len(places)) * view.leaf_share), 2), MOST_LEAVES)
+            sizes = count, leaves, outputs, len(columns), min(len(places), MOST_BINS)
+            if 2 * self._added_bytes(len(places), *sizes) <= spare_bytes:
+                self._prepare(places, columns, count, leaves)
+                self.fit.rate = view.rate / math.sqrt(math.sqrt(effort))
+                return
+            places = places[len(places) // 4 :]
+
+    def _added_bytes(self, rows: int, count: int, leaves: int, outputs: int, columns: int, bins: int) -> int:
+        """Returns no less than a fit of these sizes would add to the model."""
+
+        def of_trees(sizes: Sequence[int]) -> int:
+            count, leaves, node, outputs, columns, bins = sizes
+            return 3 * (count * leaves * (2 * node + 4 * outputs) + columns * (4 * bins + 9) + 8 * outputs)
+
+        old = list(self.lengths({}).values())
+        new = list(map(max, old, (count, leaves, SET + MOST_BINS // 16, outputs, columns, bins)))
+        return of_trees(new) - of_trees(old) + rows * (columns + 4 * outputs + 8) + 8 * columns
+
+    def _prepare(self, places: Longs, columns: Longs, count: int, leaves: int) -> None:
+        window, fit, trees = self.window, self.fit, self.all_trees[self.slots[DRAFT]]
+        values, is_category = window.read(places, columns), window.is_category()[columns]
+        edges, bins = choose_bins(values, is_category)
+        if not len(
+            used := np.flatnonzero((bins > 2) | (bins == 2) & (is_category | np.isnan(values).any(axis=1)))
+        ):
+            return
+        targets, weights = window.targets[places], window.weights[places]
+        baseline = self._loss.baseline(targets, weights)
+        trees.planned, trees.most_leaves, trees.most_bins = count, leaves, edges.shape[1]
+        fit.rows, fit.seed = len(places), self.labels << 1 | self.view
+        trees.columns, trees.outputs = fit.columns, fit.outputs = len(used), len(baseline)
+        for state, sizes in ((trees, trees.sizes()), (fit, fit.lengths({}))):
+            state.grow({axis: padded(size) for axis, size in sizes.items()})
+        trees.sources[: len(used)], trees.is_category[: len(used)] = columns[used], is_category[used]
+        trees.bins[: len(used)], trees.edges[: len(used), : edges.shape[1]] = bins[used], edges[used]
+        trees.baseline[: len(baseline)] = baseline
+        fit.salts[: len(used)] = window.salts()[columns[used]]
+        fit.targets[: fit.rows], fit.weights[: fit.rows] = targets, weights
+        fit.scores[:] = 0
+        fit.scores[: fit.rows * fit.outputs].reshape(fit.rows, -1)[:] = baseline
+        for each, column in zip(fit.bins[: len(used) * fit.rows].reshape(-1, fit.rows), used, strict=True):
+            each[:] = binned(values[column], edges[column, : bins[column]], is_category[column])
+        room = 0.9 * min(MOST_CANDIDATES / len(used), MOST_CELLS / bins[used].sum())
+        fit.column_share = min(VIEWS[self.view].column_share, room)
+
+    @inlined
+    def trees(self, view: int) -> Trees:
+        slot = self.slots[view]
+        return self.first if slot == 0 else self.second if slot == 1 else self.third
+
+    @inlined
+    def has_room(self) -> bool:
+        window = self.window
+        return window.head < window.size and self.labels < self.review_at and not window.needs_columns
+
+    @inlined
+    def score(self, view: int, scores: Floats) -> int:
+        """Scores the record that `window.gather` took. Returns the number of outputs, or 0 without trees."""
+        trees = self.trees(view)
+        trees.score(self.window.values, scores)
+        return trees.outputs
+
+    @kernel
+    def advance(self, loss: Any) -> None:
+        """Counts a label, whether the window took its row or not, and grows the trees that it pays for."""
+        self.labels += 1
+        if self.review_at != NEVER:
+            return
+        draft, paid_rows = self.trees(DRAFT), (self.labels - self.fitted_at[self.view]) * ROWS_PER_LABEL
+        while draft.count < draft.planned and draft.count * self.fit.rows < paid_rows * draft.planned:
+            self.fit.add_tree(draft, loss)
+        if draft.count == draft.planned:
+            self.slots[self.view], self.slots[DRAFT] = self.slots[DRAFT], self.slots[self.view]
+            self.review_at = self.labels

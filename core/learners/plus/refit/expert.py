@@ -1,0 +1,127 @@
+"""The refit is the expert that predicts classes with boosted trees, and it has an output for each view."""
+
+from typing import Any
+
+import numpy as np
+
+from awoe.core.compiled.jit import kernel
+from awoe.core.compiled.kept import Kept
+from awoe.core.compiled.lanes import WIDTH, load, store
+from awoe.core.compiled.maths import log, scramble, softmax
+from awoe.core.compiled.state import Floats, link, part, scratch
+from awoe.core.features.inputs import InputVector
+from awoe.core.learners.plus.expert import Expert, ExpertOutput
+from awoe.core.learners.plus.logistic import RICH, Logistic
+from awoe.core.learners.plus.refit.booster import ALL_INPUTS, OWN_FIELDS, Booster
+from awoe.core.learners.plus.refit.log_loss import LogLoss
+from awoe.core.learners.plus.refit.trees import Trees
+from awoe.core.learners.workspace import Workspaces
+
+NAMES = "trees on the fields", "trees on all inputs"
+FIRST_WEIGHT = 0.1
+RESTING_WEIGHT, RESTING_SHARE = (
+    0.03,
+    1 / 8,
+)  # With less weight, a view predicts only this share of the records.
+LEAST_KEPT_SHARE, KEPT_PER_MISS = 0.05, 16
+# A view gets the full effort if it has this weight, and the trees save these shares of the loss and mistakes.
+FULL_WEIGHT, FULL_GAIN, FULL_MENDING = 0.25, 0.01, 0.05
+BUSY_STACK, IDLE_STACK = 0.3, 0.55  # The effort falls to nothing as the stack's weight rises between these.
+YOUTH = 10_000  # Trees need many labels to show what they can earn, so until then they need not earn.
+LEAST_CHANCE = 1e-12
+
+
+class Refit(Expert):
+    """The window keeps few of the rows that are easy to predict, and each weighs the more for it.
+
+    So it reaches far back for a rare class.
+    """
+
+    inputs: InputVector = link(InputVector)
+    logistic: Logistic = link(Logistic)
+    booster: Booster = part(Booster, "")
+    loss: LogLoss = part(LogLoss, "")
+    scores: Floats = scratch(np.float64, "classes")
+
+    def __init__(self, learner: Any) -> None:
+        super().__init__(
+            learner, *(ExpertOutput(name, FIRST_WEIGHT, False, is_costly=True) for name in NAMES)
+        )
+        self.inputs, self.logistic, self._by_name = (
+            learner.inputs,
+            learner.by_name["logistic"],
+            learner.by_name,
+        )
+        self.loss = LogLoss()
+        self.booster = Booster(learner.inputs, learner.entity_store, self.loss, self._efforts)
+
+    def _efforts(self) -> list[float]:
+        blend = self._by_name["blend"]
+        (gain, mending), weights = blend.costly_gains(), blend.shares()
+        earned = min(gain / FULL_GAIN, 1)
+        if (
+            self.inputs.classes > 2
+        ):  # Of two classes one is often too rare to be predicted, however well ranked.
+            earned = min(earned, mending / FULL_MENDING)
+        youth = YOUTH / max(self.booster.labels, YOUTH)
+        most = (IDLE_STACK - weights["stack"]) / (IDLE_STACK - BUSY_STACK)
+        return [min(max(earned * min(weights[name] / FULL_WEIGHT, 1), youth * youth), most) for name in NAMES]
+
+    def equip(self, workspaces: Workspaces) -> None:
+        self.booster.equip(workspaces)
+
+    def allow(self, max_bytes: int) -> None:
+        self.booster.allow(max_bytes)
+
+    def free(self, kept: Kept) -> None:
+        window, codes = self.booster.window, kept.codes("classes")
+        places = window.latest(window.held)
+        targets = window.targets[places].astype(np.int64)
+        if (codes[targets] != targets).any():
+            window.targets[places] = codes[targets]
+            window.keep_rows(places[codes[targets] >= 0])
+        if not kept["classes"][: max(2, *(trees.outputs for trees in self.booster.all_trees))].all():
+            self.booster.start_over()
+            for trees in self.booster.all_trees:
+                _keep_outputs(trees, np.flatnonzero(kept["classes"][: max(trees.outputs, 2)]))
+
+    @kernel
+    def has_room(self) -> bool:
+        return self.booster.has_room()
+
+    @kernel
+    def predict(self) -> None:
+        """It gives the logarithms of probabilities, so that the stack can stand in for a later class."""
+        scores, is_heard = self.scores, scramble(self.inputs.records) * 2.0**-53 < RESTING_SHARE
+        self.booster.window.gather()
+        for view in (OWN_FIELDS, ALL_INPUTS):
+            is_awake = is_heard or self.expert_outputs.weights[self.place + view] >= RESTING_WEIGHT
+            known = self.booster.score(view, scores) if is_awake else 0
+            if known == 1:
+                scores[0], scores[1], known = 0.0, scores[0], 2
+            softmax(scores, known)
+            for at in range(0, known, WIDTH):
+                store(log(load(scores, at) + LEAST_CHANCE), scores, at)
+            for label in range(self.inputs.classes):
+                self.set_output(view, label, scores[label] if label < known else np.nan)
+
+    @kernel
+    def learn(self) -> None:
+        if not self.inputs.can_teach():
+            return
+        miss = 1 - self.logistic.scores[RICH, self.row.label]  # Its learning has left probabilities there.
+        chance = min(LEAST_KEPT_SHARE + KEPT_PER_MISS * miss, 1.0)
+        if scramble(self.logistic.labels) * 2.0**-53 < chance:
+            self.booster.window.add(float(self.row.label), 1 / chance)
+        self.booster.advance(self.loss)
+
+
+def _keep_outputs(trees: Trees, classes: Any) -> None:
+    if len(classes) < 2:
+        trees.clear()
+    elif trees.outputs > 1:
+        trees.outputs = len(classes) if len(classes) > 2 else 1
+        for scores in (trees.baseline, trees.values):
+            own = scores[..., classes]
+            scores[...] = 0
+            scores[..., : trees.outputs] = own if len(classes) > 2 else own[..., 1:] - own[..., :1]

@@ -1,0 +1,75 @@
+"""Holds a fit in progress: its rows in their bins, and their scores so far.
+
+All of it is saved, so a fit goes on after a restore exactly as it would have.
+"""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.lanes import WIDTH
+from awoe.core.compiled.maths import scramble
+from awoe.core.compiled.state import Floats, Longs, Sizes, State, array, integer, link, real
+from awoe.core.learners.plus.refit.grower import Grower
+from awoe.core.learners.plus.refit.trees import Bytes, Singles, Trees
+
+
+class Loss(Protocol):
+    """A loss is a `State`, and its last two methods are kernels."""
+
+    def baseline(self, targets: Singles, weights: Singles) -> Floats:
+        """Returns the scores from which the trees start, one for each output."""
+
+    def differentiate(self, fit: "Fit") -> None:
+        """Fills `fit.grower.sums` for each row, with minus the gradient and the hessian, both weighted."""
+
+    def fit_leaf(self, fit: "Fit", leaf: int, values: Singles) -> None:
+        """Writes a leaf's values, times `fit.rate`. `fit.grower.newton_step` gives that of one output."""
+
+
+class Fit(State):
+    grower: Grower = link(Grower)
+    rows: int = integer("rows")
+    columns: int = integer("columns")
+    outputs: int = integer("outputs")
+    seed: int = integer("seed")  # It changes with each tree.
+    rate: float = real("rate")
+    column_share: float = real("column_share")  # A tree may split on this share of the columns.
+    salts: Longs = array(np.int64, "fit_columns", saved="salts")  # They decide which columns a tree draws.
+    bins: Bytes = array(np.uint8, "fit_bins", saved="bins")  # They go by column and row.
+    targets: Singles = array(np.float32, "fit_rows", saved="targets")
+    weights: Singles = array(np.float32, "fit_rows", saved="weights")
+    scores: Singles = array(np.float32, "fit_scores", saved="scores")  # They go by row and output.
+
+    def lengths(self, schema: Sizes) -> Sizes:
+        return {
+            "fit_rows": self.rows,
+            "fit_columns": self.columns,
+            "fit_bins": self.columns * self.rows,
+            "fit_scores": self.rows and self.rows * self.outputs + WIDTH,  # A loss may read whole lanes.
+        }
+
+    @inlined
+    def draw(self, salt: int) -> float:
+        """Returns a number from 0 to 1 that depends only on the salt and the tree."""
+        return scramble(self.seed ^ salt) * 2.0**-53
+
+    @kernel
+    def add_tree(self, trees: Trees, loss: Any) -> None:
+        grower, outputs, values = self.grower, self.outputs, trees.values[trees.count]
+        self.seed = scramble(self.seed + 1)
+        grower.begin(self.rows)
+        for column in range(self.columns):
+            if self.draw(self.salts[column]) < self.column_share:
+                grower.nominate(column, trees.bins[column], trees.is_category[column])
+        loss.differentiate(self)
+        for leaf in range(grower.grow_tree(self.bins, trees.most_leaves, trees.nodes[trees.count])):
+            loss.fit_leaf(self, leaf, values[leaf])
+            start, stop = grower.leaves[leaf]["start"], grower.leaves[leaf]["stop"]
+            for at in range(start, stop):
+                first = grower.order[at] * outputs
+                self.scores[first] += values[leaf, 0]  # Most losses have one output, and skip the loop.
+                for output in range(1, outputs):
+                    self.scores[first + output] += values[leaf, output]
+        trees.count += 1

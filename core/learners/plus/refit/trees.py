@@ -1,0 +1,94 @@
+"""Holds the trees of one fit, with the bins in which they see each column."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.state import Floats, Ints, Sizes, State, array, integer, scratch
+
+MOST_BINS = 256
+MISSING = 0  # This bin also holds the categories that have none of their own.
+# A node has a column, two children and a set of bins, with a bit for each. The set goes to the second child.
+COLUMN, CHILDREN, SET = 0, 1, 3
+LEAF = 1 << 15  # A child from this number on is a leaf.
+GONE = -1
+
+Singles = NDArray[np.float32]
+Bytes = NDArray[np.uint8]
+Nodes = NDArray[np.uint16]
+
+
+@inlined
+def is_in_set(nodes: Nodes, node: int, bin_: int) -> int:
+    return int(nodes[node, SET + (bin_ >> 4)]) >> (bin_ & 15) & 1
+
+
+class Trees(State):
+    """Several of these share their axes, so their owner declares the greatest of their `sizes`."""
+
+    count: int = integer("count")
+    planned: int = integer("planned")  # There will be this many trees when the fit is done.
+    most_leaves: int = integer("most_leaves")
+    outputs: int = integer("outputs")
+    columns: int = integer("columns")
+    most_bins: int = integer("most_bins")
+    sources: Ints = array(np.int32, "refit_columns", saved="sources")  # Each is the window's column, or GONE.
+    is_category: Bytes = array(np.uint8, "refit_columns", saved="is_category")
+    bins: Ints = array(np.int32, "refit_columns", saved="bins")
+    # Each bin but MISSING has its least number here, or its category.
+    edges: Singles = array(np.float32, "refit_columns", "refit_bins", saved="edges")
+    baseline: Floats = array(np.float64, "refit_outputs", saved="baseline")
+    nodes: Nodes = array(np.uint16, "refit_trees", "refit_leaves", "refit_node", saved="nodes")
+    values: Singles = array(np.float32, "refit_trees", "refit_leaves", "refit_outputs", saved="values")
+
+    binned: Bytes = scratch(np.uint8, "refit_columns")
+    descending: Ints = scratch(np.int32, "refit_trees")
+    reached: Ints = scratch(np.int32, "refit_trees")
+
+    def sizes(self) -> Sizes:
+        return {
+            "refit_trees": self.planned,
+            "refit_leaves": self.most_leaves,
+            "refit_node": SET + -(-self.most_bins // 16),
+            "refit_outputs": self.outputs,
+            "refit_columns": self.columns,
+            "refit_bins": self.most_bins,
+        }
+
+    def clear(self) -> None:
+        self.count = self.planned = self.most_leaves = self.outputs = self.columns = self.most_bins = 0
+        for name in ("sources", "is_category", "bins", "edges", "baseline", "nodes", "values"):
+            getattr(self, name).fill(0)
+
+    @inlined
+    def _bin_of(self, column: int, value: float) -> int:
+        found, span = 1, self.bins[column] - 1
+        while span > 1:
+            half = span >> 1
+            found += half * (value >= self.edges[column, found + half])
+            span -= half
+        is_known = value == (self.edges[column, found] if self.is_category[column] else value)
+        return found if is_known else MISSING
+
+    @kernel
+    def score(self, values: Singles, scores: Floats) -> None:
+        """All trees take a step before any takes its next, so that the processor can overlap their reads."""
+        descending, reached, count = self.descending, self.reached, self.count
+        for column in range(self.columns):
+            source = self.sources[column]
+            self.binned[column] = MISSING if source == GONE else self._bin_of(column, values[source])
+        for tree in range(count):
+            descending[tree], reached[tree] = tree, 0
+        while count:
+            earlier, count = count, 0
+            for at in range(earlier):
+                tree = descending[at]
+                nodes, node = self.nodes[tree], reached[tree]
+                child = nodes[node, CHILDREN + is_in_set(nodes, node, int(self.binned[nodes[node, COLUMN]]))]
+                reached[tree], descending[count] = child, tree
+                count += child < LEAF
+        for output in range(self.outputs):
+            score = self.baseline[output]
+            for tree in range(self.count):
+                score += self.values[tree, reached[tree] - LEAF, output]
+            scores[output] = score

@@ -1,0 +1,246 @@
+"""The refit's trees match naive code, and its fits are spread out, saved, and kept within memory."""
+
+import copy
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from awoe.core.config.settings import Settings
+from awoe.core.engine.pruning import pruned
+from awoe.core.features.row import BOTH, PEEK
+from awoe.core.learners.plus.refit.binning import binned, choose_bins
+from awoe.core.learners.plus.refit.booster import DRAFT, OWN_FIELDS, ROWS_PER_LABEL
+from awoe.core.learners.plus.refit.grower import CATEGORY_PENALTY, LEAST_EVIDENCE, PENALTY
+from awoe.core.learners.plus.refit.trees import CHILDREN, COLUMN, LEAF, SET
+from tests.core.coded import Coded
+from tests.core.rows import Engine
+
+PLUS = Settings("awoe-plus")
+
+
+def planted(count, classes=2, seed=0):
+    """A set of shops and two numbers together decide. One number is often missing, and one is large."""
+    rng = np.random.default_rng(seed)
+    x, y, shop = rng.normal(size=count), rng.normal(size=count), rng.integers(6, size=count)
+    labels = (((x > -0.5) & (y > -0.5)) + np.isin(shop, (1, 2, 4))) % classes
+    labels = np.where(rng.random(count) < 0.1, rng.integers(classes, size=count), labels)
+    gappy = np.where(rng.random(count) < 0.2 + 0.3 * (labels == 0), np.nan, rng.integers(5, size=count))
+    return Coded(np.c_[x, y / 100 + 1_000, shop, gappy], labels, [0, 0, 6, 0], classes)
+
+
+def booster_of(engine):
+    return engine.learner.by_name["refit"].booster
+
+
+def trained(stream, stop=None, **arguments):
+    """Every view gets the full effort, whatever it earns."""
+    engine = stream.engine(PLUS, **arguments)
+    booster_of(engine)._efforts = lambda: [1, 1]
+    engine.run(stream.rows(0, stop))
+    return engine
+
+
+def in_a_fit(stream, start):
+    """Returns an engine that has grown some of a fit's trees on the fields, and its number of records."""
+    engine = trained(stream, start)
+    booster = booster_of(engine)
+    while not (booster.fit.rows and booster.view == OWN_FIELDS and 5 < draft_of(booster).count < 30):
+        engine.run(stream.rows(start, start := start + 1))
+    return engine, start
+
+
+def draft_of(booster):
+    return booster.all_trees[booster.slots[DRAFT]]
+
+
+def goes_second(node, bins):
+    return np.unpackbits(node[SET:].view(np.uint8), bitorder="little")[bins[node[COLUMN]]] == 1
+
+
+def leaves_of(nodes, bins):
+    reached = np.zeros(bins.shape[1], int)
+    for at, node in enumerate(nodes):  # A child comes after its parent.
+        reached = np.where(reached == at, node[CHILDREN + goes_second(node, bins)], reached)
+    return reached - LEAF
+
+
+def fit_of(booster):
+    fit = booster.fit
+    bins = fit.bins[: fit.columns * fit.rows].reshape(-1, fit.rows)
+    return (
+        bins,
+        fit.scores[: fit.rows * fit.outputs].reshape(fit.rows, -1),
+        fit.targets[: fit.rows],
+        fit.weights[: fit.rows],
+    )
+
+
+def naive_scores(trees, bins, count):
+    scores = np.tile(trees.baseline[: trees.outputs], (bins.shape[1], 1))
+    for nodes, values in zip(trees.nodes[:count], trees.values, strict=False):
+        scores += values[leaves_of(nodes, bins), : trees.outputs]
+    return scores
+
+
+def test_each_split_is_the_best_of_any_leaf():
+    booster = booster_of(in_a_fit(planted(6_000), 3_000)[0])
+    trees, grower, (bins, _, targets, weights) = draft_of(booster), booster.fit.grower, fit_of(booster)
+    chances = 1 / (1 + np.exp(-naive_scores(trees, bins, trees.count - 1)[:, 0]))
+    gradients, hessians = weights * (targets - chances), weights * chances * (1 - chances)
+
+    def gain(rows, side, column):
+        penalty = PENALTY + CATEGORY_PENALTY * trees.is_category[column]
+        parts = ((rows & side, penalty), (rows & ~side, penalty), (rows, PENALTY))
+        one, other, whole = (gradients[part].sum() ** 2 / (hessians[part].sum() + l2) for part, l2 in parts)
+        return one + other - whole
+
+    def sides(rows, column):
+        own, count = bins[column], trees.bins[column]
+        if trees.is_category[column]:
+            parts = {at: rows & (own == at) for at in range(1, count)}
+            known = [
+                at
+                for at, part in parts.items()
+                if hessians[part].sum() + abs(gradients[part].sum()) >= LEAST_EVIDENCE
+            ]
+            return [np.isin(own, one) for size in range(1, count) for one in combinations(known, size)]
+        return [side for at in range(1, count) for side in (own >= at, (own <= at) & (own > 0))]
+
+    nodes, rows_of = trees.nodes[trees.count - 1], {0: np.ones(len(targets), bool)}
+    columns, count = grower.candidates["column"][: grower.count], 1 + nodes[:, SET:].any(axis=1).sum()
+    assert count >= 10 and trees.is_category[nodes[: count - 1, COLUMN]].any()
+    for at, node in enumerate(nodes[: count - 1]):
+        best = max(
+            gain(rows, side, one) for rows in rows_of.values() for one in columns for side in sides(rows, one)
+        )
+        side = goes_second(node, bins)
+        rows = rows_of.pop(at)
+        assert gain(rows, side, node[COLUMN]) == pytest.approx(best, rel=1e-4)
+        rows_of |= {node[CHILDREN]: rows & ~side, node[CHILDREN + 1]: rows & side}
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_leaves_take_newton_steps_and_the_scores_are_those_of_the_trees(classes):
+    booster = booster_of(in_a_fit(planted(4_000, classes), 2_000)[0])
+    trees, (bins, scores, targets, weights) = draft_of(booster), fit_of(booster)
+    np.testing.assert_allclose(scores, naive_scores(trees, bins, trees.count), atol=1e-5)
+    odds = np.exp(naive_scores(trees, bins, trees.count - 1))
+    chances = odds / (odds.sum(axis=1, keepdims=True) + (classes == 2))
+    truth = np.eye(classes)[targets.astype(int), -trees.outputs :]
+    leaves = leaves_of(trees.nodes[trees.count - 1], bins)
+    for leaf in set(leaves):
+        gradients, hessians = (
+            weights[leaves == leaf] @ np.stack([truth - chances, chances * (1 - chances)])[:, leaves == leaf]
+        )
+        steps = booster.fit.rate * gradients / (hessians + 2 * PENALTY / classes)
+        np.testing.assert_allclose(trees.values[trees.count - 1, leaf, : trees.outputs], steps, atol=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_record_is_scored_as_a_row_of_the_window_would_be(classes):
+    stream = planted(3_050, classes)
+    engine = trained(stream, 3_000)
+    refit, booster = engine.learner.by_name["refit"], booster_of(engine)
+    trees, window = booster.all_trees[booster.slots[OWN_FIELDS]], booster.window
+    for at in range(3_000, 3_050):
+        engine.run(stream.rows(at, at + 1, PEEK))
+        values = window.values[trees.sources[: trees.columns], None]
+        bins = [
+            binned(one, trees.edges[at, : trees.bins[at]], trees.is_category[at])
+            for at, one in enumerate(values)
+        ]
+        scores = np.append([0] * (classes == 2), naive_scores(trees, np.array(bins), trees.count))
+        said = refit.expert_outputs.output_values[:classes, refit.place + OWN_FIELDS]
+        np.testing.assert_allclose(said, scores - np.log(np.exp(scores).sum()), atol=1e-5)
+
+
+def test_rare_values_and_common_categories_get_bins_of_their_own():
+    rng = np.random.default_rng(0)
+    flag, category = (
+        np.arange(5_000) % 1_000 == 0,
+        np.append(rng.integers(9, size=4_000), 100 + np.arange(1_000)),
+    )
+    values = np.array([flag, np.full(5_000, np.nan), category], np.float32)
+    edges, bins = choose_bins(values, np.array([False, False, True]))
+    assert bins.tolist() == [3, 1, 10]
+    assert (binned(values[0], edges[0, :3], False) == 1 + flag).all()
+    assert (binned(values[2], edges[2, :10], True) == np.where(category < 9, 1 + category, 0)).all()
+
+
+def test_the_window_keeps_the_latest_fields_exactly_within_its_share_of_memory():
+    stream = planted(12_000)
+    engine = trained(stream, max_bytes=1 << 20)
+    window = booster_of(engine).window
+    assert engine.model_bytes <= 1 << 20 and 1_000 < window.held * (2 * window.width + 8) / 200 < 1_050
+    x, y = window.read(window.latest(50), np.flatnonzero(np.isin(window.sources[: window.columns], (0, 1))))
+    rows = [np.flatnonzero(stream.values[:, 0].astype(np.float32) == one).item() for one in x]
+    assert rows == sorted(rows) and rows[0] > 11_900
+    assert (y == stream.values[rows, 1].astype(np.float32)).all()
+    assert (window.targets[window.latest(50)] == stream.labels[rows]).all()
+
+
+def test_a_fit_is_spread_over_labels_and_goes_on_alike_after_a_restore():
+    stream = planted(4_000)
+    engine, start = in_a_fit(stream, 2_000)
+    booster, restored = booster_of(engine), Engine.restore(PLUS, engine.max_bytes, engine.export())
+    booster_of(restored)._efforts = booster._efforts
+    predicting, labels = booster.slots[OWN_FIELDS], booster.fit.rows // ROWS_PER_LABEL
+    for stop, is_done in ((start + labels // 2, False), (start + labels, True), (None, None)):
+        found, wanted = (one.run(stream.rows(start, stop)).probabilities for one in (restored, engine))
+        np.testing.assert_array_equal(found, wanted)
+        np.testing.assert_equal(restored.export(), engine.export())
+        assert is_done in (None, booster.slots[OWN_FIELDS] != predicting)
+        start = stop
+
+
+def test_a_question_gets_the_answer_that_the_record_would():
+    stream = planted(1_500)
+    engine = trained(stream, 1_000)
+    for at in range(1_000, 1_500):
+        asked, told = (engine.run(stream.rows(at, at + 1, mode)).probabilities for mode in (PEEK, BOTH))
+        np.testing.assert_array_equal(asked, told)
+
+
+@pytest.mark.parametrize("dropped", [0, 2])
+def test_the_trees_keep_what_they_know_of_the_classes_that_stay(dropped):
+    stream = planted(4_000, 3)
+    engine, start = in_a_fit(stream, 2_500)
+    smaller, odds = copy.deepcopy(pruned(engine, [], [dropped])[0]), []
+    smaller.__class__ = Engine
+    for each, (one, other) in ((engine, np.delete(range(3), dropped)), (smaller, (0, 1))):
+        each.run(stream.rows(start, start + 1, PEEK))
+        refit = each.learner.by_name["refit"]
+        said = refit.expert_outputs.output_values[:, refit.place + OWN_FIELDS]
+        odds.append(said[one] - said[other])
+    assert odds[1] == pytest.approx(odds[0], abs=1e-5) and abs(odds[0]) > 0.01
+    before, after = booster_of(engine).window, booster_of(smaller).window
+    assert after.held == np.count_nonzero(before.targets[: before.held] != dropped)
+
+
+def test_the_trees_earn_weight_and_effort_only_where_they_help():
+    def earned(stream):
+        engine = stream.engine(PLUS)
+        engine.run(stream.late_rows(300))
+        weight = sum(weight for name, weight in engine.experts().items() if name.startswith("trees"))
+        return weight, max(booster_of(engine)._efforts())
+
+    stream = planted(20_000)
+    weight, effort = earned(stream)
+    assert weight > 0.5 and effort == 1
+    linear = stream.values[:, 0] + np.random.default_rng(1).logistic(size=20_000) > 0
+    weight, effort = earned(stream._replace(labels=linear * 1))
+    assert weight < 0.3 and effort < 0.3
+
+
+def test_a_pair_of_categories_is_learnt_where_neither_says_anything_alone():
+    rng = np.random.default_rng(0)
+    origin, destination = rng.integers(60, size=(2, 16_000))
+    labels, accuracies = rng.integers(2, size=(60, 60))[origin, destination], []
+    stream = Coded(np.c_[origin, destination] * 1.0, labels, [60, 60], 2)
+    for is_muted in (False, True):
+        engine = stream.engine(PLUS)
+        blend = engine.learner.by_name["blend"]
+        blend.is_muted[blend.names.index("pairs")] = is_muted
+        accuracies.append((engine.run(stream.rows()).predictions == labels)[-2_000:].mean())
+    assert accuracies[0] > max(0.9, accuracies[1] + 0.1)
