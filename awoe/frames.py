@@ -12,10 +12,12 @@ from awoe.core.records.batch import objects
 from awoe.core.records.values import Label, text_of
 
 
-def series_like(table: Any, labels: Sequence[Label | None]) -> Any:
+def series_like(table: Any, labels: Sequence[Label | None], are_numbers: bool) -> Any:
+    """Among numbers, a prediction of None becomes NaN."""
     if not (name := library_of(table)):
-        return objects(labels)
+        return np.array(labels, np.float64) if are_numbers else objects(labels)
     library = sys.modules[name]
+    labels = [np.nan if one is None else one for one in labels] if are_numbers else labels
     if name == "pandas":
         return library.Series(labels, table.index, name="prediction")
     if len(set(map(type, labels)) - {type(None)}) > 1:  # These libraries' columns have one type.

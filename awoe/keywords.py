@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
+from numbers import Real
 from typing import Any
 
 from awoe.core.config.options import Given, Options
@@ -24,6 +25,8 @@ def _as_given(name: str, value: Any, default: Any) -> Any:
     if isinstance(default, tuple):
         is_several = isinstance(value, Iterable) and not isinstance(value, str)
         return tuple(map(_text, value if is_several else () if value is None else [value]))
+    if name == "coverage":
+        return float(value) if isinstance(value, Real) else value
     if isinstance(value, timedelta):
         return f"{value // timedelta(milliseconds=1)}ms"
     if name == "threshold" and isinstance(value, Mapping):

@@ -18,7 +18,7 @@ from awoe.core.stream.stream import Stream
 
 class TableReader:
     def __init__(self, stream: Stream) -> None:
-        self._options, self._model = stream.options, stream.model
+        self._options, self.model = stream.options, stream.model
         self.columns: list[str] = []  # The last table learnt had these names, and so has an array as wide.
         self.warnings = Warnings()
 
@@ -32,7 +32,7 @@ class TableReader:
         self.check_options(table.columns, table.rows and LEAST_RECORDS)  # It has all its columns at once.
         if table.has_names:
             self.columns = list(table.columns)
-        if (absent := self._absent(batch)) and len(absent) == len(self._model.features):
+        if (absent := self._absent(batch)) and len(absent) == len(self.model.features):
             warnings.warn(_shares_none(absent), stacklevel=4)
         return replace(batch, labels=labels)
 
@@ -41,7 +41,7 @@ class TableReader:
         for row, cause in sorted(batch.faults.items()):
             raise Refusal(f"row {row}: {cause}")
         if absent := self._absent(batch):
-            if len(absent) == len(self._model.features):
+            if len(absent) == len(self.model.features):
                 raise UserError(_shares_none(absent))
             warnings.warn(f"the table lacks {_some(absent)}, which count as missing", stacklevel=3)
         return replace(batch, kinds=np.full(len(batch), QUESTION, np.uint8))
@@ -52,10 +52,10 @@ class TableReader:
         if not (self.columns and texts.keys().isdisjoint(self.columns)):
             return {}
         places = ((str(at), name) for at, name in enumerate(self.columns))
-        return {texts[at]: name for at, name in places if at in texts and at not in self._model.fields}
+        return {texts[at]: name for at, name in places if at in texts and at not in self.model.fields}
 
     def _table(self, X: Any) -> MemoryTable:
-        table, known = MemoryTable(X), set(self._model.feature_names)
+        table, known = MemoryTable(X), set(self.model.feature_names)
         positions = list(map(str, range(len(table.columns))))
         if not table.has_names and len(self.columns) == len(positions):
             table.rename(self.columns)
@@ -68,19 +68,19 @@ class TableReader:
     def _batch(self, table: MemoryTable, categorical: Iterable[int | str]) -> Batch:
         fields, names = self._options.fields, list(table.columns)
         coded = {_column(one, names) for one in categorical} if table.rows else set()
-        is_category = {one.name: one.categories is not None for one in self._model.features}
+        is_category = {one.name: one.categories is not None for one in self.model.features}
         if table.is_array:
             is_category = {name: fields.is_categorical(name, 0.0) for name in names} | is_category
         numeric = {name for name in names if not is_category.get(name, True)} - coded
         if table.is_array and not self.columns:
             table.require_numbers([name for name in names if name in numeric and fields.selects(name)])
         elif table.is_array:
-            numeric &= set(self._model.feature_names)
+            numeric &= set(self.model.feature_names)
         return table.batch(self._options, coded, numeric)
 
     def _absent(self, batch: Batch) -> list[str]:
         present = {*batch.numeric_names, *batch.categories}
-        expected = filter(self._options.fields.selects, self._model.feature_names) if len(batch) else ()
+        expected = filter(self._options.fields.selects, self.model.feature_names) if len(batch) else ()
         return [name for name in expected if name not in present]
 
 

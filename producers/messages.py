@@ -22,7 +22,7 @@ Message = tuple[str | bytes | None, bytes, bool]
 class _Value(msgspec.Struct, omit_defaults=True, gc=False):
     id: str | int | None = None
     features: Mapping[str, Value] | None = None
-    label: str | int | bool | None = None
+    label: str | int | float | bool | None = None
     learn_only: bool = False
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from awoe.core.errors import UserError
 
 MIB = 1 << 20
+LARGEST_LABEL = 1e30  # The regressor's trees keep labels as float32.
 # Reading a record recurses once per level, and a prediction must fit a message with its id and label.
 _GREATEST = {"nesting": 100, "name_bytes": 4096}
 

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal
 
 from awoe.core.config.fields import Fields
-from awoe.core.config.limits import LIMIT_NAMES, Limits
-from awoe.core.config.settings import PARAMETERS, Settings
+from awoe.core.config.limits import LARGEST_LABEL, LIMIT_NAMES, Limits, quoted
+from awoe.core.config.settings import PARAMETERS, REGRESSOR, Settings
 from awoe.core.config.threshold import Threshold
 from awoe.core.config.timeout import Timeout
 from awoe.core.errors import UserError
@@ -16,6 +16,7 @@ Given = Mapping[str, Any]
 ModelPer = Literal["partition", "key", "topic"]
 
 _GROUPS = {"settings": Settings, "limits": Limits, "fields": Fields}
+COVERAGE = 0.9
 _TIMEOUTS = ("label_timeout", "key_timeout")
 SETTING_NAMES = tuple(setting.name for setting in fields(Settings))
 
@@ -37,6 +38,7 @@ class Options:
     key_timeout: Timeout | None = None
     label_id_field: str | None = None  # This names the id in a label topic's messages.
     label_value: str | None = None  # This is the label of those that hold none.
+    coverage: float | None = None  # An interval should hold this share of the labels, or else COVERAGE.
 
     def __post_init__(self) -> None:
         if self.default_label is not None and not self.label_timeout:
@@ -47,9 +49,35 @@ class Options:
             raise self.limits.refusal("too many classes are declared", "classes")
         for label in (*self.initial_classes, self.label_value or ""):
             self.limits.check_name("a label", label)
+        if self.coverage is not None:
+            self._check_coverage()
+        if self.settings.regresses and (cause := self.why_only_classes()):
+            raise UserError(f"{cause}, and --task regress predicts numbers")
+
+    def _check_coverage(self) -> None:
+        if not (isinstance(self.coverage, float) and 0.01 <= self.coverage <= 0.999):
+            raise UserError(
+                f"--coverage takes a share from 0.01 to 0.999, such as 0.9, not {self.coverage!r}"
+            )
+        if self.settings.task == "classify" or self.settings.learner != REGRESSOR:
+            raise UserError("--coverage is for the interval around a number, and a class has none")
+
+    def why_only_classes(self) -> str | None:
+        """Names an option that makes no sense for a number, if there is one."""
+        if self.declared_classes or self.threshold:
+            return f"{'--threshold' if self.threshold else '--class'} is about classes"
+        for option, text in {
+            "--default-label": self.default_label,
+            "--label-value": self.label_value,
+        }.items():
+            if text is not None and not _is_label_number(text):
+                return f"{option} {quoted(text)} is not a number"
+        return None
 
     @property
     def initial_classes(self) -> tuple[str, ...]:
+        if self.settings.regresses:
+            return ()
         return self.declared_classes + (() if self.default_label is None else (self.default_label,))
 
     @classmethod
@@ -79,6 +107,10 @@ class Options:
     def updated(self, given: Given, fixed: Collection[str] | None = None) -> "Options":
         """Lays the given options over these saved ones. Those in `fixed`, by default all, may not differ."""
         saved = self.flat()
+        if given.get("task") == "auto":  # A saved model has its task already.
+            given = {**given, "task": saved["task"]}
+        if fixed is not None and (saved["task"], given.get("task")) == ("auto", "classify"):
+            saved["task"] = "classify"  # It has been a classifier so far.
         updated = Options.of({**saved, **given})
         for name, value in updated.flat().items():
             if (fixed is None or name in fixed) and not _agree(name, value, saved[name]):
@@ -89,6 +121,13 @@ class Options:
                     f"{_flag(name)}{value!r} conflicts with the model, which was saved {was}"
                 )
         return updated
+
+
+def _is_label_number(text: str) -> bool:
+    try:
+        return abs(float(text)) <= LARGEST_LABEL
+    except ValueError:
+        return False
 
 
 def _agree(name: str, given: Any, saved: Any) -> bool:

@@ -20,6 +20,10 @@ LEARNERS = {
     "oza-bagging": "awoe.core.learners.oza_bagging:OzaBagging",
     "oza-boosting": "awoe.core.learners.oza_boosting:OzaBoosting",
 }
+TASKS = ("auto", "classify", "regress")
+REGRESSOR = "awoe-plus"
+# Only the ensembles of Hoeffding trees have these parameters.
+TREE_PARAMETERS = ("members", "buffer_size", "grace_period", "tie_threshold", "split_confidence")
 DETECTORS = ("entropy", "entropy-paper", "adwin", "ddm", "eddm")
 
 # `--set` takes these names, each with its type and its least and greatest value.
@@ -47,8 +51,15 @@ class Settings:
     split_confidence: float = 0.01
     drift_confidence: float = 0.002  # This is the detector's delta. A smaller one gives fewer alarms.
     recent_labels: int = 1_000  # The recent scores cover so many labels.
+    task: str = "auto"
+
+    @property
+    def regresses(self) -> bool:
+        return self.task == "regress"
 
     def __post_init__(self) -> None:
+        if self.task not in TASKS:
+            raise UserError(f"unknown task {self.task!r}: choose from {', '.join(TASKS)}")
         if self.learner not in LEARNERS:
             raise UserError(f"unknown learner {self.learner!r}: choose from {', '.join(LEARNERS)}")
         if self.detector not in DETECTORS:
@@ -60,3 +71,9 @@ class Settings:
                 what = "a whole number" if kind is int else "a number"
                 raise UserError(f"{name} must be {what} from {least:,} to {greatest:,}, not {value!r}")
             object.__setattr__(self, name, kind(value))
+            if self.regresses and name in TREE_PARAMETERS and value != getattr(Settings, name):
+                raise UserError(f"{name} is for the trees that predict classes, and --task regress has none")
+        if self.regresses and self.learner != REGRESSOR:
+            raise UserError(
+                f"{self.learner} predicts only classes: --task regress needs --learner {REGRESSOR}"
+            )

@@ -13,10 +13,11 @@ from awoe.core.compiled.jit import entry, inlined
 from awoe.core.compiled.state import State, link, part
 from awoe.core.engine.explainer import Explainer
 from awoe.core.engine.reasons import Reasons
+from awoe.core.engine.word_reasons import is_text, offer_words
 from awoe.core.features.inputs import COLUMN, KIND
 from awoe.core.features.recipes import Kind
 from awoe.core.features.row import DONE
-from awoe.core.features.text import FIELD_KEYS, TextTerms
+from awoe.core.features.text import TextTerms
 from awoe.core.learners.plus.logistic import Logistic
 
 
@@ -44,27 +45,6 @@ class DerivedExplainer(State):
         for entity in range(row.entities):
             is_entity |= row.column_of_entity[entity] == column
         return is_entity
-
-    @inlined
-    def is_text(self, column: int) -> bool:
-        is_text = False
-        for field in range(self.terms.texts):
-            is_text |= self.terms.columns[field] == column
-        return is_text
-
-    @inlined
-    def weigh_words(self, reasons: Reasons) -> None:
-        """Offers each word as its field's value. Asking again without each would take quadratic time."""
-        row, terms, column = self.own.row, self.terms, 0
-        for at in range(row.word_count):
-            terms.effects[at] = 0
-        if row.word_count:
-            self.word_weighers.run()
-        for at in range(row.word_count):
-            for field in range(terms.texts if row.text_words[at] < 0 else 0):
-                if row.text_words[at] == -1 - row.salts[terms.columns[field]] % FIELD_KEYS:
-                    column = terms.columns[field]
-            reasons.offer(column, row.text_words[at], terms.effects[at])
 
     @inlined
     def _is_named(self, kind: int, column: int) -> bool:
@@ -99,13 +79,13 @@ def explain_derived(explainer: DerivedExplainer, reasons: Reasons) -> int:
     """Works like `explain`, but tells an entity by its history, and a text by its words."""
     own = explainer.own
     own.begin()
-    explainer.weigh_words(reasons)
+    offer_words(explainer.terms, explainer.word_weighers, reasons)
     for at in range(explainer.logistic.inputs.count):  # The experts still hold the record itself.
         explainer.try_input(at, reasons)
     for numeric in range(own.row.numerics):
         own.try_numeric(numeric, reasons)
     for categorical in range(own.row.categoricals):
         column = own.row.column_of_categorical[categorical]
-        if not (explainer.is_entity(column) or explainer.is_text(column)):
+        if not (explainer.is_entity(column) or is_text(explainer.terms, column)):
             own.try_categorical(categorical, reasons)
     return DONE

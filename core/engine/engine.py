@@ -24,9 +24,11 @@ from awoe.core.features.row import ALARM, NEEDS_ROOM, FieldKind, Row
 from awoe.core.features.translation import Translation
 from awoe.core.learners.base import Learner
 from awoe.core.learners.workspace import Workspace, Workspaces
+from awoe.core.scores.numbers import NumberSums
 from awoe.core.scores.scoreboard import Scores
 from awoe.core.tasks.choice import task_of
 from awoe.core.tasks.class_evaluator import ClassEvaluator
+from awoe.core.tasks.number_evaluator import NumberEvaluator
 
 _STEPS: dict[type[Learner], Callable[..., int]] = {}  # Python calls a step through these.
 
@@ -108,7 +110,7 @@ class Engine:
 
     def take_over(self, translation: Translation) -> None:
         """Takes what does not depend on labels from the learner that this one replaces."""
-        if type(translation.old) is type(self.learner):
+        if translation.shares_features:
             self._price()
             self.learner.take_over(translation, self._max_bytes - self.model_bytes)
             self.row.changes += 1
@@ -168,7 +170,12 @@ class Engine:
             self._explainer = Explainer(self.learner)
             self._outer_explainer: State = self._explainer
             function: Callable[..., int] = explain
-            if self.learner.inputs:
+            if self.settings.regresses:
+                from awoe.core.engine.number_explainer import NumberExplainer, explain_number
+
+                self._explainer = self._outer_explainer = NumberExplainer(self.learner)
+                function = explain_number
+            elif self.learner.inputs:
                 from awoe.core.engine.derived_explainer import DerivedExplainer, explain_derived
 
                 self._outer_explainer, function = (
@@ -217,6 +224,11 @@ class Engine:
         assert isinstance(self.evaluator, ClassEvaluator)
         scoreboard = self.evaluator.scoreboard
         return scoreboard.recent(self.class_count) if recent else scoreboard.total(self.class_count)
+
+    def number_sums(self) -> NumberSums:
+        """Returns a regressor's sums over its recent labels."""
+        assert isinstance(self.evaluator, NumberEvaluator)
+        return self.evaluator.recent()
 
     def members(self) -> list[Member]:
         return describe_members(self.learner)

@@ -15,9 +15,15 @@ class Translation(NamedTuple):
     columns: Longs
     classes: Longs
 
+    @property
+    def shares_features(self) -> bool:
+        """Says whether the new learner understands what the old one derived."""
+        follows = getattr(self.new, "follows_classifier", False) and self.old.inputs is not None
+        return follows or type(self.old) is type(self.new)
+
     def cached_features(self, cached_features: "CachedFeatures") -> "CachedFeatures":
         """Returns what the new learner would have noted for these records, as far as the old one knew it."""
-        if type(self.old) is not type(self.new):
+        if not self.shares_features:
             return CachedFeatures.whole(cached_features.cells[:, :0])
         translated: CachedFeatures = self.new.translate_cached(cached_features, self)
         return translated

@@ -19,11 +19,12 @@ from awoe.core.records.batch import FAULTY, LABEL, LEARN_ONLY, SHARED_LABEL, Bat
 from awoe.core.records.times import read_times
 from awoe.core.records.values import UNREADABLE_LABEL, label_of
 
-BAD_LABEL = "the label is not a string, an integer or a boolean, as a classifier needs"
+BAD_LABEL = "the label is not a string, a number or a boolean"
 NO_FEATURES = "the record has no features, and is not an id with its label"
 _BAD_ID = "the id is neither a string nor an integer"
 _IDS: frozenset[type] = frozenset({str, int, NoneType})
-_LABELS = _IDS | {bool}
+_LABELS = _IDS | {bool, float}
+_ENDLESS = (float("inf"), float("-inf"))
 _FEW_CELLS = 1 << 18
 _MOST_GAPS = 16  # A batch of more cells than that may have so many for each value.
 
@@ -224,10 +225,12 @@ class _BatchBuilder:
                 kinds[rows[kinds[rows] != LABEL]] = LEARN_ONLY
 
     def _typed(self, values: list[Any], allowed: frozenset[type], cause: str) -> list[Any]:
-        if are_all_none(values) or allowed.issuperset(map(type, values)):
+        if are_all_none(values) or (allowed - {float}).issuperset(map(type, values)):
             return values
         values = [int(one) if type(one) is float and one.is_integer() else one for one in values]
-        wrong = (row for row, one in enumerate(values) if type(one) not in allowed)
+        wrong = (
+            row for row, one in enumerate(values) if type(one) not in allowed or one in _ENDLESS or one != one
+        )
         self._unreadable = dict.fromkeys(wrong, cause) | self._unreadable
         return values
 

@@ -61,7 +61,7 @@ def plain_label(value: Any) -> Label | None:
 
 def plain_id(value: Any) -> Id:
     cause = "the id is neither a string nor an integer"
-    if is_missing(id_ := _whole(value, cause)) or isinstance(id_, bool):
+    if is_missing(id_ := _whole(value, cause)) or isinstance(id_, bool | float):
         raise Refusal(cause)
     return id_ if isinstance(id_, str) else int(id_)
 
@@ -77,8 +77,4 @@ def _whole(value: Any, cause: str) -> Any:
         value = plain(value, 0)
     except Refusal:
         raise Refusal(cause) from None
-    if type(value) is not float or is_missing(value):
-        return value
-    if not value.is_integer():
-        raise Refusal(cause)
-    return int(value)
+    return int(value) if type(value) is float and value.is_integer() else value

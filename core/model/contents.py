@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from awoe.core.config.limits import Refusal, size_of
-from awoe.core.config.options import Options
+from awoe.core.config.options import COVERAGE, Options
+from awoe.core.config.settings import Settings
 from awoe.core.engine.engine import Engine
 from awoe.core.engine.pruning import pruned
 from awoe.core.features.row import FieldKind
@@ -136,6 +137,21 @@ class Contents:
             | {prefix + key: one for prefix, arrays in parts.items() for key, one in arrays.items()}
         )
 
+    def export_fields(self, settings: Settings) -> Arrays:
+        """Returns an untrained model of other settings, which has this one's fields and categories."""
+        engine, row = Engine(settings, self.engine.max_bytes), self.engine.row
+        counts = iter(row.category_counts.tolist())
+        for feature in self.features:
+            column = engine.add_feature(feature.kind, int(row.salts[feature.column]))
+            for _ in range(0 if feature.kind is FieldKind.NUMBER else next(counts)):
+                engine.add_category(column)
+            if feature.is_text:
+                engine.read_words_of(column)
+        arrays = {name: one for name, one in self.export().items() if name.startswith((FIELDS, COLUMN_STATS))}
+        arrays |= {ENGINE + name: one for name, one in engine.export().items()}
+        arrays |= {CLASSES + name: one for name, one in self.codebook.class_admission.export(0).items()}
+        return arrays | {"names": np.frombuffer(msgspec.json.encode(_ModelNames(self.features)), np.uint8)}
+
     def reserve_like(self, other: "Contents") -> None:
         """Reserves as much room as the other has, so that growing to be like it moves no array."""
         self.engine.reserve_like(other.engine)
@@ -254,8 +270,10 @@ class Contents:
             codebook.note_categories(feature, feature.categories or {})
         for code in range(len(self.classes.texts)):
             self._note_class(code)
-        if self._options.default_label is not None:
-            codebook.default_target = self.declared_codes()[-1]
+        codebook.takes_numbers = regresses = self._options.settings.regresses
+        if (default := self._options.default_label) is not None:
+            codebook.default_target = float(default) if regresses else self.declared_codes()[-1]
+        self.engine.row.coverage = self._options.coverage or COVERAGE
         self._set_threshold()
 
     def declared_codes(self) -> list[int]:

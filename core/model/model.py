@@ -23,7 +23,7 @@ from awoe.core.records.values import (
 )
 from awoe.core.tasks.classification import CLASSIFICATION, label_tokens
 
-_CLASSIFIER = "awoe is a classifier, so a quantity must be grouped into a few classes"
+_QUANTITIES = "if the labels are quantities, give --task regress"
 _NO_GROWTH = Growth()
 
 
@@ -85,12 +85,12 @@ class Model(Contents):
             text = text_of(label)
             if is_class_burst:
                 told = "new classes came in a burst, so from now on each is no label"
-                news.append(News(f"{told} until it has come {classes.sightings} times: {_CLASSIFIER}"))
+                news.append(News(f"{told} until it has come {classes.sightings} times: {_QUANTITIES}"))
             elif not self._holds_back(label):
                 for_class = self._class_growth(text)
-                if are_quantities((*self.classes.texts, text)):
+                if self._options.settings.task == "auto" and are_quantities((*self.classes.texts, text)):
                     news.append(
-                        News(f"the labels look like quantities, and each value is a class: {_CLASSIFIER}")
+                        News(f"the labels look like quantities, and each value is a class: {_QUANTITIES}")
                     )
         kinds = self._new_features(names, values)
         categorical = sum(kind is not FieldKind.NUMBER for kind in kinds.values())

@@ -111,7 +111,9 @@ class LabelMonitor:
     def judge_taken(self, are_quantities: bool) -> list[Notice]:
         share, finding = self.counts.taken.take_bad_share(), None
         if are_quantities:
-            summary = "the labels look like a quantity, and each value is a class: group them into a few"
+            summary = (
+                "the labels look like a quantity, and each value is a class: give --task regress or classify"
+            )
             finding = Finding("labels", None, REFUSED, 0.0, share, summary)
         elif share > 0.5:
             summary = f"{share:.0%} of labels are refused, and teach nothing: read the dead letters' causes"

@@ -4,7 +4,7 @@ import re
 from math import inf, isfinite
 
 Value = float | int | str | bool | None
-Label = str | int | bool
+Label = str | int | float | bool  # Only a regressor takes a float.
 Id = str | int
 Key = bytes | None
 

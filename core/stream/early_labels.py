@@ -4,9 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from awoe.core.compiled.jit import entry
 from awoe.core.model.saved import Arrays, from_array, to_array
 from awoe.core.records.values import Label
 from awoe.core.stream.recent_ids import RecentIds
+from awoe.core.tasks.task import UNFIT, PredictionTask
+
+
+@entry
+def _remove(ids: RecentIds, slot: int) -> None:
+    ids.remove(slot)
 
 
 class EarlyLabels:
@@ -29,6 +36,14 @@ class EarlyLabels:
             rows = self.ids.entries["row"].take(new).tolist()
             self._labels.update(zip(new.tolist(), map(labels.__getitem__, rows), strict=True))
             self._named = added
+
+    def encode_anew(self, task: PredictionTask) -> None:
+        """Gives the labels the words of another task. One that it cannot take is dropped."""
+        for slot, label in self._labels.items():
+            kept = self.ids.entries[slot]
+            kept["value"], kept["other"] = task.encode(label)
+            if kept["value"] == UNFIT:
+                _remove(self.ids, slot)
 
     def export(self) -> Arrays:
         ids = self.ids.export()

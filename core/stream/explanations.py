@@ -36,6 +36,10 @@ class Explaining:
         if self.label is not None and not self.count:
             raise UserError("--explain-class needs --explain, which says how many features to name")
 
+    def check(self, task: object) -> None:
+        if self.label is not None and task == "regress":
+            raise UserError("--explain-class is about classes, and --task regress predicts numbers")
+
     def reasons_for(self, rows: int) -> Reasons:
         reasons = Reasons()
         reasons.most, reasons.label = self.count, label_token(self.label)

@@ -16,10 +16,10 @@ from awoe.core.records.values import Value
 from awoe.core.stream import stored_waiting
 from awoe.core.stream.pool import ModelPool
 from awoe.core.stream.renumbering import Held, rewrite
-from awoe.core.stream.stream import Stream
+from awoe.core.stream.stream_state import StreamState
 
 
-def hand_over(stream: Stream, pool: ModelPool) -> int:
+def hand_over(stream: StreamState, pool: ModelPool) -> int:
     """A key that has no new model starts anew. Returns how many waiting records found no room."""
     for key, model in stream.pool.by_key.items():
         new = pool.by_key.get(key)
@@ -37,7 +37,7 @@ def hand_over(stream: Stream, pool: ModelPool) -> int:
     return lost
 
 
-def take_waiting(new: Stream, old: Stream) -> int:
+def take_waiting(new: StreamState, old: StreamState) -> int:
     """Moves the waiting records and histories to a stream in which nothing waits, and spoils the old one.
 
     Returns how many records found no room.
@@ -51,11 +51,13 @@ def take_waiting(new: Stream, old: Stream) -> int:
     arrays = stored_waiting.export_all(old.waiting, new.pool.by_address)
     for model in new.pool.by_key.values():
         model.pending = 0  # Restoring counts them again.
-    stored_waiting.restore(new.waiting, arrays, [], new.models, keeps_time)
+    stored_waiting.restore(
+        new.waiting, arrays, [], {one.name: one for one in new.pool.by_key.values()}, keeps_time
+    )
     return lost
 
 
-def _move_to(pool: ModelPool, stream: Stream, keeps_uses: bool = True) -> int:
+def _move_to(pool: ModelPool, stream: StreamState, keeps_uses: bool = True) -> int:
     pool.take_last_uses(stream.pool if keeps_uses else pool)
     with_records = {key for key, model in stream.pool.by_key.items() if model.pending}
 

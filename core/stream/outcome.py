@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from awoe.core.monitors.incidents import Finding
 from awoe.core.records.values import Key
 from awoe.core.tasks.classification import ClassPredictions, ScoredClasses
+from awoe.core.tasks.regression import NumberPredictions, ScoredNumbers
 
 # The loop counts these. The first row goes to `Outcome.counts`. The next two are what became of labels, and
 # the last is how waits ended without one; they go to `Outcome.labels`.
@@ -79,8 +80,8 @@ class Alarm(NamedTuple):
 
 @dataclass
 class Outcome:
-    predictions: list[ClassPredictions] = field(default_factory=list)
-    scored: list[ScoredClasses] = field(default_factory=list)
+    predictions: list[ClassPredictions | NumberPredictions] = field(default_factory=list)
+    scored: list[ScoredClasses | ScoredNumbers] = field(default_factory=list)
     alarms: list[Drift | Alarm] = field(default_factory=list)  # They are to be published in this order.
     # This has `labels_seen` at each of the detector's alarms, published or not.
     detections: list[int] = field(default_factory=list)

@@ -71,7 +71,8 @@ def rewrite(waiting: Waiting, loaders: Mapping[int, Callable[[], Model]], change
                 old["published"][some], outputs, translation.classes
             )
             pending["published"][some], pending["cached"][some] = published, cached.is_used.sum(axis=1)
-            pending["outputs"][some] = (is_output := ~np.isnan(outputs)).sum(axis=1)
+            is_output = np.broadcast_to(~np.isnan(outputs[:, :1]), outputs.shape)
+            pending["outputs"][some] = is_output.sum(axis=1)
             own = CachedFeatures(values[some], np.arange(values.shape[1]) < pending["width"][some, None])
             cells, is_used = CachedFeatures.joined([own, cached, CachedFeatures(outputs, is_output)])
             pieces.append((rows[some], cells[is_used]))

@@ -27,6 +27,7 @@ from awoe.core.stream.pool import NoRoomForKey
 from awoe.core.stream.renumbering import prune
 from awoe.core.stream.reporter import Reporter
 from awoe.core.stream.stream_state import StreamState
+from awoe.core.stream.task_switch import calls_for_regression
 from awoe.core.tasks.task import SCORE, Classes
 
 
@@ -37,6 +38,7 @@ class BatchRunner:
         self._stream, self.encoded, self._explaining = stream, encoded, explaining or Explaining()
         self._pool, self._waiting = stream.pool, stream.waiting
         self._bound: dict[int, Classes] = {}  # This is the latest version of each owner.
+        self.must_regress = False  # It has ended at a label that calls for regression.
         self._owners = {key: owner for owner, key in enumerate(encoded.model_keys)}
         rows = len(encoded.kinds)
         self.loop = loop = Loop(rows=rows, keys=len(self._owners))
@@ -60,6 +62,9 @@ class BatchRunner:
         while stop != DONE:
             # Most stops are for the monitors, which seldom have anything to announce.
             self._reporter.catch_up(needs_names=stop != stops.JUDGE)
+            if stop == stops.UNFIT_LABEL and calls_for_regression(self._stream, self._label()):
+                self.must_regress = True
+                break
             try:
                 _AT_STOPS[stop](self)
             except Refusal as refusal:
@@ -191,6 +196,8 @@ class BatchRunner:
 
     def _has_quantities(self) -> bool:
         """Among many keys, the model of the label in hand stands for all."""
+        if self._stream.options.settings.task != "auto":
+            return False
         pool = self._pool
         model = pool.by_address.get(self.loop.labelled_model) if pool.is_keyed else pool.by_key[None]
         return bool(model and are_quantities(model.load().classes.texts))

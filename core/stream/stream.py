@@ -17,17 +17,20 @@ from awoe.core.model.cache import CachedModel
 from awoe.core.model.int_map import IntMap
 from awoe.core.model.model import Model
 from awoe.core.model.saved import EVERY_MODEL, SavedModels
-from awoe.core.records.batch import Batch
+from awoe.core.records.batch import SKIPPED, Batch
 from awoe.core.records.values import Key
 from awoe.core.stream.encoded_batch import EncodedBatch
 from awoe.core.stream.explanations import Explaining
 from awoe.core.stream.health import Health, health_of
+from awoe.core.stream.hot_swap import hand_over
 from awoe.core.stream.loop import Loop, advance
 from awoe.core.stream.outcome import Outcome
 from awoe.core.stream.pool import ModelPool
 from awoe.core.stream.renumbering import prune
 from awoe.core.stream.runner import BatchRunner, compiled_loop
+from awoe.core.stream.task_switch import SWITCHED, regressors_for
 from awoe.core.stream.waiting import Waiting
+from awoe.core.tasks.choice import task_of
 
 _NO_ROWS = Batch((), np.empty((0, 0)), [])
 
@@ -81,11 +84,24 @@ class Stream:
         timeout = self.options.label_timeout
         if timeout and timeout.is_duration and batch.timestamps is None and batch.times is None:
             raise UserError("these records have no timestamps: give --label-timeout as a count of records")
-        return (
-            BatchRunner(self, EncodedBatch(batch, self.options), Explaining(explain, explain_class))
-            .run()
-            .outcome()
-        )
+        explaining = Explaining(explain, explain_class)
+        runner = BatchRunner(self, EncodedBatch(batch, self.options), explaining).run()
+        outcome = runner.outcome()
+        if runner.must_regress:
+            outcome.warnings += self.start_regressing()
+            rest = EncodedBatch(batch, self.options)
+            rest.kinds[: runner.loop.row] = SKIPPED
+            outcome.add(BatchRunner(self, rest, explaining).run().outcome())
+        return outcome
+
+    def start_regressing(self) -> list[str]:
+        """Swaps the classifiers of `--task auto` for regressors. Returns a warning if labels are lost."""
+        has_learnt = any(model.labels_seen for model in self.pool.by_key.values())
+        options, pool = regressors_for(self)
+        hand_over(self, pool)
+        self.options = options
+        self.waiting.early.encode_anew(task_of(options.settings))
+        return [SWITCHED] * has_learnt
 
     def for_questions(self, key: Key) -> "Stream":
         """Returns this stream or, for a key without a model, one with the model that it would start from."""
@@ -129,4 +145,5 @@ def warm_up(learner: str) -> None:
 def warm_up_all() -> None:
     for learner in LEARNERS:
         warm_up(learner)
+    Stream(Options.of({"task": "regress"})).warm_up()
     IntMap().update([], [])  # A model first calls this when it meets many categories.

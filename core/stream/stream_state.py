@@ -15,3 +15,5 @@ class StreamState(Protocol):
     warned: set[str]
     is_watched: bool
     is_paused: bool
+
+    def replace_pool(self, pool: ModelPool) -> None: ...

@@ -6,6 +6,7 @@ from math import isnan, nan
 from typing import NamedTuple
 
 from awoe.core.model.cache import CachedModel
+from awoe.core.scores.numbers import NumberScores, NumberSums
 
 _Weighted = list[tuple[float, int]]
 
@@ -19,6 +20,7 @@ class Summary(NamedTuple):
     balanced_accuracy: float
     precision: dict[str, float]
     recall: dict[str, float]
+    numbers: NumberScores
 
 
 def summarise(models: Iterable[CachedModel]) -> Summary:
@@ -26,7 +28,11 @@ def summarise(models: Iterable[CachedModel]) -> Summary:
     overall: dict[str, _Weighted] = {name: [] for name in Summary._fields[:4]}
     precision: dict[str, _Weighted] = defaultdict(list)
     recall: dict[str, _Weighted] = defaultdict(list)
+    sums = NumberSums()
     for model in (one.loaded for one in models if one.loaded):
+        if model.engine.settings.regresses:
+            sums = sums.joined(model.engine.number_sums())
+            continue
         scores = model.engine.scores(recent=True)
         for name, values in overall.items():
             values.append((getattr(scores, name), scores.scored))
@@ -37,6 +43,7 @@ def summarise(models: Iterable[CachedModel]) -> Summary:
         **{name: _mean(values) for name, values in overall.items()},
         precision={text: _mean(values) for text, values in precision.items()},
         recall={text: _mean(values) for text, values in recall.items()},
+        numbers=sums.scores(),
     )
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -52,12 +53,13 @@ def evaluate(
     Parameters
     ----------
     source
-        sea, led, hyperplane, waveform, cards, clicks, covertype, electricity, poker, or a file, folder
+        sea, led, hyperplane, waveform, friedman, cards, clicks, covertype, electricity, poker,
+        or a file, folder
         or glob.
     as_json
         Print one line of JSON for each learner.
     plot
-        Draw accuracy over time, with the alarms, into this .png, .svg or .pdf file.
+        Draw the accuracy or the error over time, with the alarms, into this .png, .svg or .pdf file.
     save
         Write the trained model to this file, for --initial-model.
     predictions
@@ -65,7 +67,7 @@ def evaluate(
     score_from
         Leave a warm-up out of the scores: a count of records, a share such as 20%, or a time.
     baseline_field
-        A field with another model's score for the rarer class. It is scored too, and is no feature.
+        Another model's number, or its score for the rarer class. It is scored too, and is no feature.
     key_field
         The field that would be each message's key.
     model_per
@@ -77,7 +79,8 @@ def evaluate(
     if explaining.count and not predictions:
         raise UserError("--explain needs --predictions, the file that the explanations go to")
     is_for_a_program = as_json or save or learning.initial_model
-    if not (learning.learner or is_for_a_program) and (source.lower() in TIMED or not is_named(source)):
+    is_paired = not (learning.learner or is_for_a_program or learning.task == "regress" or learning.coverage)
+    if is_paired and (source.lower() in TIMED or not is_named(source)):
         learning = replace(learning, learner=list(COMPARED))
     initial = read_model_file(learning.initial_model).single() if learning.initial_model else None
     shared = stream.implied(source) | fields.given() | ({"model_per": model_per} if model_per else {})
@@ -93,6 +96,19 @@ def evaluate(
     feed = open_feed(source, readings[0], stream.records, stream.seed)
     if feed.fields:  # A model that is saved then knows its file's label, id and times by name.
         all_options = [replace(options, fields=feed.fields) for options in all_options]
+    explaining.check(task := all_options[0].settings.task)
+    if task == "auto":
+        from awoe.pipeline.evaluate.task_guess import has_fractions, refusing_whole_quantities
+
+        fields_used, batches = all_options[0].fields, feed.batches
+        if not (
+            fields_used.is_categorical(fields_used.label_field, 0.0) or all_options[0].why_only_classes()
+        ):
+            batches = refusing_whole_quantities(batches)
+        first = next(batches)
+        feed = replace(feed, batches=chain([first], batches))
+        if is_paired and has_fractions(first):  # Only the first learner can regress.
+            all_options = all_options[:1]
     if warm_up.share:
         feed = counted(feed)
         warm_up = warm_up.among(feed.records or 0)

@@ -66,6 +66,10 @@ class LearningOptions:
     learner: Texts = None
     """awoe-plus (the default), awoe, hoeffding-tree, awe, aue1, aue2, dwm, lev, oaue, oza-bagging,
     oza-boosting or sea-ensemble."""
+    task: Literal["auto", "classify", "regress"] | None = None
+    """Whether the labels are classes or numbers. The default, auto, regresses if they have fractions."""
+    coverage: float | None = None
+    """The share of labels that the interval around a predicted number should hold (default: 0.9)."""
     detector: str | None = None
     """entropy (the default), entropy-paper, adwin, ddm or eddm."""
     set: Texts = None
@@ -94,7 +98,15 @@ class LearningOptions:
         return first
 
     def given_per_learner(self) -> list[dict[str, Any]]:
-        names = ("detector", "declared_classes", "label_timeout", "default_label", "threshold")
+        names = (
+            "detector",
+            "declared_classes",
+            "label_timeout",
+            "default_label",
+            "threshold",
+            "task",
+            "coverage",
+        )
         shared = _without_none({name: getattr(self, name) for name in names})
         shared |= _assignments("--set", self.set, PARAMETERS)
         shared |= _assignments("--limit", self.limit, LIMIT_NAMES)

@@ -136,7 +136,8 @@ def worker(
     every = Timeout.parse(options.checkpoint_every, "--checkpoint-every")
     job = replace(job, checkpoint_every=every, checkpoints_kept=options.checkpoints)
     outputs = options.outputs(job)
-    starting_options(job.given, job.initial)  # A wrong option is reported before any broker is asked.
+    # A wrong option is reported before any broker is asked.
+    explanations.explaining().check(starting_options(job.given, job.initial).settings.task)
     job.require_saved_models_of(job.inputs)
     if job.initial and job.start_from is None:
         raise UserError("--initial-model needs --start-from, so that the model does not learn its past twice")

@@ -6,12 +6,17 @@ stored with it. A label may come weeks after its record, so the records are sear
 
 import heapq
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from itertools import chain, compress
 
 import numpy as np
 from confluent_kafka import Message
 
 from awoe.core.records.batch import LABEL, RECORD, SHARED_LABEL
+from awoe.core.scores.numbers import NumberSums
+from awoe.core.stream.outcome import Outcome
+from awoe.core.tasks.classification import ScoredClasses
+from awoe.core.tasks.regression import ScoredNumbers
 from awoe.pipeline.control import chunks
 from awoe.pipeline.control.client import GroupClient
 from awoe.pipeline.control.restore import PartitionState
@@ -25,7 +30,6 @@ from awoe.pipeline.recovery.positions import positions
 TRIAL_MESSAGES = 2_000
 SEARCHED_MESSAGES = 2_000_000
 _SEARCH_STEP = 50_000
-_LEAST_PROBABILITY = 1e-15
 
 
 def frozen_scores(client: GroupClient, partition: PartitionState) -> Iterator[tuple[int, dict[str, float]]]:
@@ -50,13 +54,19 @@ def frozen_scores(client: GroupClient, partition: PartitionState) -> Iterator[tu
         batches = [*records_of(earlier + inputs, frozen.decoder), labels_of(labels, frozen.decoder)]
         outcome = frozen.take(list(filter(len, batches)), label_topic).outcome
         if outcome.scored:
-            scores = {"frozen_accuracy": outcome.counts["correct"] / outcome.counts["scored"]}
-            if "log_loss" in checkpoint.scores:
-                truths = np.concatenate([one.labels for one in outcome.scored])
-                second = np.concatenate([one.second_class_probability for one in outcome.scored])
-                chances = np.nan_to_num(np.where(truths == 1, second, 1 - second), nan=0.5)
-                scores["frozen_log_loss"] = -np.log(np.maximum(chances, _LEAST_PROBABILITY)).mean()
-            yield checkpoint.time, scores
+            yield checkpoint.time, _scores_of(outcome, "log_loss" in checkpoint.scores)
+
+
+def _scores_of(outcome: Outcome, has_log_loss: bool) -> dict[str, float]:
+    if numbers := [one for one in outcome.scored if isinstance(one, ScoredNumbers)]:
+        found = reduce(NumberSums.joined, (NumberSums.of(*one[:4]) for one in numbers)).scores()
+        scores = {"frozen_mae": found.mae, "frozen_coverage": found.coverage}
+    else:
+        losses = np.concatenate([one.losses for one in outcome.scored if isinstance(one, ScoredClasses)])
+        scores = {"frozen_accuracy": outcome.counts["correct"] / outcome.counts["scored"]}
+        if has_log_loss and len(losses := losses[~np.isnan(losses)]):
+            scores["frozen_log_loss"] = losses.mean()
+    return {name: float(score) for name, score in scores.items() if not np.isnan(score)}
 
 
 class _Trial:

@@ -24,6 +24,13 @@ _COLUMNS = {
     "frozen accuracy": ("frozen_accuracy", ".1%"),
     "frozen log loss": ("frozen_log_loss", ".3f"),
 }
+_NUMBER_COLUMNS = {
+    "mae": ("mae", ".4g"),
+    "r2": ("r2", ".3f"),
+    "coverage": ("coverage", ".1%"),
+    "frozen mae": ("frozen_mae", ".4g"),
+    "frozen coverage": ("frozen_coverage", ".1%"),
+}
 
 
 def rows_of(client: GroupClient, partitions: list[PartitionState]) -> list[dict[str, str]]:
@@ -34,16 +41,20 @@ def rows_of(client: GroupClient, partitions: list[PartitionState]) -> list[dict[
         if not rounds or place in rounds[-1] or any(c.before != one.before for c in rounds[-1].values()):
             rounds.append({})
         rounds[-1][place] = one
-    return [_row(list(some.values()), len(partitions)) for some in reversed(rounds)]
+    has_numbers, has_classes = (any(name in one.scores for _, one in listed) for name in ("mae", "accuracy"))
+    columns = (_COLUMNS if has_classes or not has_numbers else {}) | (_NUMBER_COLUMNS if has_numbers else {})
+    return [_row(list(some.values()), len(partitions), columns) for some in reversed(rounds)]
 
 
-def _row(checkpoints: list[Checkpoint], partitions: int) -> dict[str, str]:
+def _row(
+    checkpoints: list[Checkpoint], partitions: int, columns: dict[str, tuple[str, str]]
+) -> dict[str, str]:
     row = {
         "time": time_of(checkpoints[0].time),
         "partitions": f"{len(checkpoints)} of {partitions}",
         "labels": f"{sum(one.labels_seen for one in checkpoints):,}",
     }
-    for title, (name, style) in _COLUMNS.items():
+    for title, (name, style) in columns.items():
         values = [one.scores[name] for one in checkpoints if name in one.scores]
         row[title] = format(np.mean(values), style) if values else "-"
     return row | {"alarms": _alarms(checkpoints), "taken before": checkpoints[0].before or "-"}

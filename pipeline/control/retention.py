@@ -34,8 +34,9 @@ def free_slot(checkpoints: Sequence[Checkpoint]) -> str:
 
 def description(partition: Partition) -> dict[str, Any]:
     """Returns the fields of a checkpoint that describe its models."""
-    health = partition.health()
-    scores = {"accuracy": partition.scores().accuracy, "roc_auc": health.roc_auc, "log_loss": health.log_loss}
+    health, recent = partition.health(), partition.scores()
+    scores = {"accuracy": recent.accuracy, "roc_auc": health.roc_auc, "log_loss": health.log_loss}
+    scores |= {"mae": recent.numbers.mae, "r2": recent.numbers.r2, "coverage": recent.numbers.coverage}
     return {
         "labels_seen": partition.labels_seen,
         "scores": {name: float(score) for name, score in scores.items() if not isnan(score)},

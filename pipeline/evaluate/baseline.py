@@ -8,9 +8,13 @@ from numpy.typing import NDArray
 
 from awoe.core.errors import UserError
 from awoe.core.records.batch import LABEL, Batch
+from awoe.core.scores.numbers import NumberScores
 from awoe.core.scores.ranks import areas
 from awoe.pipeline.evaluate.evaluation import Evaluation, Result
+from awoe.pipeline.evaluate.numbers import point_sums
 from awoe.pipeline.evaluate.ranking import Ranking, RankingScores, ThresholdScores
+
+_LACKING = "{:,} scored records have no baseline, so it is scored on the others alone"
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +37,18 @@ class Baseline:
         assert batch.baselines is not None
         self._scores.append(batch.baselines[batch.all_kinds() != LABEL])
 
-    def finish(self, evaluation: Evaluation, result: Result) -> BaselineResult:
+    def finish(self, evaluation: Evaluation, result: Result) -> BaselineResult | NumberScores:
+        if result.numbers:
+            met, given = evaluation.numbers_met(only_scored=True), np.concatenate(self._scores)
+            if lacking := int(np.count_nonzero(~np.isnan(met) & ~np.isfinite(given))):
+                log.warning(_LACKING.format(lacking))
+            return point_sums(*(one[np.isfinite(met + given)] for one in (met, given))).scores()
         if result.ranking is None:
             raise UserError("--baseline-field needs exactly two classes, and labels of both to score")
         positive, labels = result.ranking.positive, evaluation.labels_met(only_ranked=True)
         scores, labels = np.concatenate(self._scores)[labels >= 0], labels[labels >= 0]
         if lacking := int(np.count_nonzero(~(is_given := np.isfinite(scores)))):
-            log.warning(f"{lacking:,} scored records have no baseline, so it is scored on the others alone")
+            log.warning(_LACKING.format(lacking))
         scores, labels = scores[is_given], labels[is_given]
         if len(set(np.unique(labels))) < 2:
             raise UserError("the --baseline-field has no scores for one of the two classes")

@@ -78,7 +78,7 @@ def _check_labels(feed: Feed, result: Result) -> None:
         )
         cause = next(causes, advice if feed.label_field else "")
         raise UserError(f"no record of {feed.name} got a label in time{cause}")
-    if result.met and not result.scores.scored:
+    if result.met and not (result.scored or result.unpredicted):
         raise UserError(f"--score-from leaves no labelled record to score, of {result.records:,}")
     if forgotten := result.labels["forgotten"]:
         _warn([f"{forgotten:,} records were forgotten while they waited, and were neither learnt nor scored"])
@@ -86,12 +86,13 @@ def _check_labels(feed: Feed, result: Result) -> None:
 
 def describe(feed: Feed, evaluation: Evaluation, result: Result) -> Iterator[str]:
     """Yields lines that say how the source was understood."""
-    counts = f"{result.records:,} records, {result.scores.scored:,} scored, {len(result.classes)} classes"
-    yield f"{feed.name}: {counts}"
+    labels = "labels that are numbers" if result.numbers else f"{len(result.classes)} classes"
+    yield f"{feed.name}: {result.records:,} records, {result.scored:,} scored, {labels}"
     if result.left_out:
         yield f"warm-up: the first {result.left_out:,} records"
-    if result.unpredicted > UNPREDICTED_SHARE * result.scores.scored + len(evaluation.stream.models):
-        yield f"{result.unpredicted:,} came before any label and count as wrong: see --score-from"
+    if result.unpredicted > UNPREDICTED_SHARE * result.scored + len(evaluation.stream.models):
+        fate = "are not scored" if result.numbers else "count as wrong: see --score-from"
+        yield f"{result.unpredicted:,} came before any label and {fate}"
     if feed.label_field:
         yield f"label: {feed.label_field}"
         features = [

@@ -9,19 +9,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from awoe.core.compiled.state import Floats
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.core.model.saved import SavedModels
 from awoe.core.records.batch import LABEL, Batch, Rows
+from awoe.core.records.values import number_of
 from awoe.core.scores.scoreboard import Scores, summarise
 from awoe.core.stream.explanations import Explaining, prepare_to_explain
 from awoe.core.stream.outcome import Outcome
 from awoe.core.stream.stream import Stream
 from awoe.core.tasks.classification import ClassPredictions, ScoredClasses
+from awoe.core.tasks.regression import NumberPredictions, ScoredNumbers
 from awoe.pipeline.compiling import compile_progress
 from awoe.pipeline.evaluate.alarms import AlarmLog
 from awoe.pipeline.evaluate.classes import RunClasses
 from awoe.pipeline.evaluate.curve import Curve
+from awoe.pipeline.evaluate.numbers import NumberScorer
 from awoe.pipeline.evaluate.ranking import Ranking, RankingScores, ThresholdScores
 from awoe.pipeline.evaluate.warm_up import NO_WARM_UP, WarmUp
 
@@ -52,6 +56,11 @@ class Result:
     met: int  # So many records met a label, in the warm-up too.
     unpredicted: int  # So many scored records came before their model's first label.
     alarms: AlarmLog
+    numbers: NumberScorer | None  # A regressor has this, and its scores of classes mean nothing.
+
+    @property
+    def scored(self) -> int:
+        return self.numbers.sums.labels if self.numbers else self.scores.scored
 
     @property
     def records_per_second(self) -> float:
@@ -76,13 +85,14 @@ class Evaluation:
             self.stream.warm_up()
             if self.explaining.count:  # Compiling must not be timed.
                 prepare_to_explain(self.stream.pool.some_model())
+        self._models = self.stream.pool.by_address  # They stay here for one batch if regressors replace them.
         self._labels_before = self.stream.pool.some_model().engine.labels_seen
         self.classes, self._warm_up, self._left_out = RunClasses(), warm_up, warm_up.records
         self._numbered = self._met = self._unpredicted = 0
-        self._keeps_labels = keeps_labels
+        self._keeps_labels, self.numbers = keeps_labels, NumberScorer(keeps_labels)
         self._kept: list[tuple[Rows, NDArray[np.int32], NDArray[np.bool_]]] = []
         self.last_numbers: Rows = np.zeros(0, np.int64)  # This numbers the last batch's records, from 1.
-        self.last_predictions: list[ClassPredictions] = []
+        self.last_predictions: list[ClassPredictions | NumberPredictions] = []
         self._counts = np.zeros((3, 0), np.int64)  # The rows count labels, predictions and hits by class.
         self._last_label = -1
         self._repeats = self._losses = self.records = 0
@@ -99,7 +109,7 @@ class Evaluation:
         self.last_numbers = self._numbered + np.cumsum(is_record)
         self._numbered += int(np.count_nonzero(is_record))
         self._left_out += self._warm_up.early_records(batch)
-        start = time.process_time()
+        start, self._models = time.process_time(), self.stream.pool.by_address
         outcome = self.stream.process(
             replace(batch, offsets=self.last_numbers), self.explaining.count, self.explaining.label
         )
@@ -127,8 +137,11 @@ class Evaluation:
         self._seconds += time.process_time() - start
         self._count(outcome)
         self.classes.include(models := self.stream.models.values())
-        classes = self.classes.texts
-        ranking = self._ranking.scores() if len(classes) == 2 else None
+        classes, numbers = (
+            self.classes.texts,
+            self.numbers if self.stream.options.settings.regresses else None,
+        )
+        ranking = self._ranking.scores() if len(classes) == 2 and not numbers else None
         self._make_room(len(classes))
         labelled, predicted, hits = self._counts.tolist()
         return Result(
@@ -144,14 +157,15 @@ class Evaluation:
             self._detections,
             self._seconds,
             sum(model.size for model in models),
-            self._curve,
-            self._no_change_curve,
+            numbers.curve if numbers else self._curve,
+            numbers.no_change_curve if numbers else self._no_change_curve,
             self._ranking.thresholds(ranking.positive) if ranking else [],
             self._ranking.calibration_error() if ranking else np.nan,
             min(self._left_out, self._numbered),
             self._met,
-            self._unpredicted,
+            numbers.unpredicted if numbers else self._unpredicted,
             self._alarms,
+            numbers,
         )
 
     def _count(self, outcome: Outcome, times: Rows | None = None) -> None:
@@ -160,9 +174,18 @@ class Evaluation:
         self._labels += outcome.labels
         self._drifts += [drift.labels_seen - self._labels_before for drift in outcome.drifts]
         self._detections += [seen - self._labels_before for seen in outcome.detections]
-        if any(len(scored.labels) for scored in outcome.scored):
-            scored = ScoredClasses(*map(np.concatenate, zip(*outcome.scored, strict=True)))
-            self._score(self.classes.recode(scored, self.stream.pool.by_address))
+        for scored in outcome.scored:
+            if isinstance(scored, ScoredNumbers):
+                self.numbers.add(scored, self._left_out)
+                self._met += len(scored.labels)
+            else:
+                self._score(self.classes.recode(scored, self._models))
+
+    def numbers_met(self, only_scored: bool = False) -> Floats:
+        """Returns each record's label as a number, or NaN. It needs `keeps_labels`."""
+        met = self.numbers.labels_met(self._numbered, self._left_out if only_scored else None)
+        as_classes = np.array([*map(number_of, self.classes.texts), np.nan])[self.labels_met()]
+        return met if only_scored else np.where(np.isnan(met), as_classes, met)
 
     def _score(self, scored: ScoredClasses) -> None:
         labels, published, is_counted = scored.labels, scored.published, scored.offsets > self._left_out

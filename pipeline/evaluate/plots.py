@@ -1,4 +1,4 @@
-"""This module draws accuracy over time."""
+"""This module draws the accuracy or the absolute error over time."""
 
 import warnings
 from collections import defaultdict
@@ -29,18 +29,25 @@ def plot_accuracy(path: Path, title: str, results: Sequence[Result]) -> None:
         axes.plot(ends, accuracy, style, label=result.learner, linewidth=width, zorder=layer)
         heights = [ALARM_ROW * (row + 1)] * len(result.drifts)
         axes.plot(result.drifts, heights, "|", color=f"C{row}", transform=axes.get_xaxis_transform())
-    baseline = f"no change ({results[0].scores.no_change_accuracy:.1%})"
+    numbers = results[0].numbers
+    score = (
+        f"{numbers.no_change_sums.scores().mae:,.4g}"
+        if numbers
+        else f"{results[0].scores.no_change_accuracy:.1%}"
+    )
+    baseline, measure = f"no change ({score})", "mean absolute error" if numbers else "accuracy"
     ends, accuracy = results[0].no_change_curve.points()
     least, most = axes.get_ylim()  # A baseline far below would flatten the curves, so it may fall outside.
     axes.plot(ends, accuracy, ":", color="black", linewidth=1, label=baseline)
     axes.plot([], [], "|", color="black", label="error alarms")
     _shade_incidents(axes, results, int(ends[-1]))
-    most = max(most, accuracy.max())
-    axes.set_ylim(least - (most - least) * ALARM_ROW * (len(results) + 1), min(most + 0.002, 1.005))
+    most = most if numbers else min(max(most, accuracy.max()) + 0.002, 1.005)
+    axes.set_ylim(least - (most - least) * ALARM_ROW * (len(results) + 1), most)
     axes.set_title(printable(title), parse_math=False)
-    axes.set(xlabel="labelled records", ylabel=f"accuracy in each {ends[0]:,} records")
+    axes.set(xlabel="labelled records", ylabel=f"{measure} in each {ends[0]:,} records")
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if not numbers:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(alpha=0.25)
     figure.legend(loc="outside right upper", frameon=False)
     save_figure(figure, path)

@@ -9,17 +9,25 @@ from rich.box import SIMPLE_HEAD
 from rich.console import RenderableType
 from rich.table import Column, Table
 
+from awoe.core.scores.numbers import NumberScores
 from awoe.pipeline.evaluate.baseline import BaselineResult
 from awoe.pipeline.evaluate.evaluation import Result
 from awoe.pipeline.terminal import printable
 
 MOST_ALARMS_LISTED = 10
+Rival = BaselineResult | NumberScores | None
 
 
-def json_lines(results: Sequence[Result], baseline: BaselineResult | None = None) -> Iterator[str]:
+def json_lines(results: Sequence[Result], baseline: Rival = None) -> Iterator[str]:
     """A score that is undefined is null."""
     lines = list(map(_fields, results))
-    if baseline:
+    if isinstance(baseline, NumberScores):
+        lines.append(
+            dict.fromkeys(lines[0])
+            | {"learner": "baseline", "records": results[0].records}
+            | baseline._asdict()
+        )
+    elif baseline:
         own = {"learner": baseline.learner, "records": results[0].records, "scored": baseline.scored}
         lines.append(dict.fromkeys(lines[0]) | own | _ranking_fields(baseline, results[0].classes))
     for fields in lines:
@@ -39,10 +47,20 @@ def _ranking_fields(result: Result | BaselineResult, classes: Sequence[str]) -> 
 
 
 def _fields(result: Result) -> dict[str, object]:
-    scores = result.scores
     return {
         "learner": result.learner,
         "records": result.records,
+        **(result.numbers.sums.scores()._asdict() if result.numbers else _class_fields(result)),
+        "drifts": result.drifts,
+        "alarms": result.alarms.messages,
+        "records_per_second": round(result.records_per_second),
+        "model_bytes": result.model_bytes,
+    }
+
+
+def _class_fields(result: Result) -> dict[str, object]:
+    scores = result.scores
+    return {
         "scored": scores.scored,
         "accuracy": scores.accuracy,
         "kappa": scores.kappa,
@@ -53,14 +71,34 @@ def _fields(result: Result) -> dict[str, object]:
         "recall": dict(zip(result.classes, scores.recall, strict=True)),
         **_ranking_fields(result, result.classes),
         **({"log_loss": result.log_loss} if len(result.classes) > 2 else {}),
-        "drifts": result.drifts,
-        "alarms": result.alarms.messages,
-        "records_per_second": round(result.records_per_second),
-        "model_bytes": result.model_bytes,
     }
 
 
-def tables(results: Sequence[Result], baseline: BaselineResult | None = None) -> Iterator[RenderableType]:
+def tables(results: Sequence[Result], baseline: Rival = None) -> Iterator[RenderableType]:
+    if results[0].numbers:
+        yield _number_table(results, baseline if isinstance(baseline, NumberScores) else None)
+    else:
+        yield from _class_tables(results, baseline if isinstance(baseline, BaselineResult) else None)
+    for result in results:
+        if result.drifts:
+            listed = "; ".join(f"{count:,}" for count in result.drifts[:MOST_ALARMS_LISTED])
+            more = " and more" if len(result.drifts) > MOST_ALARMS_LISTED else ""
+            yield f"{result.learner} raised alarms at labels {listed}{more}"
+        yield from result.alarms.lines(result.learner)
+
+
+def _number_table(results: Sequence[Result], baseline: NumberScores | None) -> Table:
+    def shown(scores: NumberScores) -> list[str]:
+        return list(map(_shown, scores[1:], (",.5g", ",.5g", ".3f", ".1%", ",.5g")))
+
+    scorers = [(one, one.numbers) for one in results if one.numbers]
+    rows = [[one.learner, *shown(numbers.sums.scores()), *_costs(one)] for one, numbers in scorers]
+    rows += [["baseline", *shown(baseline)]] if baseline else []
+    rows.append(["no change", *shown(scorers[0][1].no_change_sums.scores())])
+    return _table(("learner", "MAE", "RMSE", "R²", "coverage", "width", "alarms", "records/s", "MB"), rows)
+
+
+def _class_tables(results: Sequence[Result], baseline: BaselineResult | None) -> Iterator[Table]:
     first = results[0]
     rows = [_overall(result) for result in results]
     no_change = ["no change", _shown(first.scores.no_change_accuracy)]
@@ -77,12 +115,6 @@ def tables(results: Sequence[Result], baseline: BaselineResult | None = None) ->
         for result in results
     ]
     yield _table(("class", "learner", "labels", "precision", "recall"), by_class)
-    for result in results:
-        if result.drifts:
-            listed = "; ".join(f"{count:,}" for count in result.drifts[:MOST_ALARMS_LISTED])
-            more = " and more" if len(result.drifts) > MOST_ALARMS_LISTED else ""
-            yield f"{result.learner} raised alarms at labels {listed}{more}"
-        yield from result.alarms.lines(result.learner)
 
 
 def _ranking_tables(results: Sequence[Result | BaselineResult], positive: str) -> Iterator[Table]:
@@ -105,10 +137,12 @@ def _overall(result: Result) -> list[str]:
         result.learner,
         *map(_shown, (scores.accuracy, scores.balanced_accuracy)),
         *(_shown(kappa, ".3f") for kappa in (scores.kappa, scores.kappa_temporal)),
-        f"{len(result.drifts):,}",
-        f"{result.records_per_second:,.0f}",
-        f"{result.model_bytes / 1e6:.2f}",
+        *_costs(result),
     ]
+
+
+def _costs(result: Result) -> list[str]:
+    return [f"{len(result.drifts):,}", f"{result.records_per_second:,.0f}", f"{result.model_bytes / 1e6:.2f}"]
 
 
 def _of_class(result: Result, code: int) -> tuple[str, str]:

@@ -13,7 +13,6 @@ from rich.text import Text
 from awoe.core.engine.inspection import Member
 from awoe.core.model.model import Model
 from awoe.core.model.saved import SavedModels, key_of
-from awoe.core.scores.scoreboard import Scores
 from awoe.pipeline.inspect.importance import shares_of
 from awoe.pipeline.inspect.rules import Rule, rules_of
 from awoe.pipeline.terminal import printable
@@ -29,7 +28,8 @@ class _Line(NamedTuple):
 
     name: str
     labels: int
-    scores: Scores
+    rank: float  # The worst model has the lowest.
+    scores: list[str]
 
 
 def report(saved: SavedModels, wanted: Sequence[str], most: int) -> Page:
@@ -51,16 +51,21 @@ def _opened(saved: SavedModels, name: str) -> Model:
 
 
 def _line(model: Model) -> _Line:
-    return _Line(model.name, model.engine.labels_seen, model.engine.scores(recent=True))
+    engine = model.engine
+    if engine.settings.regresses:
+        numbers = engine.number_sums().scores()
+        rank, shown = numbers.r2, [f"{numbers.r2:.3f}", f"{numbers.mae:.4g}", _share(numbers.coverage)]
+    else:
+        scores = engine.scores(recent=True)
+        rank, shown = scores.accuracy, [_share(scores.accuracy), _share(scores.no_change_accuracy)]
+    return _Line(model.name, engine.labels_seen, math.inf if math.isnan(rank) else rank, shown)
 
 
 def _overview(saved: SavedModels, models: Sequence[_Line], most: int) -> Page:
-    ranked = sorted(models, key=lambda line: line.scores.accuracy if line.scores.scored else math.inf)
-    rows = [
-        [name, f"{labels:,}", _share(scores.accuracy), _share(scores.no_change_accuracy)]
-        for name, labels, scores in ranked
-    ]
-    header = ["model", "labels", "accuracy", "no change"]
+    ranked = sorted(models, key=lambda line: line.rank)
+    rows = [[name, f"{labels:,}", *scores] for name, labels, _, scores in ranked]
+    regresses = saved.options.settings.regresses
+    header = ["model", "labels", *(("R²", "MAE", "coverage") if regresses else ("accuracy", "no change"))]
     yield from _section("Models, the least accurate on its recent labels first", header, rows, most)
     some = sorted(models, key=lambda model: -model.labels)[:MOST_RANKED]
     shares = (share for model in some for share in shares_of(saved, model.name, len(some)).items())
@@ -73,7 +78,7 @@ def _in_full(saved: SavedModels, model: Model, most: int) -> Page:
     title = f"Model {model.name}".strip() + (f" (key {key!r})" if key and "%" in model.name else "")
     facts = f"{_count(engine.labels_seen, 'label')} learnt, {_count(len(model.fields), 'feature')}"
     yield Text.assemble((f"\n{printable(title)}", "bold reverse"), f": {facts}, {model.size / 1e6:,.2f} MB")
-    yield from _scores(model, most)
+    yield from _number_scores(model) if engine.settings.regresses else _scores(model, most)
     if not engine.labels_seen:
         return
     experts = sorted(engine.experts().items(), key=lambda pair: -pair[1])
@@ -88,6 +93,14 @@ def _in_full(saved: SavedModels, model: Model, most: int) -> Page:
         yield from _rules(model, *grown[0], most)
     elif members:
         yield "\nNo tree has split yet, so there are no rules."
+
+
+def _number_scores(model: Model) -> Page:
+    if (scores := model.engine.number_sums().scores()).scored:
+        yield (
+            f"\nLast {_count(scores.scored, 'label')}: MAE {scores.mae:.4g}, RMSE {scores.rmse:.4g},"
+            f" R² {scores.r2:.3f}; {_share(scores.coverage)} in intervals {scores.interval_width:.4g} wide"
+        )
 
 
 def _scores(model: Model, most: int) -> Page:

@@ -25,7 +25,7 @@ STALLED_SECONDS = 120  # The loop gives up on any one call long before this.
 COUNTERS = {
     "records": "Records predicted or learnt from; late labels and dead letters are not records.",
     "scored": "Predictions that were compared with a label.",
-    "correct": "Predictions that matched their label.",
+    "correct": "Predicted classes that matched their label, and intervals that held it.",
     "drift_alarms": "Alarms of the kind `error` published.",
     "dead_letters": "Dead letters published.",
     "recoveries": "Times that the partition was restored from a snapshot.",
@@ -53,6 +53,12 @@ SCORES = {
     "no_change_accuracy": "Accuracy of repeating the previous label, over the recent labels.",
     "balanced_accuracy": "Mean recall of the classes among the recent labels.",
 }
+NUMBER_SCORES = {
+    "mae": "Mean absolute error of predicted numbers, over the recent labels.",
+    "rmse": "Root mean squared error of predicted numbers, over the recent labels.",
+    "r2": "Share of the recent labels' variance that the predicted numbers explain.",
+    "interval_coverage": "Share of the recent labels that fell in their published intervals.",
+}
 CLASS_SCORES = {
     "precision": "Precision of a class over the recent labels.",
     "recall": "Recall of a class over the recent labels.",
@@ -70,6 +76,7 @@ GAUGES = {
     "field_alarms_firing": "The alarms of the kind `input` that are firing, by field and problem.",
     "label_alarms_firing": "The alarms of the kind `labels` that are firing, by problem.",
     **SCORES,
+    **NUMBER_SCORES,
     **CLASS_SCORES,
     "model_bytes": "Size of the partition's models, counted from their contents.",
     "pending_records": "Records waiting for a label.",
@@ -159,6 +166,8 @@ class PartitionMetrics:
             return
         scores = partition.scores()
         shown: list[Sample] = [(name, "", {}, getattr(scores, name)) for name in SCORES]
+        numbers = scores.numbers._asdict() | {"interval_coverage": scores.numbers.coverage}
+        shown += [(name, "", {}, numbers[name]) for name in NUMBER_SCORES]
         for name in CLASS_SCORES:
             shown += [(name, "", {"class": text}, value) for text, value in getattr(scores, name).items()]
         shown += [(name, "", {}, getattr(partition, name)) for name in ("model_bytes", "pending_records")]

@@ -1,4 +1,4 @@
-"""From a stream's outcome to predictions, alarms and dead letters."""
+"""Turns a stream's outcome into predictions, alarms and dead letters."""
 
 import uuid
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ from awoe.core.records.batch import Batch, Rows, pick_rising
 from awoe.core.records.values import Key
 from awoe.core.stream.outcome import Alarm, Drift, Origin
 from awoe.core.tasks.classification import ClassPredictions
+from awoe.core.tasks.regression import NumberPredictions
+from awoe.core.tasks.task import Published
 from awoe.pipeline.partition.inputs import MOST_KEY_BYTES
 from awoe.pipeline.partition.splice import Splicer
 
@@ -18,7 +20,7 @@ Headers = list[tuple[str, bytes]]
 
 # Under --model-per topic a record's partition travels in its offset, above so many bits, even while it waits.
 OFFSET_BITS = 47
-_MOST_LETTER_BYTES = 998_000  # of key and value: with the headers, under the client's default of 1,000,000
+_MOST_LETTER_BYTES = 998_000  # With the headers, key and value stay under the client's default of 1,000,000.
 _MOST_CAUSE_BYTES = 1_000
 _json = msgspec.json.Encoder()
 
@@ -30,20 +32,26 @@ class _MessageSource(msgspec.Struct, gc=False):
 
 
 class Encoder:
-    """The outputs for one batch of a partition's messages; or with no `partition`, of a whole topic's."""
+    """It encodes the outputs for one batch of a partition or, with no `partition`, of a whole topic."""
 
     def __init__(self, topic: str, partition: int | None, batch: Batch) -> None:
         assert batch.keys is not None and batch.offsets is not None and batch.timestamps is not None
         self._topic, self._partition, self._batch = topic, partition, batch
         self._keys, self._offsets, self._timestamps = batch.keys, batch.offsets, batch.timestamps
 
-    def predictions(self, made: ClassPredictions) -> tuple[Sequence[Key], list[bytes]]:
+    def predictions(self, made: ClassPredictions | NumberPredictions) -> tuple[Sequence[Key], list[bytes]]:
         batch, rows = self._batch, made.positions
         splicer = Splicer(len(rows))
         ids = [None] * len(rows) if batch.ids is None else pick_rising(batch.ids, rows)
         splicer.put_values(b'{"id":', ids)
-        _put_decisions(splicer, made)
-        splicer.put_values(b'},"label":', pick_rising(batch.labels, rows))
+        splicer.put_lines(b',"model":', splicer.spell([one.model for one in made.classes]) + made.owners)
+        if isinstance(made, NumberPredictions):
+            splicer.put_values(b',"prediction":', made.labels())
+            splicer.put_values(b',"interval":', made.intervals())
+            splicer.put_values(b',"label":', pick_rising(batch.labels, rows))
+        else:
+            _put_classes(splicer, made)
+            splicer.put_values(b'},"label":', pick_rising(batch.labels, rows))
         splicer.put_numbers(b',"labels_seen":', made.labels_seen)
         splicer.put_numbers(b',"timestamp":', self._timestamps[rows])
         partitions, offsets = self._places(self._offsets[rows])
@@ -52,11 +60,11 @@ class Encoder:
         _put_explanations(splicer, made)
         return pick_rising(self._keys, rows), splicer.finish()
 
-    def decisions(self, made: ClassPredictions) -> bytes:
-        """What the models decided, however it is published."""
+    def decisions(self, made: Published) -> bytes:
+        """Returns what the models decided, however it is published."""
         chosen = np.zeros(len(made.codes))
         some = np.flatnonzero(made.codes >= 0)
-        chosen[some] = made.probabilities[some, made.codes[some]]
+        chosen[some] = made.outputs[some, made.codes[some]]
         columns = (self._offsets[made.positions], made.codes, made.labels_seen, chosen.view(np.int64))
         return np.column_stack(columns).astype("<i8", copy=False).tobytes()
 
@@ -68,7 +76,7 @@ class Encoder:
         key, offset, timestamp = self.origin(alarm)
         if isinstance(alarm, Drift):
             details = alarm.fields(detector)
-        else:  # one key for a model's, so that `resolved` cannot overtake `firing`
+        else:  # A model's alarms share a key, so that `resolved` cannot overtake `firing`.
             key, details = alarm.key if is_keyed else alarm.model.encode(), alarm.fields()
         if is_keyed:
             details["key"] = None if key is None else key.decode(errors="backslashreplace")
@@ -104,7 +112,7 @@ class Encoder:
         return key, value, headers
 
     def _places(self, offsets: Rows) -> tuple[Rows, Rows]:
-        """Each one's partition, and its offset there."""
+        """Returns each one's partition, and its offset there."""
         if self._partition is None:
             return np.divmod(offsets, 1 << OFFSET_BITS)
         return np.full(len(offsets), self._partition), offsets
@@ -113,11 +121,10 @@ class Encoder:
         return _MessageSource(self._topic, *(one.item() for one in self._places(np.array([offset]))))
 
 
-def _put_decisions(splicer: Splicer, made: ClassPredictions) -> None:
+def _put_classes(splicer: Splicer, made: ClassPredictions) -> None:
     """Until a model has seen a label, its prediction is null and it has no probabilities."""
     sizes = np.array([len(classes.texts) for classes in made.classes])
     firsts, has_class = (np.cumsum(sizes) - sizes)[made.owners], made.codes >= 0
-    splicer.put_lines(b',"model":', splicer.spell([classes.model for classes in made.classes]) + made.owners)
     null = splicer.spell([None, *(label for classes in made.classes for label in classes.labels)])
     splicer.put_lines(b',"prediction":', null + has_class * (1 + firsts + made.codes))
     names = splicer.spell([text for classes in made.classes for text in classes.texts]) + firsts
@@ -127,8 +134,8 @@ def _put_decisions(splicer: Splicer, made: ClassPredictions) -> None:
     splicer.put_pairs(b',"probabilities":{', names, shares, counts)
 
 
-def _put_explanations(splicer: Splicer, made: ClassPredictions) -> None:
-    """With the braces that end the source and the message."""
+def _put_explanations(splicer: Splicer, made: Published) -> None:
+    """Also puts the braces that end the source and the message."""
     explained = (b',"explanation":%s}' % _json.encode(reasons) for reasons in made.explanations.values())
     lines = np.full(len(made.positions), splicer.spell(list(map(msgspec.Raw, [b"}", *explained]))))
     lines[np.searchsorted(made.positions, list(made.explanations))] += 1 + np.arange(len(made.explanations))

@@ -28,6 +28,8 @@ from awoe.core.stream.outcome import Outcome
 from awoe.core.stream.pool import PoolState
 from awoe.core.stream.stream import Stream
 from awoe.core.stream.summary import Summary, summarise
+from awoe.core.tasks.choice import task_of
+from awoe.core.tasks.task import UNFIT
 from awoe.pipeline.partition import splice
 from awoe.pipeline.partition.inputs import Decoder, Inputs, require_registry
 from awoe.pipeline.partition.outputs import OFFSET_BITS, Encoder, Headers
@@ -136,11 +138,15 @@ class Partition:
 
     def _start(self, topic: str, partition: int, stream: Stream, schemas: Schemas) -> None:
         self.place, self._schemas = (topic, partition), schemas
-        self.stream, self.options = stream, stream.options
+        self.stream = stream
         self.decoder = Decoder(self.options, schemas)
         self.explaining = Explaining()  # It is set after the replay, which publishes nothing.
         self._is_seed_saved = self._has_other_topics = self._has_unsaved_change = False
         self._records_since_label = 0
+
+    @property
+    def options(self) -> Options:
+        return self.stream.options
 
     @property
     def model_bytes(self) -> int:
@@ -225,9 +231,11 @@ class Partition:
                 encoder.alarm(alarm, self.options.settings.detector, self.stream.pool.is_keyed)
             )
             outputs.decisions[1].append(encoder.decision(alarm))
+        task = task_of(self.options.settings)
         for position, cause in outcome.refusals:
             topic = label_topic if are_labels[position] else None
-            if reports_labels or not (topic and position in batch.faults):
+            is_malformed = position in batch.faults or task.encode(batch.labels[position])[0] == UNFIT
+            if reports_labels or not (topic and is_malformed):
                 outputs.dead_letters.append(encoder.dead_letter(position, cause, topic))
 
     def export(self, everything: bool = False) -> Export:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import filterfalse
+from math import isfinite
 from typing import Any, TypeVar
 
 import numpy as np
@@ -40,7 +41,7 @@ class ChunkConverter:
         label_field, reading = reading.options.fields.label_field, reading.for_file(first.columns)
         check_named_columns(reading, first.columns)
         self._fields, self._key = reading.options.fields, reading.key_field
-        self._numbers, self._unit = numbers, unit
+        self._numbers, self._unit, self._task = numbers, unit, reading.options.settings.task
         self._is_numeric: dict[str, bool] = {}
         self._with_numbers, self._with_text = set[str](), set[str]()  # Both hold numeric columns.
         self._label_time, self._baseline = reading.label_time_field, reading.baseline_field
@@ -87,7 +88,7 @@ class ChunkConverter:
         return Batch(
             tuple(numbers),
             np.array([*numbers.values()]).reshape(len(numbers), len(chunk.lines)).T,
-            _convert(chunk, self.label, lambda cell: self._as_label(chunk, cell)),
+            self._read_labels(chunk),
             others,
             _read_ids(chunk, self._id) if self._id else None,
             keys=_convert(chunk, self._key, lambda cell: cells.clean(cell).encode()) if self._key else None,
@@ -161,19 +162,36 @@ class ChunkConverter:
         holds_codes = self._type_by_option(name) is False and chunk.is_numeric.get(name, True)
         return _convert(chunk, name, _as_code if holds_codes else cells.as_category, cells.NOT_ITS_TEXT)
 
-    def _as_label(self, chunk: Chunk, cell: str) -> Label | None:
+    def _read_labels(self, chunk: Chunk) -> list[Label | None]:
         is_nominal = chunk.is_numeric.get(self.label) is False or self._type_by_option(self.label) is False
-        if cell.strip() in (cells.BLANKS if is_nominal else cells.NO_LABEL):
-            return None
-        if (number := cells.as_whole_number(cell)) is not None:
-            return number
-        if not is_nominal and cells.is_number(cell) and ("." in cell or "," in cell):
-            line = chunk.lines[chunk.texts(self.label).index(cell)]
+        labels = _convert(chunk, self.label, lambda cell: self._as_label(cell, is_nominal))
+        texts = set() if is_nominal else {one for one in set(labels) if isinstance(one, str)}
+        if self._task != "regress":  # Among classes, 01 and 1e3 are codes.
+            texts = {text for text in texts if "." in text or "," in text or "e-" in text.lower()}
+        if not (texts := set(filter(cells.is_number, texts))):
+            return labels
+        if self._task == "classify":
+            row = next(row for row, label in enumerate(labels) if label in texts)
             raise UserError(
-                f"{self._unit} {line}: the label column {self.label!r} holds the quantity {quoted(cell)}, "
-                "not a class; choose another with --label-field, or name this one in --category-field"
+                f"{self._unit} {chunk.lines[row]}: the label column {self.label!r} holds the quantity"
+                f" {quoted(str(labels[row]))}, not a class; leave out --task classify, choose another column"
+                " with --label-field, or name this one in --category-field"
             )
-        return cells.as_category(cell)
+        self._numbers.settle_mark(chunk, (self.label,))
+        numbers = self._numbers.read(chunk, self.label)[0].tolist()
+        return [
+            (int(number) if number.is_integer() else number) if label in texts and isfinite(number) else label
+            for label, number in zip(labels, numbers, strict=True)
+        ]
+
+    def _as_label(self, cell: str, is_nominal: bool) -> Label | None:
+        missing = (
+            cells.BLANKS if is_nominal else cells.NO_NUMBER if self._task == "regress" else cells.NO_LABEL
+        )
+        if cell.strip() in missing:
+            return None
+        number = cells.as_whole_number(cell)
+        return cells.as_category(cell) if number is None else number
 
 
 def _label_column(names: Sequence[str], reading: Reading, is_saved: bool) -> str:

@@ -1,4 +1,4 @@
-"""This package makes the paper's four synthetic streams (section 4.1.1)."""
+"""This package makes the paper's four synthetic streams (section 4.1.1), and one of numbers."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from awoe.core.records.batch import Batch
-from awoe.producers.generators import hyperplane, led, sea, waveform
+from awoe.producers.generators import friedman, hyperplane, led, sea, waveform
 from awoe.producers.generators.blocks import BLOCK_RECORDS, Block, Phases
 
 DEFAULT_RECORDS = 1_000_000
@@ -33,7 +33,9 @@ class Generator:
             # Leading zeros keep the columns in their own order wherever names are sorted.
             digits = len(str(values.shape[1]))
             names = tuple(f"x{column + 1:0{digits}}" for column in range(values.shape[1]))
-            yield Batch(names, values, labels.astype(np.int64).tolist())
+            yield Batch(
+                names, values, (labels if labels.dtype.kind == "f" else labels.astype(np.int64)).tolist()
+            )
 
 
 GENERATORS = {
@@ -41,4 +43,5 @@ GENERATORS = {
     "led": Generator(led.blocks, QUARTERS),
     "hyperplane": Generator(hyperplane.blocks),
     "waveform": Generator(waveform.blocks),
+    "friedman": Generator(friedman.blocks, QUARTERS),
 }

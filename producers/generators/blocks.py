@@ -1,6 +1,7 @@
 """Every generator makes its records in blocks of a fixed size."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,4 +11,4 @@ DECIMALS = 6  # This is finer than any split can use, and takes half the JSON of
 
 # Each array says where a block's records lie in the cycle, from 0 up to 1.
 Phases = Iterator[NDArray[np.float64]]
-Block = tuple[NDArray[np.float64], NDArray[np.bool_] | NDArray[np.int64]]  # A block has values and labels.
+Block = tuple[NDArray[np.float64], NDArray[Any]]  # A block has values and labels.

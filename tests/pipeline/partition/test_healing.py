@@ -93,4 +93,4 @@ def test_the_default_label_is_one_class_with_its_other_spellings():
 @pytest.mark.parametrize("spell", [round, str])
 def test_labels_that_are_quantities_get_a_warning(spell):
     driver = Driver().send([one | {"label": spell(one["amount"])} for one in CLEAN[:100]])
-    assert ["awoe is a classifier" in warning for warning in driver.warnings] == [True]
+    assert ["--task regress" in warning for warning in driver.warnings] == [True]

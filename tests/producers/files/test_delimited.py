@@ -183,7 +183,6 @@ def test_an_option_or_another_column_settles_the_decimal_mark(path, mark, value)
         ('x,label\n5,a\n"1,234",a\n', "line 3: '1,234' in column 'x' may be .* --decimal-mark"),
         ("x;label\n1,5;a\n2,5;a\n3.5;a\n", "line 4: column 'x' holds numbers, but '3.5'"),
         ("x y label\n1 2 a\n3   b\n4 5 a\n", "line 3 has 2 cells"),
-        ("x,price\n1,2.5\n", "line 2: the label column 'price' holds the quantity '2.5'"),
         ("x,label\np,a\nx,label\nq,b\n", "line 3 repeats the header"),
         ("x,id\n1,2\n", "the last column is the id"),
         (LONG.encode() + "2,é\n".encode("latin-1"), "line 10502 is not UTF-8"),

@@ -14,6 +14,7 @@ from awoe.core.config.limits import Refusal
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.core.formats.objects import plain_id, plain_label
+from awoe.core.learners.regression.intervals import ESTIMATE, HIGH, LOW
 from awoe.core.model.migrations import migrate_waiting
 from awoe.core.model.saved import Arrays, SavedModels, from_array, starting_options, to_array
 from awoe.core.monitors.incidents import FIRING
@@ -24,6 +25,8 @@ from awoe.core.stream.explanations import Explaining
 from awoe.core.stream.outcome import CORRECTED, MATCHED, Outcome
 from awoe.core.stream.runner import BatchRunner
 from awoe.core.stream.stream import Stream
+from awoe.core.stream.task_switch import calls_for_regression
+from awoe.core.tasks.regression import NumberPredictions
 from awoe.core.tasks.task import Reason
 from awoe.frames import frame_like, series_like
 from awoe.keywords import given_by
@@ -34,7 +37,7 @@ from awoe.tables import TableReader
 
 
 class AWOE:
-    """An online classifier that adapts to drift, and learns exactly as `awoe evaluate` and the worker do.
+    """An online model of classes or numbers, which learns exactly as `awoe evaluate` and the worker do.
 
     It takes their options as keywords, and the names of `--set` and `--limit`. A record that cannot be taken
     raises ValueError and changes nothing.
@@ -68,16 +71,21 @@ class AWOE:
 
     def learn_one(self, x: Mapping[Any, Any], y: Hashable) -> None:
         """Scores what the model would predict for `x`, tells the drift detector, and learns."""
-        run = self._rows.loaded(RECORD, x, y if (type(y) is str and y) or type(y) is int else _needed(y))[1]
+        label = y if (type(y) is str and y) or type(y) is int else self._label(y)
+        run = self._rows.loaded(RECORD, x, label)[1]
         if self._may_time_out:
             self._require_clock(self._stream.options.default_label is not None)
         if (run.run_in_full() if self._may_time_out else run.run()).has_news:
             _report(run.outcome())
 
-    def observe_one(self, x: Mapping[Any, Any], id: Hashable) -> dict[Label, float]:
-        """Returns the probabilities for a record that happened, which then waits for `label_one`."""
+    def observe_one(self, x: Mapping[Any, Any], id: Hashable) -> dict[Any, Any]:
+        """Predicts a record that happened, which then waits for `label_one`.
+
+        Returns the probabilities, or a number's "prediction" and "interval". It is {} before the first label.
+        """
         self._require_clock(True)
-        return self._probabilities(self._run_with_id(RECORD, x, None, id))
+        run = self._run_with_id(RECORD, x, None, id)
+        return _number(run) if self._regresses else self._probabilities(run)
 
     def label_one(self, id: Hashable, y: Hashable, time: Any = None) -> bool:
         """Scores the prediction that `observe_one` made, and learns.
@@ -85,21 +93,35 @@ class AWOE:
         Returns False if no record waits under `id`; a label that has come early then waits for its record.
         With a `time_field`, `time` is when the label became known.
         """
-        label = y if (type(y) is str and y) or type(y) is int else _needed(y)
+        label = y if (type(y) is str and y) or type(y) is int else self._label(y)
         run = self._run_with_id(LABEL, {self._time_field: time} if self._time_field else {}, label, id)
         return bool(run.loop.counts[MATCHED] or run.loop.counts[CORRECTED])
 
-    def predict_one(self, x: Mapping[Any, Any]) -> Label | None:
-        """Returns the likeliest class or the threshold's, or None before any label. It changes nothing."""
-        code = self._rows.loaded(QUESTION, x, None)[1].run().loop.predictions.item(0)
-        return None if code < 0 else self._model.classes.labels[code]
+    def predict_one(self, x: Mapping[Any, Any]) -> Any:
+        """Returns the expected number, or the likeliest class or the threshold's. It changes nothing.
+
+        It is None before the first label.
+        """
+        loop = self._rows.loaded(QUESTION, x, None)[1].run().loop
+        if (code := loop.predictions.item(0)) < 0:
+            return None
+        return loop.outputs.item(code) if self._regresses else self._model.classes.labels[code]
+
+    def predict_interval_one(self, x: Mapping[Any, Any]) -> tuple[float, float] | None:
+        """Returns the interval that should hold the label, or None until there have been a few."""
+        self._require_task(regresses=True)
+        interval: tuple[float, float] | None = _number(self._rows.loaded(QUESTION, x, None)[1].run()).get(
+            "interval"
+        )
+        return interval
 
     def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Label, float]:
         """Returns the probability of each class, or {} before the first label."""
+        self._require_task(regresses=False)
         return self._probabilities(self._rows.loaded(QUESTION, x, None)[1].run())
 
     def explain_one(self, x: Mapping[Any, Any], n: int = 3) -> list[Reason]:
-        """Returns up to `n` features that move `predict_one`'s class most, with effects in log odds."""
+        """Returns up to `n` features that move the prediction most, in log odds or the label's unit."""
         encoded = self._rows.loaded(QUESTION, x, None)[0]
         (made,) = BatchRunner(self._stream, encoded, Explaining(n)).run().outcome().predictions
         return made.explanations.get(0, [])
@@ -120,15 +142,25 @@ class AWOE:
     def predict_many(self, X: Any) -> Any:
         """Returns each row's prediction, in a column of the table's own library."""
         outcome = self._process(self._tables.questions(X))
-        return series_like(X, [label for made in outcome.predictions for label in made.labels()])
+        labels = [label for made in outcome.predictions for label in made.labels()]
+        return series_like(X, labels, self._regresses)
 
     def predict_proba_many(self, X: Any) -> Any:
         """Returns a table of the same library, with a column for each class. It is NaN before any label."""
+        self._require_task(regresses=False)
         batch, count = self._tables.questions(X), len(self.classes)
         probabilities = np.empty((0, count))
         for made in self._process(batch).predictions:
-            probabilities = np.where(made.codes[:, None] < 0, np.nan, made.probabilities[:, :count])
+            probabilities = np.where(made.codes[:, None] < 0, np.nan, made.outputs[:, :count])
         return frame_like(X, probabilities, self.classes)
+
+    def predict_interval_many(self, X: Any) -> Any:
+        """Returns a table of the same library, with the columns "low" and "high". What is unknown is NaN."""
+        self._require_task(regresses=True)
+        ends = np.full((len(batch := self._tables.questions(X)), 2), np.nan)
+        for made in self._process(batch).predictions:
+            ends = made.numbers[:, LOW:] if isinstance(made, NumberPredictions) else ends
+        return frame_like(X, ends, ("low", "high"))
 
     def __getstate__(self) -> tuple[bytes, bytes]:
         return pack_models(self._stream.saved(single=True)), pack(self._extras())
@@ -144,17 +176,36 @@ class AWOE:
 
     def _start(self, saved: SavedModels, options: Options) -> None:
         self._stream = stream = Stream(options, initial=saved)
-        self._model, self._may_time_out = stream.model, options.label_timeout is not None
-        self._time_field = options.fields.time_field
-        reader = RowReader if self._time_field is None else TimedRowReader
+        self._may_time_out, self._time_field = options.label_timeout is not None, options.fields.time_field
         self._tables = TableReader(stream)
-        self._rows, self._rows_with_ids = reader(stream, self._tables), reader(stream, self._tables)
+        self._follow_model()
         if saved.python:
             keeps_time = options.label_timeout == saved.options.label_timeout
             stored_waiting.restore(
                 stream.waiting, migrate_waiting(saved.python), (), stream.models, keeps_time
             )
             self._tables.columns = from_array(saved.python["columns"], list[str])
+
+    def _follow_model(self) -> None:
+        """Under the task `auto`, a regressor may take the place of the stream's first model."""
+        stream, reader = self._stream, RowReader if self._time_field is None else TimedRowReader
+        self._model = self._tables.model = stream.model
+        self._regresses = stream.options.settings.regresses
+        self._rows, self._rows_with_ids = reader(stream, self._tables), reader(stream, self._tables)
+
+    def _label(self, y: Any) -> Label:
+        if (label := plain_label(y)) is None or label == "":
+            raise Refusal("a record needs a label to be learnt")
+        if not self._regresses and calls_for_regression(self._stream, label):
+            _report(Outcome(warnings=self._stream.start_regressing()), stacklevel=4)
+            self._follow_model()
+        return label
+
+    def _require_task(self, regresses: bool) -> None:
+        if self._regresses and not regresses:
+            raise UserError("a number has no probabilities: ask for its interval")
+        if regresses and not self._regresses and self.classes:
+            raise UserError("a class has no interval: AWOE(task='regress') predicts numbers")
 
     def _require_clock(self, will_wait: bool) -> None:
         options = self._stream.options
@@ -183,16 +234,20 @@ class AWOE:
         return batch
 
     def _process(self, batch: Batch) -> Outcome:
-        return self._stream.process(replace(batch, timestamps=np.full(len(batch), -1)))
+        outcome = self._stream.process(replace(batch, timestamps=np.full(len(batch), -1)))
+        if self._stream.model is not self._model:
+            self._follow_model()
+        return outcome
 
 
 AWOE.__module__ = "awoe"  # Pickles keep this name, so the class may move.
 
 
-def _needed(y: Any) -> Label:
-    if (label := plain_label(y)) is None or label == "":
-        raise Refusal("a record needs a label to be learnt")
-    return label
+def _number(run: BatchRunner) -> dict[str, Any]:
+    if run.loop.predictions.item(0) < 0:
+        return {}
+    estimate, low, high = map(run.loop.outputs.item, (ESTIMATE, LOW, HIGH))
+    return {"prediction": estimate, "interval": (low, high) if low == low else None}
 
 
 def _report(outcome: Outcome, is_table: bool = False, stacklevel: int = 3) -> Outcome:

@@ -1,0 +1,1 @@
+"""`awoe-plus` predicts numbers with refitted trees, which linear models correct between the fits."""

@@ -1,0 +1,123 @@
+"""Keeps the range, centre and spread of the recent labels, and derives their means over four horizons.
+
+A label far outside the range is clipped before the online models learn it. The range ignores the two most
+extreme labels at each end, so a wild label cannot widen it, and a real change does so with its third label.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.lanes import WIDTH, least, load, store
+from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, real
+from awoe.core.features.inputs import InputSource, InputVector
+from awoe.core.features.recipes import NONE, Kind, Recipe
+
+RING, MEASURE_EVERY = 1_024, 64
+READY = 8  # Until there are so many labels, nothing but their centre is learnt.
+MARGIN = 3  # A label is clipped at so many ranges outside the range.
+KINDS = (Kind.MEAN_8, Kind.MEAN_64, Kind.MEAN_512, Kind.LABELS_SEEN)
+HORIZONS = np.array([8.0, 64.0, 512.0, 20_000.0])
+RECENT, LASTING = 1, 3
+OBSOLETE_RANGES = 100  # Older labels that lie so many ranges away are of another scale.
+
+
+class LabelStats(InputSource):
+    labels: int = integer("labels")
+    ring: Floats = array(np.float64, RING, saved="ring")
+    low: float = real("low")
+    high: float = real("high")
+    centre: float = real("centre")
+    unit: float = real("unit")  # This is the mean distance from the centre.
+    has_negatives: int = integer("has_negatives")
+    origin: float = real("origin")  # All that is learnt is relative to it, so that no precision is lost.
+    taught: int = integer("taught")  # So many labels have come since the origin was set.
+    means: Floats = array(np.float64, WIDTH, saved="means")
+    lasting_spread: float = real("lasting_spread")
+    is_obsolete: int = integer("is_obsolete")
+    places: Ints = array(np.int32, 1, fill=NONE, saved="places")
+
+    is_ready: int = integer(saved=False)  # It was so before the current record.
+    label: float = real(saved=False)  # This is the current label, clipped and less the origin.
+
+    def __init__(self, inputs: InputVector) -> None:
+        super().__init__(inputs)
+        self.dependants: list[Callable[[], None]] = []
+
+    def quota(self, schema: Sizes) -> int:
+        return len(KINDS)
+
+    def wishes(self) -> Iterator[tuple[Ints, Any, list[Recipe]]]:
+        if self.labels:
+            yield self.places, 0, [Recipe(kind) for kind in KINDS]
+
+    def make_room(self, spare_bytes: int) -> Sizes:
+        if self.is_obsolete:
+            self.origin, self.taught, self.is_obsolete = self.centre, 0, False
+            self.means[:] = self.lasting_spread = 0
+            for restart in self.dependants:
+                restart()
+        return {}
+
+    @kernel
+    def has_room(self) -> bool:
+        return not self.is_obsolete
+
+    @inlined
+    def clipped(self, label: float) -> float:
+        margin = MARGIN * (self.high - self.low)
+        return min(max(label, self.low - margin), self.high + margin)
+
+    @kernel
+    def read(self) -> None:
+        self.is_ready, place = self.labels >= READY, self.places[0]
+        if self.is_ready and place != NONE and not self.row.is_late:
+            store(load(self.means, 0), self.inputs.values, place)
+            self.inputs.values[place + LASTING] = self.labels  # With it, a tree can tell when things changed.
+
+    @kernel
+    def _extreme(self, count: int, sign: float) -> float:
+        """Returns the third greatest label for a sign of 1, or among few labels the second or the first."""
+        first = second = third = -np.inf
+        for at in range(count):
+            label = sign * self.ring[at]
+            if label > third:
+                first, second, third = max(first, label), max(second, min(first, label)), min(second, label)
+        return sign * (third if count >= MEASURE_EVERY else second if count > 2 else first)
+
+    @kernel
+    def _measure(self) -> None:
+        count, whole, distance, ties = min(self.labels, RING), 0.0, 0.0, 0
+        self.low, self.high = self._extreme(count, -1.0), self._extreme(count, 1.0)
+        for at in range(count):
+            whole += self.clipped(self.ring[at]) - self.low
+        self.centre = self.low + whole / count
+        for at in range(count):
+            distance += abs(self.clipped(self.ring[at]) - self.centre)
+            ties += self.ring[at] == self.low or self.ring[at] == self.high
+        self.unit = distance / count
+        if self.taught and count == RING and 2 * ties < count:  # Mostly equal labels have no telling range.
+            gap = max(abs(self.origin + self.means[LASTING] - self.centre), self.lasting_spread)
+            self.is_obsolete = gap > OBSOLETE_RANGES * (self.high - self.low)
+
+    @kernel
+    def learn(self) -> None:
+        target = self.row.target
+        self.ring[self.labels % RING] = target
+        self.labels += 1
+        self.has_negatives |= target < 0
+        if self.labels < MEASURE_EVERY or self.labels % MEASURE_EVERY == 0 or self.clipped(target) != target:
+            self._measure()
+        if self.labels == 1:
+            self.inputs.planned_for = -1
+        if not self.is_ready:
+            self.origin = self.centre
+            return
+        self.label = self.clipped(target) - self.origin
+        self.taught += 1
+        means = load(self.means, 0)
+        store(means + (self.label - means) / least(load(HORIZONS, 0), self.taught), self.means, 0)
+        distance = abs(self.label - self.means[LASTING])
+        self.lasting_spread += (distance - self.lasting_spread) / min(HORIZONS[LASTING], self.taught)

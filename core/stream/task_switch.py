@@ -1,0 +1,50 @@
+"""Under `--task auto` a stream starts as a classifier, and a label with a fraction may make it regress.
+
+The regressors take over the fields, the waiting records and the entities' histories. So if the first label
+has a fraction, they predict just what `--task regress` would have.
+"""
+
+from dataclasses import replace
+
+from awoe.core.config.options import Options
+from awoe.core.config.settings import REGRESSOR, TREE_PARAMETERS, Settings
+from awoe.core.model.quantities import are_quantities
+from awoe.core.records.values import UNPARSED, Label, number_of
+from awoe.core.stream.pool import ModelPool
+from awoe.core.stream.stream_state import StreamState
+from awoe.core.tasks.regression import REGRESSION
+from awoe.core.tasks.task import UNFIT
+
+UNDECIDED_LABELS = 20  # After so many whole labels of several classes, a fraction is a stray.
+SWITCHED = (
+    "a label has a fraction, so the model now predicts numbers, and starts anew: --task spares the guess"
+)
+
+
+def calls_for_regression(stream: StreamState, label: Label | None) -> bool:
+    options, pool = stream.options, stream.pool
+    if type(label) is not float or label.is_integer() or REGRESSION.encode(label)[0] == UNFIT:
+        return False
+    if (options.settings.task, options.settings.learner) != ("auto", REGRESSOR):
+        return False
+    if options.why_only_classes() or pool.seed:
+        return False
+    labels, classes = 0, set[str]()
+    for cached in (one for one in pool.by_key.values() if one.labels_seen or one.pending):
+        texts = cached.load().classes.texts
+        labels, classes = labels + cached.labels_seen, classes.union(texts)
+        if UNPARSED in map(number_of, texts):
+            return False
+        if labels >= UNDECIDED_LABELS and len(classes) > 1:
+            return not pool.is_keyed and are_quantities(classes)
+    return True
+
+
+def regressors_for(stream: StreamState) -> tuple[Options, ModelPool]:
+    unused = {name: getattr(Settings, name) for name in TREE_PARAMETERS}
+    options = replace(stream.options, settings=replace(stream.options.settings, task="regress", **unused))
+    pool = ModelPool(stream.name, options, None)
+    pool.populate(
+        {one.name: one.load().export_fields(options.settings) for one in stream.pool.by_key.values()}
+    )
+    return options, pool
