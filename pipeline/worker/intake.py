@@ -18,8 +18,8 @@ from awoe.pipeline.kafka.topics import find_topics
 from awoe.pipeline.partition.partition import Partition
 from awoe.pipeline.recovery.messages import records_of
 from awoe.pipeline.state.records import Progress
-from awoe.pipeline.worker import merge, pending
-from awoe.pipeline.worker.pending import Pending
+from awoe.pipeline.worker import lookahead, merge
+from awoe.pipeline.worker.lookahead import Lookahead
 
 log = logging.getLogger(__name__)
 
@@ -59,10 +59,10 @@ class _Source:
         if self.is_current:
             self._last_end = inbox.next_offset
 
-    def pending(self) -> Pending:
+    def lookahead(self) -> Lookahead:
         messages = self.inbox.messages
         settled = bisect_left(messages, self._last_end, hi=self.decoded, key=offset_of)
-        return Pending.of(self.batches, self.is_current and self.decoded == len(messages), settled)
+        return Lookahead.of(self.batches, self.is_current and self.decoded == len(messages), settled)
 
 
 class Intake:
@@ -99,7 +99,7 @@ class Intake:
         with suppress(Unavailable):
             self._find_new_partitions()
         self._batch = batch
-        share = max(min(room, _FULL_INBOXES * room // len(self._sources)), 4 * pending.LOOKAHEAD)
+        share = max(min(room, _FULL_INBOXES * room // len(self._sources)), 4 * lookahead.LOOKAHEAD)
         for source in self._sources:
             reader.fill_up_to(source.inbox, share)
             source.before_fetch(reader)
@@ -113,7 +113,7 @@ class Intake:
             reader.stop(source.inbox)
             source.before_fetch(reader)
 
-    def take(self, labels: Sequence[Pending] = ()) -> tuple[list[Batch], Rows]:
+    def take(self, labels: Sequence[Lookahead] = ()) -> tuple[list[Batch], Rows]:
         """Returns the input that can go now with the labels among it, and each message's source.
 
         The sources count the input's partitions, and then those of `labels`.
@@ -122,9 +122,12 @@ class Intake:
             self._decode(self._batch)
             sources = np.zeros(self._sources[0].decoded, np.int64)
         else:
-            busy = sum(len(inbox.messages) > pending.LOOKAHEAD for inbox in self.inboxes)
-            self._decode(2 * self._batch // max(busy, 2) + 2 * pending.LOOKAHEAD)
-            inputs, waiting = [one.pending() for one in self._sources], self._partition.stream.waiting.pending
+            busy = sum(len(inbox.messages) > lookahead.LOOKAHEAD for inbox in self.inboxes)
+            self._decode(2 * self._batch // max(busy, 2) + 2 * lookahead.LOOKAHEAD)
+            inputs, waiting = (
+                [one.lookahead() for one in self._sources],
+                self._partition.stream.waiting.pending,
+            )
             sources, outlying = self._merger.order(inputs, labels, self._batch, waiting)
             self.outlying_timestamps += outlying
         decoded = [*(one.batches for one in self._sources), *(one.batches for one in labels)]

@@ -15,7 +15,7 @@ from awoe.core.formats.columns import Mask
 from awoe.core.model.int_map import NOT_FOUND, IntMap
 from awoe.core.records.batch import Rows
 from awoe.core.stream.pending import PendingRecords
-from awoe.pipeline.worker.pending import EVENT_TIME, TIMESTAMP, Pending
+from awoe.pipeline.worker.lookahead import EVENT_TIME, TIMESTAMP, Lookahead
 
 BY_RECORD = TIMESTAMP + 1
 _ODDS = 3  # A clock is given up when it misplaces over so many labels for each that it places well.
@@ -50,7 +50,7 @@ class LabelClock:
         self.clock, self._credit = EVENT_TIME, 0
 
     def place(
-        self, labels: Sequence[Pending], times: Sequence[Rows], records: Records, waiting: PendingRecords
+        self, labels: Sequence[Lookahead], times: Sequence[Rows], records: Records, waiting: PendingRecords
     ) -> Rows:
         """Returns how many records come before each label. `times` are each partition's rising times."""
         stamped, due = np.hstack([one.times for one in labels]), np.hstack(times)

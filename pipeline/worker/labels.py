@@ -20,8 +20,8 @@ from awoe.pipeline.partition.inputs import Decoder
 from awoe.pipeline.recovery.messages import labels_of
 from awoe.pipeline.state.records import LabelProgress
 from awoe.pipeline.worker.intake import REGISTRY_RETRY_SECONDS, Intake
+from awoe.pipeline.worker.lookahead import LOOKAHEAD, Lookahead
 from awoe.pipeline.worker.merge import LABELS_AT_ONCE
-from awoe.pipeline.worker.pending import LOOKAHEAD, Pending
 
 log = logging.getLogger(__name__)
 
@@ -138,7 +138,7 @@ class LabelCursor:
         spans = [self.feed.rows_from(*place) for place in enumerate(self.offsets)]
         with suppress(Unavailable):
             self._release(records, any(spans))
-        batches, sources = records.take([self._pending(*one) for one in enumerate(spans)])
+        batches, sources = records.take([self._lookahead(*one) for one in enumerate(spans)])
         counts = np.bincount(sources, minlength=len(records.offsets) + len(spans))[-len(spans) :].tolist()
         for number, (span, count) in enumerate(zip(spans, counts, strict=True)):
             batch, rest = self.feed.batches[number], span[count:]
@@ -150,12 +150,12 @@ class LabelCursor:
             self.offsets[number] = max(self.offsets[number], int(reached))
         return batches, sources
 
-    def _pending(self, number: int, span: range) -> Pending:
+    def _lookahead(self, number: int, span: range) -> Lookahead:
         inbox, most = self.feed.inboxes[number], max(LABELS_AT_ONCE // len(self.offsets), 4 * LOOKAHEAD)
         is_at_end = inbox.is_at_end and not inbox.messages and len(span) <= most
         released = max(self.feed.rows_from(number, self._released.get(number, 0)).start - span.start, 0)
         batches = rows_of([self.feed.batches[number]], span.start, span.start + most)
-        return Pending.of(batches, is_at_end, released=released)
+        return Lookahead.of(batches, is_at_end, released=released)
 
     def _release(self, records: Intake, has_labels: bool) -> None:
         """Lets labels go once every record that the broker held a moment after they came has been taken."""

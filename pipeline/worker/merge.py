@@ -12,7 +12,7 @@ import numpy as np
 from awoe.core.records.batch import Rows
 from awoe.core.stream.pending import PendingRecords
 from awoe.pipeline.worker.label_clock import LabelClock, Records
-from awoe.pipeline.worker.pending import EVENT_TIME, TIMESTAMP, Pending, rising
+from awoe.pipeline.worker.lookahead import EVENT_TIME, TIMESTAMP, Lookahead, rising
 
 LABELS_AT_ONCE = 20_000
 _NOTABLY_AHEAD_MS = 60_000
@@ -29,7 +29,7 @@ class Merger:
         self._clocks = LabelClock(), LabelClock()
 
     def order(
-        self, inputs: Sequence[Pending], labels: Sequence[Pending], most: int, waiting: PendingRecords
+        self, inputs: Sequence[Lookahead], labels: Sequence[Lookahead], most: int, waiting: PendingRecords
     ) -> Order:
         """Returns the order as far as no unfetched message could come between, up to `most` of the input."""
         partitions = [*inputs, *labels]
@@ -72,7 +72,7 @@ class Merger:
         return Order(sources[taken], int(np.count_nonzero(ahead[taken] > _NOTABLY_AHEAD_MS)))
 
 
-def _records_of(inputs: Sequence[Pending]) -> tuple[Records, Rows, Rows]:
+def _records_of(inputs: Sequence[Lookahead]) -> tuple[Records, Rows, Rows]:
     """Returns the records in order. Each one's place, and how far its time is ahead, follow by partition."""
     unlabelled = [one.where(~one.has_label) for one in inputs]
     stamped = np.hstack([one.times for one in unlabelled])
@@ -83,7 +83,7 @@ def _records_of(inputs: Sequence[Pending]) -> tuple[Records, Rows, Rows]:
     return records, _inverse(order), stamped[EVENT_TIME] - times
 
 
-def _keep_between_records(turns: Rows, partition: Pending, last_turn: int) -> None:
+def _keep_between_records(turns: Rows, partition: Lookahead, last_turn: int) -> None:
     """Whatever its clock says, a label stays between the records that are beside it in its partition."""
     next_record = np.minimum.accumulate(np.where(partition.has_label, last_turn + 1, turns)[::-1])[::-1]
     last_record = np.maximum.accumulate(np.where(partition.has_label, -1, turns))

@@ -17,7 +17,7 @@ from awoe.pipeline.kafka.transactions import Transactions
 from awoe.pipeline.partition.partition import Partition
 from awoe.pipeline.recovery.recovery import Recovery
 from awoe.pipeline.state import snapshot
-from awoe.pipeline.worker import labels, loop, merge, pending, task
+from awoe.pipeline.worker import labels, lookahead, loop, merge, task
 from awoe.pipeline.worker.publisher import Publisher
 from awoe.pipeline.worker.task import Task
 
@@ -96,7 +96,7 @@ def install(signal_name, wanted, count):
 def shrink():
     loop.FIRST_BATCH = loop.LARGEST_BATCH = labels.LABELS_AT_ONCE = merge.LABELS_AT_ONCE = BATCH
     loop.LEAST_BATCH = BATCH
-    labels.LOOKAHEAD = pending.LOOKAHEAD = BATCH // 10  # a merge must be able to see that far
+    labels.LOOKAHEAD = lookahead.LOOKAHEAD = BATCH // 10  # a merge must be able to see that far
     snapshot.CHUNK_BYTES, snapshot.TRANSACTION_BYTES = 2_000, 8_000
     task.SMALL_SNAPSHOT_BYTES, loop.SNAPSHOT_BYTES_PER_TURN = 10_000, 100_000
     cache.MOST_LOADED = 2

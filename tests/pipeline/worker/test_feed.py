@@ -15,7 +15,7 @@ from awoe.pipeline.recovery.recovery import Recovered
 from awoe.pipeline.serve import follower
 from awoe.pipeline.state.records import LabelProgress, Progress
 from awoe.pipeline.state.snapshot import SnapshotWriter
-from awoe.pipeline.worker import intake, labels, pending, task
+from awoe.pipeline.worker import intake, labels, lookahead, task
 from awoe.pipeline.worker.intake import Intake
 from awoe.pipeline.worker.labels import LabelCursor, LabelFeed
 
@@ -59,7 +59,7 @@ class Topic:
 @pytest.fixture(autouse=True)
 def no_grace(monkeypatch):
     monkeypatch.setattr(labels, "GRACE_SECONDS", 0)
-    for module in (labels, pending):  # in proportion to these few labels
+    for module in (labels, lookahead):  # in proportion to these few labels
         monkeypatch.setattr(module, "LOOKAHEAD", 5)
     monkeypatch.setattr(intake, "offsets_at", lambda *_, patience: [0])
 

@@ -12,8 +12,8 @@ from awoe.core.records.batch import LABEL, RECORD, Batch, interleaved
 from awoe.core.records.times import NO_TIME
 from awoe.core.stream.ids import id_hashes
 from awoe.core.stream.stream import Stream
+from awoe.pipeline.worker.lookahead import Lookahead
 from awoe.pipeline.worker.merge import Merger
-from awoe.pipeline.worker.pending import Pending
 
 START_MS = 1_600_000_000_000
 NOTHING_WAITS = Stream(Options.of({"learner": "awoe"})).waiting.pending
@@ -25,15 +25,15 @@ class Source:
     def __init__(self, name, times, is_at_end=True, settled=0):
         self.name, self.times, self.is_at_end, self.settled = name, list(times), is_at_end, settled
 
-    def pending(self, released=0):
+    def lookahead(self, released=0):
         times, ids = np.array([self.times] * 2, np.int64), np.zeros(len(self.times), np.int64)
-        return Pending(times, ids, ids == (not self.name.isupper()), self.is_at_end, self.settled, released)
+        return Lookahead(times, ids, ids == (not self.name.isupper()), self.is_at_end, self.settled, released)
 
 
 def merged(inputs, labels=(), released=0, most=10_000):
     """Takes what can be merged from the sources, and spells it."""
-    pending = [one.pending() for one in inputs], [one.pending(released) for one in labels]
-    sources = [[*inputs, *labels][at] for at in Merger().order(*pending, most, NOTHING_WAITS).sources]
+    ahead = [one.lookahead() for one in inputs], [one.lookahead(released) for one in labels]
+    sources = [[*inputs, *labels][at] for at in Merger().order(*ahead, most, NOTHING_WAITS).sources]
     return [f"{one.name}{one.times.pop(0)}" for one in sources]
 
 
@@ -71,16 +71,16 @@ def test_a_label_among_the_input_is_not_held_up_by_a_label_topic_that_waits():
 
 
 def test_a_time_from_the_future_holds_up_no_partition():
-    pending = [Source("r", times).pending() for times in ([1, 10**9, 5, 7], [2, 4, 6])]
-    order = Merger().order(pending, [], 99, NOTHING_WAITS)
+    ahead = [Source("r", times).lookahead() for times in ([1, 10**9, 5, 7], [2, 4, 6])]
+    order = Merger().order(ahead, [], 99, NOTHING_WAITS)
     assert (order.sources.tolist(), order.outlying) == ([0, 1, 1, 0, 0, 1, 0], 1)
 
 
 @pytest.mark.parametrize("name", ["unlabelled", "LABELLED"])
 def test_records_of_one_day_go_in_the_order_of_sending(name):
     days = [[[1, 1, 2], [11, 13, 14]], [[1, 1, 1], [10, 12, 15]]]
-    pending = [Source(name, range(3)).pending()._replace(times=np.array(times)) for times in days]
-    assert Merger().order(pending, [], 99, NOTHING_WAITS).sources.tolist() == [1, 0, 1, 0, 1, 0]
+    ahead = [Source(name, range(3)).lookahead()._replace(times=np.array(times)) for times in days]
+    assert Merger().order(ahead, [], 99, NOTHING_WAITS).sources.tolist() == [1, 0, 1, 0, 1, 0]
 
 
 @given(st.lists(st.lists(st.integers(0, 9), max_size=12), min_size=4, max_size=4), st.randoms())
@@ -145,8 +145,8 @@ def backlog(records, labels, timeout, is_label_topic=True):
     merger, sources, matched = Merger(), [], 0
     while len(records) or len(labels):
         seen = [records.take(slice(1_000)), labels.take(slice(2_000))]
-        pending = [
-            Pending(
+        ahead = [
+            Lookahead(
                 np.array([one.times, one.timestamps]),
                 id_hashes(one.ids),
                 one.kinds == LABEL,
@@ -155,7 +155,7 @@ def backlog(records, labels, timeout, is_label_topic=True):
             )
             for one, whole in zip(seen, (records, labels), strict=True)
         ]
-        groups = (pending[:1], pending[1:]) if is_label_topic else (pending, [])
+        groups = (ahead[:1], ahead[1:]) if is_label_topic else (ahead, [])
         order = merger.order(*groups, 500, stream.waiting.pending).sources
         assert len(order)
         for batch in interleaved([[one] for one in seen], order):

@@ -14,7 +14,7 @@ EVENT_TIME, TIMESTAMP = range(2)  # These are the two clocks. Without --time-fie
 _PROBES = 5
 
 
-class Pending(NamedTuple):
+class Lookahead(NamedTuple):
     """Describes the next messages of one partition."""
 
     times: Rows  # It has a row for each clock, and NO_TIME where a message has none.
@@ -26,7 +26,9 @@ class Pending(NamedTuple):
     batches: Sequence[Batch] = ()  # The columns above are theirs.
 
     @classmethod
-    def of(cls, batches: Sequence[Batch], is_at_end: bool, settled: int = 0, released: int = 0) -> "Pending":
+    def of(
+        cls, batches: Sequence[Batch], is_at_end: bool, settled: int = 0, released: int = 0
+    ) -> "Lookahead":
         columns = np.hstack([np.zeros((4, 0), np.int64), *map(_columns_of, batches)])
         return cls(columns[:2], columns[2], columns[3] != 0, is_at_end, settled, released, batches)
 
@@ -34,8 +36,8 @@ class Pending(NamedTuple):
     def trusted(self) -> int:
         return max(len(self.ids) - LOOKAHEAD, self.settled)
 
-    def where(self, is_kept: Mask) -> "Pending":
-        return Pending(self.times[:, is_kept], self.ids[is_kept], self.has_label[is_kept])
+    def where(self, is_kept: Mask) -> "Lookahead":
+        return Lookahead(self.times[:, is_kept], self.ids[is_kept], self.has_label[is_kept])
 
     def rising_times(self) -> Rows:
         return np.array([rising(times) for times in self.times])
