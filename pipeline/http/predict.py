@@ -19,6 +19,7 @@ from awoe.pipeline.http.requests import LIST_BYTES, parse_query, read_body, requ
 from awoe.pipeline.serve.models import Models, Query
 
 Answers = list[bytes | Refusal]
+_MOST_REQUESTS = 800  # This leaves connections for the probes, which are always answered.
 
 
 def serve_app(models: Models, token: bytes | None) -> ASGIApp:
@@ -54,10 +55,17 @@ class _Predictor:
     def __init__(self, models: Models, token: bytes | None) -> None:
         self._models, self._token = models, token
         self._pending: dict[Query, list[tuple[list[bytes], asyncio.Future[Answers]]]] = {}
+        self._room = asyncio.Semaphore(_MOST_REQUESTS)
 
     async def respond(self, request: Request) -> Response:
         if self._token:
             require_token(request, self._token)
+        if self._room.locked():
+            raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, f"{_MOST_REQUESTS} requests are under way")
+        async with self._room:
+            return await self._predict(request)
+
+    async def _predict(self, request: Request) -> Response:
         query = parse_query(request.scope["query_string"])
         body = await read_body(request, max(LIST_BYTES, self._models.record_bytes))
         listed, predictions = split_list(body), []

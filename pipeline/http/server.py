@@ -6,6 +6,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from ipaddress import ip_address
+from operator import itemgetter
 from threading import Thread
 from typing import Any
 
@@ -21,21 +22,35 @@ from awoe.pipeline.monitoring.metrics import Metrics
 log = logging.getLogger(__name__)
 
 REQUEST_SECONDS = 5  # A request's head may take this long to arrive, and its body as long again.
-_MOST_CONNECTIONS = 1_000
+# A proxy must be the one to close an idle connection, or it may send a request into a closed one and
+# answer 502. The usual ones wait for one to ten minutes.
+_IDLE_SECONDS = 620
+_MOST_CONNECTIONS = 900  # A process may usually open 1,024 files.
 
 
-class _HeadTimeoutProtocol(H11Protocol):
-    """uvicorn would wait for ever for the rest of a request's head."""
+class _BoundedProtocol(H11Protocol):
+    """uvicorn would wait for ever for the rest of a request's head, and keep any number of connections."""
 
     _deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self._await_head()
+        if len(self.connections) > _MOST_CONNECTIONS:
+            self._close_longest_idle()
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
         self._await_head()
+
+    def _close_longest_idle(self) -> None:
+        idle = (
+            (one.timeout_keep_alive_task.when(), one.transport)
+            for one in self.connections
+            if isinstance(one, H11Protocol) and one.timeout_keep_alive_task and not one.transport.is_closing()
+        )
+        if longest := min(idle, key=itemgetter(0), default=None):
+            longest[1].close()
 
     def _await_head(self) -> None:
         if self.cycle is None or self.cycle.response_complete:
@@ -87,14 +102,14 @@ def serving_metrics(metrics: Metrics, host: str, port: int) -> Iterator[None]:
 def _server_of(app: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
-        http=_HeadTimeoutProtocol,
+        http=_BoundedProtocol,
         ws="none",
         lifespan="off",
         log_config=None,
         access_log=False,  # A query holds users' keys.
         proxy_headers=False,
         server_header=False,
-        limit_concurrency=_MOST_CONNECTIONS,
+        timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=REQUEST_SECONDS,
     )
     return uvicorn.Server(config)

@@ -3,12 +3,14 @@
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import pytest
 
 from awoe.pipeline.state.model_file import write_model_file
 from tests.pipeline.serve.served import serving, verdict
+from tests.support.processes import wait_until
 from tests.support.records import Driver, Message, simple_records, unlabelled
 
 TOKEN = "a-token-that-must-stay-secret"
@@ -105,6 +107,28 @@ def test_oversized_and_slow_requests_end_while_others_are_served(served):
         for client, (_, status) in zip(clients, sent_and_answered, strict=True):
             with client.makefile("rb") as answer:
                 assert answer.read()[9:12] == status  # `read` returns once the server hangs up
+
+
+@pytest.mark.slow
+def test_a_proxys_idle_connection_outlasts_the_slow_requests_that_fill_the_server(served):
+    head = f"POST /predict HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: 9\r\n\r\n"
+
+    def status_over(connection):
+        connection.request("GET", "/healthz")
+        with connection.getresponse() as response:
+            return response.read() and response.status
+
+    with ExitStack() as stack:
+        kept = [stack.enter_context(closing(HTTPConnection("127.0.0.1", served.port))) for _ in range(120)]
+        assert {status_over(connection) for connection in kept} == {200}
+        slow = [stack.enter_context(socket.create_connection(("127.0.0.1", served.port))) for _ in range(800)]
+        for client in slow:
+            client.sendall(head.encode())
+        wait_until(lambda: served.request("/predict", {"a": 1}, AUTH)[0] == 503, "a full server", timeout=4)
+        assert served.request("/healthz")[0] == served.request("/readyz")[0] == 200
+        assert kept[0].sock.recv(1) == b""  # It made room.
+        assert slow[-1].recv(12).endswith(b"408")  # Five seconds have passed.
+        assert status_over(kept[-1]) == 200
 
 
 def test_the_pages_beside_it(served):
