@@ -23,13 +23,11 @@ x-worker: &worker
   environment:
     AWOE_BOOTSTRAP_SERVERS: kafka:19092
     AWOE_TOPIC: records.sea records.led records.covertype
-  volumes:
-    - cache:/var/cache/awoe
   stop_grace_period: 30s
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/healthz')"]
     interval: 10s
-    start_period: 3m # the first start compiles the kernels
+    start_period: 3m # on an older CPU, the first start compiles the kernels
 
 services:
   kafka:
@@ -103,8 +101,6 @@ services:
       AWOE_BOOTSTRAP_SERVERS: kafka:19092
     ports:
       - 127.0.0.1:${SERVE_PORT:-8080}:8080
-    volumes:
-      - cache:/var/cache/awoe
 
   prometheus:
     <<: *service
@@ -157,5 +153,5 @@ services:
 volumes:
   kafka:
   prometheus:
-  cache: # compiled kernels and the Covertype download
+  cache: # the Covertype download; Docker can fail if several containers fill a new volume at once
   data: # empty; stands in when AWOE_DATA_DIR is not set

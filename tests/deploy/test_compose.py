@@ -41,6 +41,17 @@ def test_services_wait_only_for_what_has_a_health_check(services):
     assert all("healthcheck" in services[name] for name in awaited)
 
 
+def test_no_two_containers_fill_a_new_volume_at_once(services):
+    mounts = [
+        (volume["source"], name)
+        for name, service in services.items()
+        for volume in service.get("volumes", [])
+        if volume["type"] == "volume"
+    ]
+    assert len(dict(mounts)) == len(mounts) > 0
+    assert "volumes" not in services["worker"]  # Its replicas would share one.
+
+
 def test_workers_can_be_scaled_and_prometheus_looks_them_up(services):
     assert not {"ports", "container_name", "hostname"} & services["worker"].keys()
     (job,) = yaml.safe_load((ROOT / "deploy/prometheus/prometheus.yml").read_text())["scrape_configs"]
