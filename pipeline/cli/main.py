@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import re
 import signal
 import sys
 from typing import Annotated
@@ -33,6 +34,8 @@ COMMANDS = {
 }
 READ_THE_ENVIRONMENT = ("produce", "worker", "serve", "topics")
 USER_ERROR, WRONG_OPTION, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+# Kubernetes gives each pod these for every Service. One called `awoe` would set --port to `tcp://...`.
+_OF_A_SERVICE = re.compile(r"AWOE(_\w+)?_(SERVICE_(HOST|PORT)|PORT_\d+_|PORT=(tcp|udp|sctp)://)")
 
 app = App(
     name="awoe",
@@ -63,6 +66,8 @@ def run_command(
 def run(arguments: list[str]) -> int:
     """Returns the exit status of a command line. A command may return its own."""
     configure_logs("text")
+    for variable in [name for name, value in os.environ.items() if _OF_A_SERVICE.match(f"{name}={value}")]:
+        del os.environ[variable]
     try:
         status = app.meta(arguments)
         sys.stdout.flush()
