@@ -1,5 +1,6 @@
 """A broker of the benchmarks' own, input for it, and a stopwatch on any consumer group."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -43,16 +44,28 @@ class Input(NamedTuple):
     topic: str
     partitions: int
     records: int
+    labels: str | None = None  # This is a label topic.
 
 
 class Moment(NamedTuple):
     seconds: float
     records: int  # committed so far
     metrics: dict[str, float]  # of the first worker
+    processor_seconds: float  # of the first process
 
 
 def rate(start: Moment, stop: Moment) -> float:
     return (stop.records - start.records) / (stop.seconds - start.seconds)
+
+
+def processor_microseconds(start: Moment, stop: Moment) -> float:
+    """Returns what a record takes, in all the consumer's threads."""
+    return 1e6 * (stop.processor_seconds - start.processor_seconds) / (stop.records - start.records)
+
+
+def _processor_seconds(process: int) -> float:
+    user, system = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def snapshot_share(start: Moment, stop: Moment) -> float:
@@ -62,8 +75,12 @@ def snapshot_share(start: Moment, stop: Moment) -> float:
 
 @contextmanager
 def own_cluster() -> Iterator[Cluster]:
+    """Starts a broker, unless the tests have been given one."""
     warm_up("awoe")
     warm_up(Settings.learner)
+    if given := os.environ.get("AWOE_TEST_BOOTSTRAP_SERVERS"):
+        yield connect({"bootstrap.servers": given})
+        return
     # Workers that start together then join in one rebalance.
     settings = {"group.initial.rebalance.delay.ms": 1_500}
     with tempfile.TemporaryDirectory() as folder, JavaBroker(Path(folder), settings, jvm=FAST_JVM) as broker:
@@ -133,18 +150,25 @@ def commits(cluster: Cluster, group: str, source: Input, is_alive: Callable[[], 
 
 
 def moments(
-    cluster: Cluster, source: Input, shares: Sequence[float], kind: str, copies: int = 1
+    cluster: Cluster,
+    source: Input,
+    shares: Sequence[float],
+    kind: str,
+    copies: int = 1,
+    options: Sequence[str] = (),
 ) -> list[Moment]:
     """A new group reads `source`. When does it first commit each share of the records?"""
     group, ports, seen = unique_name("bench"), [free_port() for _ in range(copies)], []
     ensure_topics(cluster, [Topic(predictions := f"{group}.predictions", source.partitions)])
+    options = [*options, f"--label-topic={source.labels}"] if source.labels else options
     with ExitStack() as stack:
-        commands = (command_of(kind, cluster, source.topic, group, port) for port in ports)
+        commands = ([*command_of(kind, cluster, source.topic, group, port), *options] for port in ports)
         processes = [stack.enter_context(running(command)) for command in commands]
         rising = commits(cluster, group, source, lambda: all(one.poll() is None for one in processes))
         for share in shares:
             done = next(done for done in rising if done >= share * source.records)
-            seen.append(Moment(time.monotonic(), done, scrape(ports[0]) if kind in WORKERS else {}))
+            now, used = time.monotonic(), _processor_seconds(processes[0].pid)
+            seen.append(Moment(now, done, scrape(ports[0]) if kind in WORKERS else {}, used))
     cluster.shared_admin.delete_topics([predictions])[predictions].result()  # up to gigabytes
     return seen
 

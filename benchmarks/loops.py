@@ -1,24 +1,26 @@
 """The consumer loops that the worker is measured against. All are transactional, and keep no state in Kafka.
 
-`python -m benchmarks.loops KIND SERVERS TOPIC GROUP`
+`python -m benchmarks.loops KIND SERVERS TOPIC GROUP [--label-topic=TOPIC]`
 """
 
 import gc
-import sys
 from collections.abc import Callable
 from typing import Any
 
+import cyclopts
 import msgspec
-from confluent_kafka import Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Message, TopicPartition
 
 from awoe.pipeline.kafka.cluster import connect
 from awoe.pipeline.kafka.reading import FETCH_DEFAULTS
+from awoe.pipeline.kafka.topics import find_topics
 from awoe.pipeline.worker.loop import LARGEST_BATCH, LINGER_SECONDS
+from benchmarks.flight_peers import Join, RiverForest, VowpalWabbit
 
 # The loops get the worker's tuning: these, its fetch settings, its batch size and its garbage collector's.
 PRODUCER_DEFAULTS = {"retry.backoff.ms": 5, "compression.type": "lz4"}
 
-Step = Callable[[list[Message]], list[bytes | None]]
+Step = Callable[[list[Message], list[Message]], list[bytes | None]]  # It takes records and late labels.
 
 
 class Input(msgspec.Struct, gc=False):
@@ -47,7 +49,7 @@ class Output(msgspec.Struct, gc=False):
 def coding_step(topic: str, predict: Callable[[Input], tuple[int | None, dict[int, float]]]) -> Step:
     decode, encode, model = msgspec.json.Decoder(Input).decode, msgspec.json.Encoder().encode, f"{topic}/0"
 
-    def step(messages: list[Any]) -> list[bytes | None]:
+    def step(messages: list[Any], _: list[Message]) -> list[bytes | None]:
         values: list[bytes | None] = []
         for message in messages:
             record, offset = decode(message.value()), message.offset()
@@ -63,7 +65,7 @@ def coding_step(topic: str, predict: Callable[[Input], tuple[int | None, dict[in
 
 
 def bare(topic: str) -> Step:
-    return lambda messages: [message.value() for message in messages]
+    return lambda messages, _: [message.value() for message in messages]
 
 
 def lean(topic: str) -> Step:
@@ -85,29 +87,38 @@ def river(topic: str) -> Step:
 
 
 # Each with its records per batch.
-LOOPS = {"bare": (bare, LARGEST_BATCH), "lean": (lean, LARGEST_BATCH), "river": (river, 1_000)}
+LOOPS: dict[str, tuple[Callable[[str], Step], int]] = {
+    "bare": (bare, LARGEST_BATCH),
+    "lean": (lean, LARGEST_BATCH),
+    "river": (river, 1_000),
+    "flights-vowpal-wabbit": (lambda _: Join(VowpalWabbit()), 5_000),
+    "flights-river": (lambda _: Join(RiverForest()), 250),
+}
 
 
-def loop(kind: str, servers: str, topic: str, group: str) -> None:
+def loop(kind: str, servers: str, topic: str, group: str, *, label_topic: str | None = None) -> None:
     make_step, batch_records = LOOPS[kind]
     step, predictions = make_step(topic), f"{group}.predictions"
-    cluster = connect({"bootstrap.servers": servers})
-    consumer = cluster.consumer(group, FETCH_DEFAULTS, {"auto.offset.reset": "earliest"})
+    cluster, from_start = connect({"bootstrap.servers": servers}), {"auto.offset.reset": "earliest"}
+    consumer, label_consumer = (cluster.consumer(group, FETCH_DEFAULTS, from_start) for _ in range(2))
     producer = cluster.producer(PRODUCER_DEFAULTS, {"transactional.id": group})
     producer.init_transactions()
     gc.set_threshold(200_000)
     consumer.subscribe([topic])
+    for name, found in find_topics(cluster, [label_topic] if label_topic else []).items():
+        label_consumer.assign([TopicPartition(name, at, OFFSET_BEGINNING) for at in range(found.partitions)])
     while True:
         if not (messages := consumer.consume(batch_records, timeout=LINGER_SECONDS)):
             continue
-        values = step(messages)
+        # Each record has one label, so the labels keep pace.
+        values = step(messages, label_consumer.consume(len(messages), timeout=1) if label_topic else [])
         producer.begin_transaction()
         for message, value in zip(messages, values, strict=True):
             producer.produce(predictions, value, message.key())
-        position = TopicPartition(topic, 0, (messages[-1].offset() or 0) + 1)
-        producer.send_offsets_to_transaction([position], consumer.consumer_group_metadata())
+        places = [place for one in (consumer, label_consumer) for place in one.position(one.assignment())]
+        producer.send_offsets_to_transaction(places, consumer.consumer_group_metadata())
         producer.commit_transaction()
 
 
 if __name__ == "__main__":
-    loop(*sys.argv[1:])
+    cyclopts.run(loop)
