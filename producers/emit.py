@@ -18,10 +18,13 @@ class Emitter:
     """Sending stops at the first failure, since whatever followed would come after a gap."""
 
     def __init__(
-        self, make_producer: Callable[[dict[str, Any], dict[str, Any]], Producer], topic: str
+        self,
+        make_producer: Callable[[dict[str, Any], dict[str, Any]], Producer],
+        topic: str,
+        label_topic: str | None = None,
     ) -> None:
         """`make_producer` takes the settings that a user may change, and those that are fixed."""
-        self.topic = topic
+        self._topic, self._label_topic = topic, label_topic or topic
         self._is_stopped = False
         self.records = self.messages = self.undelivered = 0
         self.first_failure: KafkaError | None = None
@@ -35,7 +38,7 @@ class Emitter:
             for key, value, is_record in messages:
                 if rate and is_record:
                     due = self._wait_until(due) + 1 / rate
-                if not self._enqueue(key, value):
+                if not self._enqueue(self._topic if is_record else self._label_topic, key, value):
                     break
                 self.records += is_record
                 if self.messages % 1_000 == 0:
@@ -53,10 +56,10 @@ class Emitter:
             time.sleep(min(due - now, 0.1))
         return max(due, now - MOST_CATCH_UP_SECONDS)
 
-    def _enqueue(self, key: str | bytes | None, value: bytes) -> bool:
+    def _enqueue(self, topic: str, key: str | bytes | None, value: bytes) -> bool:
         while not self._is_stopped:
             try:
-                self._producer.produce(self.topic, value, key)
+                self._producer.produce(topic, value, key)
             except BufferError:
                 self._producer.flush(0.02)
                 continue

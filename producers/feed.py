@@ -25,6 +25,7 @@ class Reading:
     decimal_mark: str | None = None
     label_time_field: str | None = None  # It is None unless the options' field dates this source's labels.
     baseline_field: str | None = None
+    keeps_order: bool = False  # Otherwise a file's rows of one time are shuffled.
 
     def side_fields(self) -> dict[str, str]:
         """Returns the fields that are neither features, labels nor ids, by their options."""
@@ -44,7 +45,9 @@ class Reading:
         fields = replace(fields, ignore_field=tuple(dict.fromkeys([*fields.ignore_field, *hidden])))
         label_time = fields.label_time_field if is_dated and self.label_time_field else None
         options = replace(self.options, fields=fields)
-        return Reading(options, self.given, key, self.decimal_mark, label_time, baseline)
+        return replace(
+            self, options=options, key_field=key, label_time_field=label_time, baseline_field=baseline
+        )
 
 
 @dataclass(frozen=True)

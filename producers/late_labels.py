@@ -22,6 +22,7 @@ class Labelling:
     fraction: float = 1.0  # This share of the labels ever comes.
     delay_ms: int = 0  # A label that has no time of its own comes so much later than its record.
     has_default: bool = False  # Every record then waits, and a label without a time never comes.
+    is_apart: bool = False  # Even a label that is not late follows its record, in a row of its own.
 
     def __post_init__(self) -> None:
         if not 0 <= self.delay <= MOST_DELAY:
@@ -33,10 +34,10 @@ class Labelling:
         batches = feed.batches
         if self.fraction < 1:
             batches = _withhold(batches, self.fraction, seed)
-        if self.delay:
+        if not self.delay and (self.delay_ms or feed.has_label_times):
+            return _delay((self._dated(batch, feed) for batch in batches), None)
+        if self.delay or self.is_apart:
             return _delay(batches, self.delay)
-        if self.delay_ms or feed.has_label_times:
-            return _delay((self._dated(batch, feed) for batch in batches), 0)
         return (batch for batch, _ in _numbered(batches)) if self.has_default else batches
 
     def _dated(self, batch: Batch, feed: Feed) -> Batch:
@@ -76,7 +77,7 @@ def _numbered(batches: Iterable[Batch]) -> Iterator[tuple[Batch, Rows]]:
         yield replace(batch, ids=ids.tolist()), numbers
 
 
-def _delay(batches: Iterable[Batch], records: int) -> Iterator[Batch]:
+def _delay(batches: Iterable[Batch], records: int | None) -> Iterator[Batch]:
     """Each label goes before the first row that is later than it is due: so many records on, or at its time.
 
     A label keeps its record's key.
@@ -87,7 +88,7 @@ def _delay(batches: Iterable[Batch], records: int) -> Iterator[Batch]:
         has_label = _has_label(batch, labels.tolist())
         rows = np.flatnonzero(has_label)
         times = np.maximum.accumulate(np.append(now, NO_TIME if batch.times is None else batch.times))
-        if records:  # The count is doubled, so that other rows fall between the records.
+        if records is not None:  # The count is doubled, so that other rows fall between the records.
             clock, due = 2 * numbers + ~is_record, 2 * (numbers + records)
         else:
             assert batch.label_times is not None
@@ -98,11 +99,12 @@ def _delay(batches: Iterable[Batch], records: int) -> Iterator[Batch]:
         late, due = held.take_before(clock[-1])
         before = np.searchsorted(clock, due, side="right")
         if batch.times is not None:
-            late = replace(late, times=times[before] if records else due)
+            late = replace(late, times=due if records is None else times[before])
         yield replace(batch, labels=labels.tolist()).with_labels(late, before)
     if count:
         late, due = held.take_before(_NEVER)
-        yield late if late.times is None else replace(late, times=np.full(len(due), now) if records else due)
+        times = due if records is None else np.full(len(due), now)
+        yield late if late.times is None else replace(late, times=times)
 
 
 class _Held:

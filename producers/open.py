@@ -32,19 +32,19 @@ def open_feed(
         raise UserError(f"{source!r} is neither a file nor one of {', '.join(NAMES)}")
     if forever and reading.options.fields.time_field is not None:
         raise UserError("--forever would turn a file's time back: leave it or --time-field out")
-    feed = _open_files(source, paths, reading, records)
+    feed = _open_files(source, paths, reading, records, seed)
     if forever:
-        again = (batch for _ in count() for batch in _open_files(source, paths, reading, records).batches)
-        return replace(feed, batches=chain(feed.batches, again))
+        again = (_open_files(source, paths, reading, records, seed).batches for _ in count())
+        return replace(feed, batches=chain(feed.batches, chain.from_iterable(again)))
     return feed
 
 
-def _open_files(source: str, paths: list[Path], reading: Reading, records: int | None) -> Feed:
+def _open_files(source: str, paths: list[Path], reading: Reading, records: int | None, seed: int) -> Feed:
     feed = open_files(source, paths, reading)
     first = next(feed.batches)
     feed = replace(feed, batches=chain([first], feed.batches), has_label_times=first.label_times is not None)
     if (time_field := reading.options.fields.time_field) is not None:
-        feed = in_time_order(feed, time_field)
+        feed = in_time_order(feed, time_field, None if reading.keeps_order else seed)
     if not records:
         return feed
     return replace(

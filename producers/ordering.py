@@ -11,6 +11,7 @@ from awoe.core.records.batch import LABEL, Batch, Rows, joined
 from awoe.core.records.times import carried_forward
 from awoe.producers.feed import Feed
 from awoe.producers.spool import Spool
+from awoe.producers.ties import shuffled_order, tie_keys
 
 SORTED_CELLS = 1 << 21  # So many cells are in memory at once.
 
@@ -28,10 +29,10 @@ def counted(feed: Feed) -> Feed:
     return replace(feed, batches=map(spool.get, places), records=records)
 
 
-def in_time_order(feed: Feed, time_field: str) -> Feed:
-    """Rows of one time keep their order, and a label that has no time stays behind the row before it."""
+def in_time_order(feed: Feed, time_field: str, seed: int | None) -> Feed:
+    """Rows of one time are shuffled, unless `seed` is None. A label without a time has the last one given."""
     spool: Spool[Batch] = Spool()
-    places, columns, records, names = [], [], 0, set[str]()
+    places, columns, keys, records, names = [], [], [], 0, set[str]()
     for batch in feed.batches:
         assert batch.times is not None and batch.offsets is not None
         is_record = batch.all_kinds() != LABEL
@@ -39,14 +40,18 @@ def in_time_order(feed: Feed, time_field: str) -> Feed:
             raise UserError(f"{feed.place(offset)}: the record has no time in {time_field!r}")
         places.append(spool.put(batch))
         columns.append(batch.times)
+        if seed is not None:
+            keys.append(tie_keys(batch, seed))
         records += int(np.count_nonzero(is_record))
         names.update(batch.numeric_names, batch.categories)
     times = carried_forward(np.concatenate(columns))
     batches: Iterator[Batch] = map(spool.get, places)
     if (np.diff(times) < 0).any():
         log.info("%s is not in order of %r, and is sorted", feed.name, time_field)
-        ranks = np.empty_like(times)
-        ranks[np.argsort(times, kind="stable")] = np.arange(len(times))
+    order = shuffled_order(times, np.concatenate(keys)) if keys else np.argsort(times, kind="stable")
+    if (np.diff(order) < 0).any():
+        ranks = np.empty_like(order)
+        ranks[order] = np.arange(len(order))
         batches = _sorted(batches, ranks, max(1_000, SORTED_CELLS // (len(names) + 8)))
     return replace(feed, batches=batches, records=records)
 

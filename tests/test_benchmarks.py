@@ -49,7 +49,9 @@ def test_the_peers_get_each_label_when_our_learners_do(tmp_path):
     with (path := tmp_path / "flights.csv").open("w", newline="") as file:
         write_flights(file, 3_000)
     reading = Reading(
-        Options.of({"time_field": "time", "label_time_field": "label_time"}), label_time_field="label_time"
+        Options.of({"time_field": "time", "label_time_field": "label_time"}),
+        label_time_field="label_time",
+        keeps_order=True,
     )
     kinds = joined(list(Labelling().apply(open_feed(str(path), reading), seed=1))).all_kinds()
     assert of_file(path, "late").arrivals()[1].tolist() == np.cumsum(kinds == LABEL)[kinds != LABEL].tolist()

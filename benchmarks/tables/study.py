@@ -92,6 +92,7 @@ def backtest(arguments: Sequence[str], classes: str | tuple[str, ...]) -> tuple[
     with TemporaryDirectory() as folder:
         made = Path(folder, "made.parquet")
         command = [sys.executable, "-m", "awoe", "evaluate", *arguments, "--json", f"--predictions={made}"]
+        command.append("--keep-order")  # The peers get the rows in the file's order, and so do the scores.
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             sys.exit(done.stderr)

@@ -48,7 +48,7 @@ class Batch:
     offsets: Rows | None = None  # A file gives its line numbers.
     faults: Mapping[int, str] = field(default_factory=dict)
     label_times: Rows | None = None  # They come from --label-time-field.
-    baselines: NDArray[np.float64] | None = None  # They come from --baseline-field.
+    baselines: NDArray[Any] | None = None  # They come from --baseline-field: numbers, or classes as text.
     codes: frozenset[str] = frozenset()  # The caller declared these fields categorical, so they never heal.
     are_flat: Sequence[bool | None] | None = None  # A flat message's fields may be a label's own.
 

@@ -67,7 +67,8 @@ def evaluate(
     score_from
         Leave a warm-up out of the scores: a count of records, a share such as 20%, or a time.
     baseline_field
-        Another model's number, or its score for the rarer class. It is scored too, and is no feature.
+        Another model's number, its score for the rarer of two classes, or its choice among more.
+        It is scored too, and is no feature.
     key_field
         The field that would be each message's key.
     model_per
@@ -122,7 +123,7 @@ def evaluate(
     keeps_labels = bool(predictions or baseline_field)
     evaluations = [Evaluation(options, initial, warm_up, keeps_labels, explaining) for options in all_options]
     file = predictions and PredictionsFile(predictions, evaluations)
-    baseline = Baseline() if baseline_field else None
+    baseline = Baseline(baseline_field, feed.place) if baseline_field else None
     results = compare(evaluations, feed, labelling, stream.seed, [one.add for one in (file, baseline) if one])
     if file:
         file.write()

@@ -29,7 +29,7 @@ _UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "m
 @dataclass(frozen=True, kw_only=True)
 class FieldOptions:
     label_field: str | None = None
-    """The field that holds the label (default: `label`, or a table's last column)."""
+    """The field that holds the label (default: `label`; a table's is guessed by name, or is the last)."""
     id_field: str | None = None
     """The field that holds a record's id (default: `id`)."""
     features_field: str | None = None

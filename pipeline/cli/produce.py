@@ -1,10 +1,10 @@
 """`awoe produce` sends a source's records to a topic."""
 
 import logging
-import re
 import signal
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,10 +13,11 @@ from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.pipeline.cli.kafka_options import KafkaOptions
 from awoe.pipeline.cli.learning_options import FieldOptions
-from awoe.pipeline.cli.source_options import SourceOptions
+from awoe.pipeline.cli.source_options import SourceOptions, default_topic
 from awoe.producers.feed import Reading
 from awoe.producers.files import is_json_lines
 from awoe.producers.folders import files_of, name_of
+from awoe.producers.label_column import label_guess
 from awoe.producers.late_labels import Labelling
 from awoe.producers.messages import Message, encoded_messages, verbatim_messages
 from awoe.producers.open import is_named, open_feed
@@ -34,6 +35,7 @@ def produce(
     source: str,
     *,
     topic: str | None = None,
+    label_topic: str | None = None,
     rate: float | None = None,
     forever: bool = False,
     key: str | None = None,
@@ -51,6 +53,8 @@ def produce(
         or glob.
     topic
         Created if it is missing. Default: `records.sea` and so on, or the file's name without its extension.
+    label_topic
+        Send the labels to this topic, for a worker's --label-topic. It is created if it is missing.
     rate
         Records per second. Default: as fast as the broker takes them.
     forever
@@ -68,29 +72,31 @@ def produce(
     if rate is not None and not rate >= LEAST_RATE:
         raise UserError(f"--rate must be above 0 records per second, not {rate:g}; leave it out for no limit")
     name = source.lower() if is_named(source) else name_of(source)
-    target = Topic(topic or (f"records.{name}" if is_named(source) else _legal_topic_name(name)))
+    topic = topic or default_topic(source)
+    if label_topic == topic:
+        raise UserError(f"--label-topic must differ from the records' topic, {topic}")
+    names = [topic, label_topic] if label_topic else [topic]
+    topics = [Topic(one) for one in names]
     reading = stream.reading(
         source, Options.of(stream.implied(source) | fields.given()), fields.given(), key_field
     )
-    messages = _messages(source, name if key is None else key, reading, stream, forever)
+    labelling = replace(stream.labelling(reading.options), is_apart=bool(label_topic))
+    messages = _messages(source, name if key is None else key, reading, labelling, stream, forever)
     first = list(islice(messages, 1))  # A mistake in the source then shows before the topic is created.
     cluster = kafka.connect()
-    ensure_topics(cluster, [target])
-    emitter = Emitter(cluster.producer, target.name)
+    ensure_topics(cluster, topics)
+    emitter = Emitter(cluster.producer, topic, label_topic)
+    target = " and ".join(f"topic {one}" for one in names)
+    log.info("sending to %s", target)
     _send(emitter, chain(first, messages), rate)
     if emitter.first_failure:
         lost = f"{emitter.undelivered:,} of {emitter.messages:,} messages"
-        raise cluster.explain(emitter.first_failure, f"deliver {lost} to topic {target.name}")
-
-
-def _legal_topic_name(stem: str) -> str:
-    return re.sub(r"[^A-Za-z0-9._-]+", "_", stem)[:249]
+        raise cluster.explain(emitter.first_failure, f"deliver {lost} to {target}")
 
 
 def _messages(
-    source: str, key: str, reading: Reading, stream: SourceOptions, forever: bool
+    source: str, key: str, reading: Reading, labelling: Labelling, stream: SourceOptions, forever: bool
 ) -> Iterator[Message]:
-    labelling = stream.labelling(reading.options)
     is_one_file = files_of(source) == [Path(source)]
     if is_one_file and is_json_lines(Path(source)) and not reading.given and labelling == Labelling():
         check_amounts(stream.records, stream.seed)
@@ -99,12 +105,11 @@ def _messages(
         return chain.from_iterable(islice(copy, stream.records) for copy in copies)
     feed = open_feed(source, reading, stream.records, stream.seed, forever)
     if feed.label_field:
-        log.info("the label is %r", feed.label_field)
+        log.info("%s", label_guess(feed, reading) or f"the label is {feed.label_field!r}")
     return encoded_messages(labelling.apply(feed, stream.seed), key, feed.fields or reading.options.fields)
 
 
 def _send(emitter: "Emitter", messages: Iterator[Message], rate: float | None) -> None:
-    log.info("sending to topic %s", emitter.topic)
     stops = (signal.SIGINT, signal.SIGTERM)
     earlier = [signal.signal(number, lambda *_: emitter.stop()) for number in stops]
     start = time.monotonic()

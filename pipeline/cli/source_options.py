@@ -1,5 +1,6 @@
 """`produce` and `evaluate` share these options, so that both make the same stream."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,8 +10,10 @@ from awoe.core.config.options import Given, Options
 from awoe.core.config.timeout import Timeout
 from awoe.core.errors import UserError
 from awoe.producers.feed import Reading
+from awoe.producers.folders import name_of
 from awoe.producers.generators.cards import FIELD_OPTIONS
 from awoe.producers.late_labels import Labelling
+from awoe.producers.open import is_named
 from awoe.producers.sources import TIMED
 
 _MARKS = {"point": ".", "comma": ",", None: None}
@@ -24,8 +27,10 @@ class SourceOptions:
     all of anything else).
     A generator's drifts lie at fixed fractions of this."""
     seed: int = 1
-    """Seeds a generator, and the choice that --label-fraction makes."""
-    label_delay: str = "0"
+    """Seeds a generator, the order of a file's records of one time, and the choice of --label-fraction."""
+    keep_order: bool = False
+    """Leave the records of one time in the file's order, which may hint at their labels."""
+    label_delay: str | None = None
     """Each label comes apart from its record: so many records later or, with --time-field, a duration (7d).
     Beside --label-time-field, it is for the labels that have no time."""
     label_fraction: float = 1.0
@@ -50,11 +55,19 @@ class SourceOptions:
         # A --label-delay replaces the label times of `cards` or of a saved model.
         dates_labels = "label_time_field" in given or not (labelling.delay or labelling.delay_ms)
         label_time = fields.label_time_field if dates_labels else None
-        return Reading(options, given, key_field, _MARKS[self.decimal_mark], label_time, baseline)
+        mark = _MARKS[self.decimal_mark]
+        return Reading(options, given, key_field, mark, label_time, baseline, self.keep_order)
 
     def labelling(self, options: Options) -> Labelling:
+        delay = "0" if self.label_delay is None else self.label_delay
         try:
-            records, duration = int(self.label_delay), 0
+            records, duration = int(delay), 0
         except ValueError:
-            records, duration = 0, Timeout.parse(self.label_delay, "--label-delay").length
+            records, duration = 0, Timeout.parse(delay, "--label-delay").length
         return Labelling(records, self.label_fraction, duration, options.default_label is not None)
+
+
+def default_topic(source: str) -> str:
+    if is_named(source):
+        return f"records.{source.lower()}"
+    return re.sub(r"[^A-Za-z0-9._-]+", "_", name_of(source))[:249]

@@ -29,6 +29,7 @@ def json_lines(results: Sequence[Result], baseline: Rival = None) -> Iterator[st
         )
     elif baseline:
         own = {"learner": baseline.learner, "records": results[0].records, "scored": baseline.scored}
+        own["accuracy"] = baseline.accuracy
         lines.append(dict.fromkeys(lines[0]) | own | _ranking_fields(baseline, results[0].classes))
     for fields in lines:
         yield json.dumps(msgspec.json.decode(msgspec.json.encode(fields)))  # msgspec writes NaN as null.
@@ -101,6 +102,8 @@ def _number_table(results: Sequence[Result], baseline: NumberScores | None) -> T
 def _class_tables(results: Sequence[Result], baseline: BaselineResult | None) -> Iterator[Table]:
     first = results[0]
     rows = [_overall(result) for result in results]
+    if baseline and not baseline.ranking:
+        rows.append([baseline.learner, _shown(baseline.accuracy)])
     no_change = ["no change", _shown(first.scores.no_change_accuracy)]
     headers = ("learner", "accuracy", "balanced", "kappa", "kappa-t", "alarms", "records/s", "MB")
     yield _table(headers, [*rows, no_change])

@@ -129,8 +129,9 @@ def _baselines(lines: Sequence[Line], reading: Reading) -> Any:
         return None
     values = _values([line.document for line in lines], name, reading)
     scores = np.array([np.nan if value is None else number_of(str(value)) for value in values])
-    for row in np.flatnonzero(scores == UNPARSED).tolist():
-        raise UserError(f"{lines[row].place}: the --baseline-field {name!r} is not a number")
+    if rows := np.flatnonzero(scores == UNPARSED).tolist():
+        scores = scores.astype(object)
+        scores[rows] = [text_of(values[row]) for row in rows]
     return scores
 
 

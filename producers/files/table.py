@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from awoe.core.config.fields import Fields, spelt_as
+from awoe.core.config.fields import Fields
 from awoe.core.config.limits import quoted
 from awoe.core.errors import UserError
 from awoe.core.records.batch import Batch
@@ -28,9 +28,8 @@ from awoe.producers.files import cells
 from awoe.producers.files.chunks import Chunk, meanings_of
 from awoe.producers.files.numbers import NumberReader
 from awoe.producers.files.time_columns import TimeReader
+from awoe.producers.label_column import label_column
 from awoe.producers.names import check_named_columns
-
-LABEL_NAMES = ("label", "class", "target")
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -48,7 +47,7 @@ class ChunkConverter:
         times = list(filter(None, (self._fields.time_field, self._label_time)))
         self._times = TimeReader(first, times, self._fields.date_order, unit)
         others = [name for name in first.columns if name not in reading.side_fields().values()]
-        self.label = _label_column(others or list(first.columns), reading, label_field != "label")
+        self.label = label_column(others or list(first.columns), reading, label_field != "label")
         if self._fields.id_field == self.label:
             raise UserError(f"the last column is the id, {self.label!r}: name the label with --label-field")
         self._id = self._fields.id_field if self._fields.id_field in first.columns else None
@@ -98,12 +97,12 @@ class ChunkConverter:
             baselines=self._read_baselines(chunk, self._baseline) if self._baseline else None,
         )
 
-    def _read_baselines(self, chunk: Chunk, name: str) -> NDArray[np.float64]:
+    def _read_baselines(self, chunk: Chunk, name: str) -> NDArray[Any]:
         self._numbers.settle_mark(chunk, (name,))
         scores, non_numbers = self._numbers.read(chunk, name)
-        for row in non_numbers:
-            cause = f"{quoted(chunk.texts(name)[row])} in the --baseline-field {name!r} is not a number"
-            raise UserError(f"{self._unit} {chunk.lines[row]}: {cause}")
+        if non_numbers:
+            scores, texts = scores.astype(object), chunk.texts(name)
+            scores[non_numbers] = [cells.as_category(texts[row]) for row in non_numbers]
         return scores
 
     def _type_by_option(self, name: str) -> bool | None:
@@ -192,21 +191,6 @@ class ChunkConverter:
             return None
         number = cells.as_whole_number(cell)
         return cells.as_category(cell) if number is None else number
-
-
-def _label_column(names: Sequence[str], reading: Reading, is_saved: bool) -> str:
-    """With `is_saved`, the options' label may be that of an initial model."""
-    field = reading.options.fields.label_field
-    if "label_field" in reading.given or (is_saved and field in names):
-        return field
-    likely = [name for name in names if name.lower() in LABEL_NAMES]
-    if names[-1] not in likely and (named := spelt_as("label", names)) in names:
-        return named
-    if len(likely) == 1 and reading.options.fields.id_field == names[-1]:
-        return likely[0]
-    for name in likely if names[-1] not in likely else ():
-        log.warning("the label is the last column, %r; if it is %r, give --label-field", names[-1], name)
-    return names[-1]
 
 
 def _convert(chunk: Chunk, name: str, meaning: Callable[[str], T], odd: str = "") -> list[T]:

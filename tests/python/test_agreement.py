@@ -28,6 +28,7 @@ def test_late_labels_on_flights(data_dir, tmp_path, learner, records):
         *options,
         "--label-time-field",
         "label_time",
+        "--keep-order",
         "--records",
         records,
     )

@@ -103,6 +103,19 @@ def test_late_labels_have_their_records_keys(awoe, cluster):
     assert sorted(keys) == sorted(2 * [tuple(line.split(",")[:2]) for line in FILES["payments.csv"][1:]])
 
 
+@pytest.mark.parametrize("late", [[], ["--label-delay", 5]], ids=["at once", "late"])
+def test_labels_go_to_a_topic_of_their_own(awoe, cluster, late):
+    topic, label_topic = unique_name(), unique_name()
+    ensure_topics(cluster, [Topic(topic, 1), Topic(label_topic, 1)])
+    awoe("produce", "payments.csv", "--records", 50, "--topic", topic, "--label-topic", label_topic, *late)
+    records, labels = (
+        [json.loads(m.value()) for m in read_topic(cluster, one)] for one in (topic, label_topic)
+    )
+    rows = [line.split(",") for line in FILES["payments.csv"][1:51]]
+    assert [(one["id"], set(one)) for one in records] == [(row[0], {"id", "features"}) for row in rows]
+    assert labels == [{"id": row[0], "label": row[-1]} for row in rows]
+
+
 def test_the_rate_is_not_exceeded(awoe, cluster):
     awoe("produce", "sea", "--topic", topic := unique_name(), "--records", 101, "--rate", 200)
     first, *_, last = (message.timestamp()[1] for message in read_topic(cluster, topic))
@@ -152,6 +165,7 @@ def test_a_broken_line_says_how_much_was_delivered(awoe, cluster, tmp_path):
     ("options", "cause"),
     [
         ("sea --rate 0", "--rate must be"),
+        ("sea --label-topic records.sea", "must differ"),
         ("sea --key a --key-field x1", "not both"),
         ("sea --key-field x9", "'x9' names no column"),
         ("sea --label-field x1", "is for files"),

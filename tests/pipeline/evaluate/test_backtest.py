@@ -134,6 +134,25 @@ def test_a_baseline_is_scored_on_the_same_records_and_is_no_feature(backtest, sc
     assert (baseline["log_loss"] is None) == (scale > 1)
 
 
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+@pytest.mark.parametrize("classes", ["abc", (1, 2, 3)], ids=["text", "numbers"])
+def test_among_many_classes_a_baseline_names_one(backtest, tmp_path, classes, suffix):
+    rows = [{"x": n % 3, "old": classes[n % 3 if n % 4 else 0], "label": classes[n % 3]} for n in range(132)]
+    path = write(tmp_path / f"a.{suffix}", rows)
+    (_, baseline), _ = backtest(path, "--baseline-field", "old", "--score-from", 12)
+    assert (baseline["scored"], baseline["accuracy"]) == (120, pytest.approx(5 / 6))
+
+
+def test_sorting_each_times_rows_by_label_changes_no_score_unless_their_order_is_kept(backtest):
+    rows = [row | {"time": START + number // 100} for number, row in enumerate(payments(1_000))]
+    hinting = sorted(rows, key=lambda row: (row["time"], row["label"]))
+    honest, shuffled, kept = (
+        backtest(some, "--time-field", "time", "--label-delay", 1, *more)[0][0]["roc_auc"]
+        for some, more in ((rows, ()), (hinting, ()), (hinting, ("--keep-order",)))
+    )
+    assert honest == shuffled < kept - 0.05
+
+
 def test_a_model_per_key_predicts_as_if_its_records_were_alone(backtest):
     rows = [row | {"card": "ab"[number % 2]} for number, row in enumerate(payments(1_000))]
     rows[0] |= {"label": "ok", "label_time": rows[0]["time"]}  # so the two number their classes differently

@@ -76,6 +76,18 @@ def test_flights_get_the_predictions_of_a_backtest(rig, tmp_path, records):
         assert found["timestamp"] > START_MS  # of sending, or retention would delete the flights of 2013
 
 
+def test_a_worker_with_a_label_topic_gets_the_predictions_of_a_backtest(rig, data_dir, tmp_path):
+    source = [str(data_dir / "tables/tasks.csv.gz"), "--records=1500", "--seed=5", "--time-field=time"]
+    source.append("--label-time-field=label_time")
+    labels, made = ["--label-topic", rig.label_topic], tmp_path / "made.jsonl"
+    rig.create(rig.label_topic)
+    assert run(["produce", *source, "--topic", rig.topic, *labels, *rig.broker]) == 0
+    assert rig.work("--time-field=time", *labels) == 0
+    assert run(["evaluate", *source, "--json", "--predictions", str(made)]) == 0
+    expected = list(map(json.loads, made.read_text().splitlines()))
+    assert published(rig) == [(one["prediction"], one["probabilities"]) for one in expected]
+
+
 @pytest.mark.parametrize("encode", [as_json, as_avro])
 def test_a_model_of_the_first_half_predicts_the_second_as_evaluate_does(
     rig, registry, evaluate, tmp_path, encode

@@ -211,7 +211,6 @@ def test_a_mistyped_column_name_gets_the_nearest(path):
         ("x,label\n5 kg,a\n6 kg,b\n", "column 'x' is read as categories, because its numbers have units"),
         ("x,label\n$5.10,a\n$6,b\n", "column 'x' is read as categories, because its numbers have units"),
         ("V1,T\nx,label\n1,a\n", "lines 1 and 2 are both headers; the names are those of 2"),
-        ("class,x\na,1\nb,2\n", "the label is the last column, 'x'; if it is 'class'"),
         ("who,x,label\np,1,a\nTotal,1,\n", "line 3 looks like a row of totals"),
     ],
 )
