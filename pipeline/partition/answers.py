@@ -43,7 +43,7 @@ def _answer(partition: Partition, batch: Batch, key: Key, explain: int) -> dict[
     outcome = stream.process(replace(batch, kinds=kinds, labels=[None] * len(batch), faults=faults), explain)
     answers: dict[int, bytes | Refusal] = {row: Refusal(cause) for row, cause in outcome.refusals}
     for made in outcome.predictions:
-        _, values = Encoder(*partition.place, batch).predictions(made)
+        _, values = Encoder(*partition.place, batch, partition.version).predictions(made)
         answers.update(zip(made.positions.tolist(), values, strict=True))
     return answers
 

@@ -34,9 +34,12 @@ class _MessageSource(msgspec.Struct, gc=False):
 class Encoder:
     """It encodes the outputs for one batch of a partition or, with no `partition`, of a whole topic."""
 
-    def __init__(self, topic: str, partition: int | None, batch: Batch) -> None:
+    def __init__(
+        self, topic: str, partition: int | None, batch: Batch, version: str, label_topic: str | None = None
+    ) -> None:
         assert batch.keys is not None and batch.offsets is not None and batch.timestamps is not None
         self._topic, self._partition, self._batch = topic, partition, batch
+        self._version, self._label_topic = version, label_topic
         self._keys, self._offsets, self._timestamps = batch.keys, batch.offsets, batch.timestamps
 
     def predictions(self, made: ClassPredictions | NumberPredictions) -> tuple[Sequence[Key], list[bytes]]:
@@ -45,12 +48,13 @@ class Encoder:
         ids = [None] * len(rows) if batch.ids is None else pick_rising(batch.ids, rows)
         splicer.put_values(b'{"id":', ids)
         splicer.put_lines(b',"model":', splicer.spell([one.model for one in made.classes]) + made.owners)
+        lead = b',"model_version":%s,"prediction":' % _json.encode(self._version)
         if isinstance(made, NumberPredictions):
-            splicer.put_values(b',"prediction":', made.labels())
+            splicer.put_values(lead, made.labels())
             splicer.put_values(b',"interval":', made.intervals())
             splicer.put_values(b',"label":', pick_rising(batch.labels, rows))
         else:
-            _put_classes(splicer, made)
+            _put_classes(splicer, lead, made)
             splicer.put_values(b'},"label":', pick_rising(batch.labels, rows))
         splicer.put_numbers(b',"labels_seen":', made.labels_seen)
         splicer.put_numbers(b',"timestamp":', self._timestamps[rows])
@@ -80,8 +84,9 @@ class Encoder:
             key, details = alarm.key if is_keyed else alarm.model.encode(), alarm.fields()
         if is_keyed:
             details["key"] = None if key is None else key.decode(errors="backslashreplace")
-        source = self._source(offset)
-        return key, _json.encode(details | {"timestamp": timestamp, "source": source})
+        source = self._source(offset) if alarm.origin else self._source_of_row(alarm.position)
+        details |= {"model_version": self._version, "timestamp": timestamp, "source": source}
+        return key, _json.encode(details)
 
     def decision(self, alarm: Drift | Alarm) -> bytes:
         offset = self.origin(alarm).offset
@@ -92,12 +97,10 @@ class Encoder:
             [offset, alarm.records_seen, alarm.state, found.kind, found.subject, found.problem]
         )
 
-    def dead_letter(self, position: int, cause: str, label_topic: str | None) -> tuple[Key, bytes, Headers]:
-        """`label_topic` is given for a message that came from there."""
-        batch, key, offset = self._batch, self._keys[position], int(self._offsets[position])
-        assert batch.messages is not None and batch.partitions is not None
-        value, partition = batch.messages[position] or b"", int(batch.partitions[position])
-        source = _MessageSource(label_topic, partition, offset) if label_topic else self._source(offset)
+    def dead_letter(self, position: int, cause: str) -> tuple[Key, bytes, Headers]:
+        batch, key = self._batch, self._keys[position]
+        assert batch.messages is not None
+        value, source = batch.messages[position] or b"", self._source_of_row(position)
         headers = [("awoe.error", cause.encode()[:_MOST_CAUSE_BYTES].decode(errors="ignore").encode())]
         headers += [
             (f"awoe.{name}", str(one).encode()) for name, one in msgspec.structs.asdict(source).items()
@@ -120,13 +123,20 @@ class Encoder:
     def _source(self, offset: int) -> _MessageSource:
         return _MessageSource(self._topic, *(one.item() for one in self._places(np.array([offset]))))
 
+    def _source_of_row(self, row: int) -> _MessageSource:
+        batch, offset = self._batch, int(self._offsets[row])
+        assert batch.are_from_label_topic is not None and batch.partitions is not None
+        if self._label_topic and batch.are_from_label_topic[row]:
+            return _MessageSource(self._label_topic, int(batch.partitions[row]), offset)
+        return self._source(offset)
 
-def _put_classes(splicer: Splicer, made: ClassPredictions) -> None:
+
+def _put_classes(splicer: Splicer, lead: bytes, made: ClassPredictions) -> None:
     """Until a model has seen a label, its prediction is null and it has no probabilities."""
     sizes = np.array([len(classes.texts) for classes in made.classes])
     firsts, has_class = (np.cumsum(sizes) - sizes)[made.owners], made.codes >= 0
     null = splicer.spell([None, *(label for classes in made.classes for label in classes.labels)])
-    splicer.put_lines(b',"prediction":', null + has_class * (1 + firsts + made.codes))
+    splicer.put_lines(lead, null + has_class * (1 + firsts + made.codes))
     names = splicer.spell([text for classes in made.classes for text in classes.texts]) + firsts
     counts = has_class * np.minimum(sizes, made.probabilities.shape[1])[made.owners]
     is_shown = np.arange(made.probabilities.shape[1])[:, np.newaxis] < counts

@@ -34,6 +34,7 @@ from awoe.pipeline.partition import splice
 from awoe.pipeline.partition.inputs import Decoder, Inputs, require_registry
 from awoe.pipeline.partition.outputs import OFFSET_BITS, Encoder, Headers
 from awoe.pipeline.state.arrays import UnreadableState, pack, unpack
+from awoe.pipeline.state.control import FIRST_VERSION
 from awoe.pipeline.state.stored_models import MODEL, StoredModels
 
 __all__ = ["Export", "Inputs", "Outputs", "Partition"]
@@ -140,7 +141,8 @@ class Partition:
         self.place, self._schemas = (topic, partition), schemas
         self.stream = stream
         self.decoder = Decoder(self.options, schemas)
-        self.explaining = Explaining()  # It is set after the replay, which publishes nothing.
+        # These two decide nothing. They are set after the replay, which publishes nothing.
+        self.explaining, self.version = Explaining(), FIRST_VERSION
         self._is_seed_saved = self._has_other_topics = self._has_unsaved_change = False
         self._records_since_label = 0
 
@@ -220,7 +222,8 @@ class Partition:
         outcome.counts["tombstones"] += int(np.count_nonzero(kinds == SKIPPED))
         self._warn_if_timeless(batch, outcome)
         outputs.outcome.add(outcome)
-        encoder = Encoder(self.place[0], None if self.decoder.spans_topic else self.place[1], batch)
+        number = None if self.decoder.spans_topic else self.place[1]
+        encoder = Encoder(self.place[0], number, batch, self.version, label_topic)
         for made in outcome.predictions:
             keys, encoded = encoder.predictions(made)
             outputs.prediction_keys.extend(keys)
@@ -233,10 +236,9 @@ class Partition:
             outputs.decisions[1].append(encoder.decision(alarm))
         task = task_of(self.options.settings)
         for position, cause in outcome.refusals:
-            topic = label_topic if are_labels[position] else None
             is_malformed = position in batch.faults or task.encode(batch.labels[position])[0] == UNFIT
-            if reports_labels or not (topic and is_malformed):
-                outputs.dead_letters.append(encoder.dead_letter(position, cause, topic))
+            if reports_labels or not (are_labels[position] and is_malformed):
+                outputs.dead_letters.append(encoder.dead_letter(position, cause))
 
     def export(self, everything: bool = False) -> Export:
         """Returns the parts that changed since the last export. If that was lost, ask for everything."""

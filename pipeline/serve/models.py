@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from hashlib import sha256
 from http import HTTPStatus
 from math import inf
 from pathlib import Path
@@ -58,8 +59,10 @@ class Models:
         }  # A topic's one model is partition 0's.
         if saved.options.model_per == "key":  # A partition that had no key left no model.
             places = {(topic, number) for topic, last in places for number in range(last + 1)}
+        version = f"file-{sha256(path.read_bytes()).hexdigest()[:12]}"
         for place in sorted(places) or [(path.stem, 0)]:
             partition = Partition(*place, {}, saved if places else saved.single())
+            partition.version = version
             warm_up(partition)
             models.partitions[place], models.counts[place[0]] = partition, place[1] + 1
         models._has_caught_up = True

@@ -4,6 +4,8 @@ from msgspec import Struct, field
 
 from awoe.pipeline.state.records import Progress
 
+FIRST_VERSION = "initial"  # Models have this `model_version` until the first restore, reset or `set`.
+
 
 class ChunkLocation(Struct, frozen=True):
     """This says where some models are in the checkpoint topic."""

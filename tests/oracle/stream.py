@@ -407,4 +407,4 @@ class Oracle:
 
 def _origin(model, message):
     source = {"topic": "t", "partition": 0, "offset": message.offset}
-    return {"model": model.name, "timestamp": message.timestamp, "source": source}
+    return {"model": model.name, "model_version": "initial", "timestamp": message.timestamp, "source": source}

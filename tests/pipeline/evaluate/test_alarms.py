@@ -10,7 +10,11 @@ def test_the_report_the_plot_and_the_json_have_a_worker_s_alarms(awoe, tmp_path)
         document["features"]["a"] = None
     path.write_text("\n".join(map(json.dumps, documents)))
     published = [json.loads(value) for _, value in Driver().send(documents).alarms]
-    expected = [one | {"model": "stream", "timestamp": None} for one in published if one.pop("source")]
+    expected = [
+        one | {"model": "stream", "timestamp": None}
+        for one in published
+        if one.pop("source") and one.pop("model_version")
+    ]
     assert json.loads(awoe("evaluate", path, "--json").out)["alarms"] == expected
     assert {one["kind"] for one in expected} >= {"input", "error"}
 

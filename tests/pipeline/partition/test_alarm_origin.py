@@ -31,3 +31,15 @@ def test_an_alarm_carries_its_records_key_and_source_across_restarts(given):
         offset = offsets[alarm["labels_seen"] - 1]
         assert alarm["source"] == {"topic": "t", "partition": 0, "offset": offset}
         assert (key, alarm["timestamp"]) == (messages[offset].key, START_MS + offset)
+
+
+def test_an_alarm_about_labels_that_find_no_record_points_into_the_label_topic():
+    documents = simple_records(200)
+    strays = [Message({"id": f"other-{n}", "label": "low"}, is_from_label_topic=True) for n in range(200)]
+    driver = Driver().send(map(unlabelled, documents)).send(strays)
+    ((_, value),) = driver.alarms
+    alarm = json.loads(value)
+    assert (alarm["problem"], alarm["source"]) == (
+        "unmatched",
+        {"topic": "labels", "partition": 3, "offset": 299},
+    )

@@ -22,6 +22,7 @@ def test_a_message_has_its_fields():
     assert json.loads(firing) == {
         **{"kind": "input", "state": "firing", "model": "t", "field": AWKWARD, "problem": "new_values"},
         **{"before": json.loads(resolved)["before"], "after": 1.0, "records_seen": 8_750},
+        "model_version": "initial",
         "summary": f"{AWKWARD} has new values in 100% of records, against 0% before",
         **{"timestamp": START_MS + 8_749, "source": {"topic": "t", "partition": 0, "offset": 8_749}},
     }

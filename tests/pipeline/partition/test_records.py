@@ -20,6 +20,7 @@ def test_a_prediction_has_every_documented_field():
     assert second == {
         "id": "a1",
         "model": "t",
+        "model_version": "initial",
         "prediction": "ok",
         "probabilities": {"ok": 1.0},
         "label": None,
