@@ -1,5 +1,6 @@
 """This module makes streams whose labels come late or never, from streams that have them all."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -8,12 +9,15 @@ import numpy as np
 from awoe.core.errors import UserError
 from awoe.core.formats.columns import Mask, is_given
 from awoe.core.records.batch import FAULTY, LABEL, RECORD, Batch, Rows, joined, objects
+from awoe.core.records.time_numbers import DAY
 from awoe.core.records.times import NO_TIME, iso_texts
 from awoe.core.records.values import Id
 from awoe.producers.feed import Feed
 
 MOST_DELAY = 10_000_000  # The labels that are held back must fit in memory.
 _NEVER = np.iinfo(np.int64).max
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Labelling:
         if self.fraction < 1:
             batches = _withhold(batches, self.fraction, seed)
         if not self.delay and (self.delay_ms or feed.has_label_times):
-            return _delay((self._dated(batch, feed) for batch in batches), None)
+            return _delay(_after_records((self._dated(batch, feed) for batch in batches), feed), None)
         if self.delay or self.is_apart:
             return _delay(batches, self.delay)
         return (batch for batch, _ in _numbered(batches)) if self.has_default else batches
@@ -49,13 +53,35 @@ class Labelling:
         labels = objects(batch.labels)
         if self.has_default:
             labels[(due < 0) & (batch.all_kinds() == RECORD)] = None
-        for row in np.flatnonzero(_has_label(batch, labels.tolist()) & (due < batch.times)):
-            label_time, time = iso_texts(np.array([due[row], batch.times[row]]))
-            cause = f"the label is dated {label_time}, before its record at {time}"
-            if label_time is None:
-                cause = "the label has no time: give it one, or give such labels a --label-delay such as 30d"
-            raise UserError(f"{feed.place(batch.offsets[row])}: {cause}")
+        for offset in batch.offsets[_has_label(batch, labels.tolist()) & (due < 0)]:
+            cause = "the label has no time: give it one, or give such labels a --label-delay such as 30d"
+            raise UserError(f"{feed.place(offset)}: {cause}")
         return replace(batch, labels=labels.tolist(), label_times=due)
+
+
+def _after_records(batches: Iterable[Batch], feed: Feed) -> Iterator[Batch]:
+    """Clocks that go back in autumn, or that are in two zones, date a label up to a day before its record."""
+    has_warned = False
+    for batch in batches:
+        due, times = batch.label_times, batch.times
+        assert due is not None and times is not None and batch.offsets is not None
+        # A date that is stored as a timestamp has become the midnight at which its day begins.
+        due = np.where((due < times) & (due == times // DAY * DAY), due + DAY - 1, due)
+        early = np.flatnonzero(_has_label(batch, list(batch.labels)) & (due < times))
+        far = early[times[early] - due[early] >= DAY]
+        for row in far[:1] if len(far) or has_warned else early[:1]:
+            label_time, time = iso_texts(np.array([due[row], times[row]]))
+            cause = f"{feed.place(batch.offsets[row])}: the label is dated {label_time}, before its record"
+            if len(far):
+                raise UserError(
+                    f"{cause} at {time}: mend the row, or check that --time-field and --label-time-field"
+                    " name the right fields"
+                )
+            log.warning(
+                "%s at %s; such labels come straight after their records: check the zones", cause, time
+            )
+            has_warned = True
+        yield replace(batch, label_times=np.maximum(due, times))
 
 
 def _withhold(batches: Iterable[Batch], fraction: float, seed: int) -> Iterator[Batch]:

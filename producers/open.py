@@ -1,6 +1,7 @@
 """A command's SOURCE, be it a name or a path, becomes a feed of records."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from awoe.core.config.fields import spelt_as
 from awoe.core.errors import UserError
 from awoe.core.records.batch import Batch, first_rows
+from awoe.core.records.time_texts import ORDER_IN_DOUBT
 from awoe.producers.feed import Feed, Reading
 from awoe.producers.folders import files_of, open_files
 from awoe.producers.generators import cards
@@ -32,11 +34,26 @@ def open_feed(
         raise UserError(f"{source!r} is neither a file nor one of {', '.join(NAMES)}")
     if forever and reading.options.fields.time_field is not None:
         raise UserError("--forever would turn a file's time back: leave it or --time-field out")
-    feed = _open_files(source, paths, reading, records, seed)
+    feed = _in_either_date_order(lambda own: _open_files(source, paths, own, records, seed), reading)
     if forever:
         again = (_open_files(source, paths, reading, records, seed).batches for _ in count())
         return replace(feed, batches=chain(feed.batches, chain.from_iterable(again)))
     return feed
+
+
+def _in_either_date_order(read: Callable[[Reading], Feed], reading: Reading) -> Feed:
+    """A timed source is read to its end at once, so any later date may show which order is wrong."""
+    try:
+        return read(reading)
+    except UserError as doubt:
+        feeds = []
+        for order in ("dmy", "mdy") if str(doubt).endswith(ORDER_IN_DOUBT) else ():
+            with suppress(UserError):
+                options = reading.options.updated({"date_order": order}, fixed=())
+                feeds.append(read(replace(reading, options=options)))
+        if len(feeds) != 1:
+            raise
+        return feeds[0]
 
 
 def _open_files(source: str, paths: list[Path], reading: Reading, records: int | None, seed: int) -> Feed:

@@ -37,12 +37,18 @@ class Fields:
     # Of `label` and `id`, these stand in for a table's own names in a message that lacks those.
     fallback_field: tuple[str, ...] = ()
     text_field: tuple[str, ...] = ()
+    time_format: str | None = None  # This says how to read a time that is a number.
 
     def __post_init__(self) -> None:
         if self.label_field == self.id_field:
             raise UserError(f"{self.id_field!r} cannot be both --label-field and --id-field")
         if self.envelope not in get_args(Envelope):
             raise UserError(f"--envelope must be auto, none, connect or debezium, not {self.envelope!r}")
+        if self.time_format is not None and not _is_time_format(self.time_format):
+            raise UserError(
+                "--time-format takes ms, s, m, h, d, excel, date, or a pattern of digits with a year, such as"
+                f" %y%m%d%H, not {self.time_format!r}"
+            )
         if self.nest in (self.label_field, self.id_field) and self.nest != "features":
             raise UserError(f"--features-field cannot be {self.nest!r}, which has another use")
         for option, name in (
@@ -161,6 +167,11 @@ def spelt_as(name: str, columns: Collection[str]) -> str:
 def naming(fields: Collection[str]) -> Callable[[str], bool]:
     """Returns a test of whether an option names one of these fields exactly, or one around it."""
     return lambda option: option in fields or any(name.startswith(option + ".") for name in fields)
+
+
+def _is_time_format(text: str) -> bool:
+    """A pattern needs a year, and may have no part twice."""
+    return bool(re.fullmatch(r"ms|[smhd]|excel|date|(?=.*[Yy])(?:%([YymdjHMS])(?!.*\1))+", text))
 
 
 def _match(name: str, options: Iterable[str]) -> int:

@@ -13,7 +13,7 @@ from awoe.core.config.limits import is_longer, quoted
 from awoe.core.config.options import Options
 from awoe.core.formats.columns import ABSENT, Column, Mask, are, find, find_variants, is_deeper, is_given
 from awoe.core.formats.flatten import Flattener
-from awoe.core.formats.hints import warn_of_base64, warn_of_unmatched
+from awoe.core.formats.hints import warn_of_base64, warn_of_times, warn_of_unmatched
 from awoe.core.formats.warnings import Warnings
 from awoe.core.records.batch import FAULTY, LABEL, LEARN_ONLY, SHARED_LABEL, Batch, are_all_none, objects
 from awoe.core.records.times import read_times
@@ -50,6 +50,7 @@ def read_records(
     else:
         names, numbers, categories = features.columns()
         warn_of_base64(categories, warnings)
+        warn_of_times(options.fields, builder.time_values, warnings)
         records = int(np.count_nonzero(batch.all_kinds() <= LEARN_ONLY))
         warn_of_unmatched(options.fields, records, builder.has_any, warnings)
         yield replace(batch, numeric_names=names, numbers=numbers, categories=categories)
@@ -122,6 +123,7 @@ class _BatchBuilder:
         others = np.flatnonzero(~found.rows_with(self._objects))
         self._undecoded = dict.fromkeys(others.tolist(), "the record is not an object") | dict(faults)
         self._unreadable: dict[int, str] = {}
+        self.time_values: list[Any] = []  # These are the records' times, as they are spelt.
 
     def records(self) -> Batch:
         fields = self._options.fields
@@ -255,18 +257,24 @@ class _BatchBuilder:
     def _times(self, labels: list[Any], kinds: Any, unreadable: dict[int, str]) -> Any:
         """A label's message has its label's time, if it gives one. Adds the rows' faults to `unreadable`."""
         fields = self._options.fields
-        values = self._find(str(fields.time_field), is_anywhere=True)
-        is_of_label = np.zeros(self._count, np.bool_)
+        self.time_values = values = self._find(str(fields.time_field), is_anywhere=True)
+        spelling, label_times = (fields.date_order, fields.time_format), None
         if fields.label_time_field is not None:
             dated = objects(self._find(fields.label_time_field, is_anywhere=True))
             # A label with fields of its own looks like a record, but lacks a record's time.
             is_label = np.isin(kinds, (LABEL, SHARED_LABEL)) | (is_given(labels) & ~is_given(values))
-            is_of_label = is_label & is_given(dated) & (dated != "")
-            values = np.where(is_of_label, dated, objects(values)).tolist()
-        times, causes = read_times(values, fields.date_order)
+            if len(rows := np.flatnonzero(is_label & is_given(dated) & (dated != ""))):
+                label_times, causes = read_times(dated[rows].tolist(), *spelling, are_of_labels=True)
+                for at, cause in causes.items():
+                    cause = f"the value of {quoted(fields.label_time_field)} {cause}"
+                    unreadable.setdefault(int(rows[at]), cause)
+                (others := objects(values))[rows] = None
+                values = others.tolist()
+        times, causes = read_times(values, *spelling)
         for row, cause in causes.items():
-            name = str(fields.label_time_field if is_of_label[row] else fields.time_field)
-            unreadable.setdefault(row, f"the value of {quoted(name)} {cause}")
+            unreadable.setdefault(row, f"the value of {quoted(str(fields.time_field))} {cause}")
+        if label_times is not None:
+            times[rows] = label_times
         return times
 
 

@@ -7,6 +7,8 @@ from typing import Any
 from awoe.core.config.fields import Fields
 from awoe.core.config.limits import quoted
 from awoe.core.formats.warnings import Warnings
+from awoe.core.records.batch import are_all_none
+from awoe.core.records.time_numbers import doubt_about, numbers_among
 
 LEAST_RECORDS = 20  # A field that fewer records lack may only be sparse.
 _SAMPLE = 32  # So many of a batch's values are looked at in each field.
@@ -23,6 +25,15 @@ def warn_of_base64(texts: Mapping[str, Sequence[object]], warnings: Warnings) ->
                 " only categories: set the converter's decimal.format=NUMERIC, or Debezium's"
                 " decimal.handling.mode=double"
             )
+
+
+def warn_of_times(fields: Fields, values: Sequence[Any], warnings: Warnings) -> None:
+    """Only the first times are judged, since seconds from some start pass through every doubtful number."""
+    if fields.time_format or not warnings.is_new("times") or are_all_none(values):
+        return
+    if doubt := doubt_about(numbers_among(values)):
+        warnings.add(f"the times may be misread, since {quoted(str(fields.time_field))} {doubt}")
+    warnings.dismiss("times")
 
 
 def warn_of_unmatched(

@@ -68,7 +68,8 @@ def plain_id(value: Any) -> Id:
 
 def plain_times(values: Sequence[Any], fields: Fields) -> tuple[NDArray[np.int64], dict[int, str]]:
     """Returns the times of plain values, and the faults by row."""
-    times, causes = read_times([None if is_missing(one) else one for one in values], fields.date_order)
+    given = [None if is_missing(one) else one for one in values]
+    times, causes = read_times(given, fields.date_order, fields.time_format)
     return times, {row: f"the value of {quoted(str(fields.time_field))} {why}" for row, why in causes.items()}
 
 

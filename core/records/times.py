@@ -1,68 +1,61 @@
 """This module reads a value as a time: milliseconds since 1970, in UTC unless the value names a zone."""
 
-import re
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta, timezone
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from awoe.core.config.fields import Fields
+from awoe.core.config.limits import quoted
+from awoe.core.errors import UserError
+from awoe.core.records import time_numbers
+from awoe.core.records.time_numbers import DAY, EPOCH, MILLISECOND, NUMBER, read_number
+from awoe.core.records.time_texts import DateOrder, Unreadable, date_orders, read_spelled
+
 NO_TIME = -1
-DateOrder = Literal["dmy", "mdy"]
 
-_EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
-_LONGEST = 64
-LARGEST_SECONDS = 10**11  # This is the year 5138 in seconds, and 1973 in milliseconds.
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_BY_NAME = {name[:end]: n for n, name in enumerate(_MONTHS.split(), 1) for end in (3, 4, None)}
-_NUMBER = re.compile(r"-?\d+(?:\.\d*)?(?:[eE]\+?\d+)?", re.ASCII)
-_PACKED = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))(\d{6})?", re.ASCII)
-_SPELLED = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(?P<first>\d{1,4}|[a-z]+)(?P<mark>[-/. ]) ?(?P<second>\d{1,2}|[a-z]+)[-/., ] ?(?P<third>\d{1,4})"
-    r"(?:(?:,? |t|:)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<seconds>\d\d)(?:[.,](?P<fraction>\d+))?)?"
-    r"(?: ?(?P<half>[ap])m)?)?"
-    r"(?: ?(?:z|utc|gmt))?(?: ?(?P<sign>[-+])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?",
-    re.ASCII,
-)
-
-
-class _Unreadable(Exception):
-    """Its text says what is wrong, as the end of a sentence about the value."""
+_LONGEST = 128
+_YEAR_10000 = 253_402_300_800_000
 
 
 def read_times(
-    values: Sequence[Any], order: DateOrder | None = None
+    values: Sequence[Any],
+    order: DateOrder | None = None,
+    time_format: str | None = None,
+    are_of_labels: bool = False,
 ) -> tuple[NDArray[np.int64], dict[int, str]]:
     """Returns the times, with NO_TIME where a value is missing or unreadable, and the faults by row.
 
     A fault is the end of a sentence about the value. It may be logged, so it never quotes the value.
+    A label that has only a date is sure to be known only at the end of that day.
     """
     times, faults = [], {}
-    last, time = None, NO_TIME
+    last, time, rest_of_day = None, NO_TIME, (DAY - 1) * are_of_labels
     for row, value in enumerate(values):
         if type(value) is not str or value != last:
             try:
-                last, time = value, _time_of(value, order)
-            except _Unreadable as cause:
+                last, time = value, _time_of(value, order, time_format, rest_of_day)
+            except Unreadable as cause:
                 last, time, faults[row] = None, NO_TIME, str(cause)
         times.append(time)
     return np.array(times, np.int64), faults
 
 
-def date_orders(texts: Iterable[str]) -> set[DateOrder]:
-    """Returns the orders that these dates prove, as 13/04/2021 does."""
-    orders: set[DateOrder] = set()
-    for text in texts:
-        if (match := re.match(r"\s*(\d\d?)[-/](\d\d?)[-/]\d", text)) and max(map(int, match.groups())) > 12:
-            orders.add("dmy" if int(match[1]) > 12 else "mdy")
-    return orders
-
-
-def is_packed_date(text: str) -> bool:
-    """As text, 20210304 is a date, though it could be seconds."""
-    return bool(_PACKED.fullmatch(text))
+def settled(fields: Fields, columns: Mapping[str, Sequence[Any]]) -> Fields:
+    """Adds to the options what a file's first times show of their spelling, or refuses to guess."""
+    orders = date_orders(value for column in columns.values() for value in column if type(value) is str)
+    fields = replace(fields, date_order=fields.date_order or (orders.pop() if len(orders) == 1 else None))
+    if fields.time_format:
+        return fields
+    numbers = {name: time_numbers.numbers_among(column) for name, column in columns.items()}
+    for name, own in numbers.items():
+        if doubt := time_numbers.doubt_about(own):
+            raise UserError(f"{quoted(name)} {doubt}")
+    formats = {time_numbers.shown_format(own) for own in numbers.values() if own}
+    return replace(fields, time_format=formats.pop() if len(formats) == 1 else None)
 
 
 def carried_forward(times: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -78,70 +71,45 @@ def iso_texts(times: NDArray[np.int64]) -> list[str | None]:
     ]
 
 
-def _time_of(value: Any, order: DateOrder | None) -> int:
-    if value is None or value == "":
-        return NO_TIME
+def _time_of(value: Any, order: DateOrder | None, time_format: str | None, rest_of_day: int) -> int:
     try:
-        time = _of_number(value) if type(value) in (int, float) else _of_text(value, order)
-    except (ValueError, OverflowError, KeyError):
-        raise _Unreadable("is not a time such as 2021-03-04T10:30:00Z, or seconds since 1970") from None
+        if type(value) is int or type(value) is float:
+            time, has_hour = read_number(value, time_format)
+        elif value is None or value == "":
+            return NO_TIME
+        elif isinstance(value, str) and len(text := value.strip()) <= _LONGEST:
+            time, has_hour = _of_text(text, order, time_format)
+        else:
+            time, has_hour = _of_list(value)
+    except (ValueError, OverflowError, KeyError, TypeError):
+        usual = "a date such as 20210304" if time_format == "date" else "seconds since 1970"
+        other = f"one in the format {time_format}" if time_format not in (None, "date", "s") else usual
+        raise Unreadable(f"is not a time such as 2021-03-04T10:30:00Z, or {other}") from None
     if time < 0:
-        raise _Unreadable("is before 1970")
+        raise Unreadable("is before 1970")
+    if (time := time if has_hour else time + rest_of_day) >= _YEAR_10000:
+        raise Unreadable("is after the year 9999")
     return time
 
 
-def _of_number(number: float) -> int:
-    """The number's size tells seconds from milli-, micro- and nanoseconds."""
-    if number < LARGEST_SECONDS:
-        return round(number * 1000)
-    for per_millisecond in (1, 10**3, 10**6):
-        if number < LARGEST_SECONDS * 1000 * per_millisecond:
-            return int(number // per_millisecond)
-    raise ValueError
-
-
-def _of_text(text: Any, order: DateOrder | None) -> int:
-    if not isinstance(text, str) or len(text := text.strip()) > _LONGEST:
-        raise ValueError
-    if text[4:5] != "-" and _NUMBER.fullmatch(text):
-        if not (packed := _PACKED.fullmatch(text)):
-            return _of_number(int(text) if text.isdigit() else float(text))
-        text = f"{packed[1]}T{packed[2] or '00'}"
+def _of_text(text: str, order: DateOrder | None, time_format: str | None) -> tuple[int, bool]:
+    has_hour = len(text) > 10
+    if text[4:5] != "-" and NUMBER.fullmatch(text):
+        return read_number(int(text) if text.isdigit() else float(text), time_format)
     try:
-        moment = datetime.fromisoformat(text)
+        # Python's reader is the quickest, but takes any sign for the T, and 07.30 for a part of a second.
+        is_usual = not has_hour or (text[10] in "T " and text[13:14] == ":")
+        moment = datetime.fromisoformat(text) if is_usual else None
     except ValueError:
-        moment = _spelled(" ".join(text.lower().split()), order)
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+        moment = None
+    if moment is None:
+        moment, has_hour = read_spelled(text, order) or (datetime.fromisoformat(text), has_hour)
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH) // MILLISECOND, has_hour
 
 
-def _spelled(text: str, order: DateOrder | None) -> datetime:
-    """dateutil is several times slower, drops unknown zones, and takes what a date lacks from the clock."""
-    if not (match := _SPELLED.fullmatch(text)):
+def _of_list(parts: Any) -> tuple[int, bool]:
+    """Java's Jackson writes a local time as a list of its parts, from the year down to nanoseconds."""
+    if type(parts) is not list or len(parts) not in (3, 5, 6, 7) or set(map(type, parts)) != {int}:
         raise ValueError
-    names = ("hour", "minute", "seconds", "zone_hours", "zone_minutes")
-    hour, minute, seconds, zone_hours, zone_minutes = (int(match[name] or 0) for name in names)
-    if match["half"]:
-        if hour > 12:
-            raise ValueError
-        hour = hour % 12 + 12 * (match["half"] == "p")
-    zone = timedelta(hours=zone_hours, minutes=zone_minutes) * (-1 if match["sign"] == "-" else 1)
-    microseconds = int((match["fraction"] or "").ljust(6, "0")[:6])
-    return datetime(*_date(match, order), hour, minute, seconds, microseconds, timezone(zone))
-
-
-def _date(match: re.Match[str], order: DateOrder | None) -> tuple[int, int, int]:
-    first, second, third = match["first"], match["second"], match["third"]
-    if first.isdigit() and len(first) == 4:
-        return int(first), int(second) if second.isdigit() else _MONTH_BY_NAME[second], int(third)
-    if len(third) not in (2, 4):
-        raise ValueError
-    year = int(third) if len(third) == 4 else 1970 + (int(third) - 70) % 100
-    if first.isalpha():
-        return year, _MONTH_BY_NAME[first], int(second)
-    if second.isalpha():
-        return year, _MONTH_BY_NAME[second], int(first)
-    one, other = int(first), int(second)
-    if order is None and match["mark"] != "." and one != other and max(one, other) <= 12:
-        raise _Unreadable("may begin with its day or with its month: give --date-order dmy or mdy")
-    is_month_first = order == "mdy" or (order is None and other > 12)
-    return (year, one, other) if is_month_first else (year, other, one)
+    moment = datetime(*parts[:6]).replace(microsecond=sum(parts[6:]) // 1_000, tzinfo=UTC)
+    return (moment - EPOCH) // MILLISECOND, len(parts) > 3

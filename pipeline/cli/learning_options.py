@@ -51,6 +51,9 @@ class FieldOptions:
     """The field that says when a record happened: a date, or seconds or milliseconds since 1970."""
     label_time_field: str | None = None
     """The field that says when a label became known. It needs --time-field, and is never a feature."""
+    time_format: str | None = None
+    """For times that are numbers: their unit (ms, s, m, h, d), excel, date (20210304), or a pattern of digits
+    such as %y%m%d%H."""
     date_order: Literal["dmy", "mdy"] | None = None
     """For times that leave it open whether the day or the month comes first, as 03/04/2021 does."""
     entity_field: Texts = None

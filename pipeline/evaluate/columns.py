@@ -68,13 +68,6 @@ def column_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
 
 def file_warnings(feed: Feed, batch: Batch, fields: Fields, learnt: Iterable[str]) -> Iterator[str]:
     """Checks a file's first batch. `learnt` are the features of the initial model."""
-    first, last = (1000 * serial for serial in DATE_SERIALS)
-    times = np.zeros(0) if batch.times is None else batch.times[batch.times >= 0]
-    if fields.time_field and len(times) and first <= times.min() and times.max() < last:
-        yield (
-            f"column {quoted(fields.time_field)} looks like a spreadsheet's numbers for dates, but is read as"
-            " seconds: if it counts days, save it as dates"
-        )
     name = spelt_as(LABEL_TIME_FIELD, feed.columns)
     if name in feed.columns and name in fields.ignore_field and not feed.has_label_times:
         options = "--time-field and " * (fields.time_field is None) + f"--label-time-field {name}"

@@ -18,7 +18,7 @@ from awoe.core.formats.envelopes import Unwrapper
 from awoe.core.formats.json import parse_json
 from awoe.core.formats.warnings import Warnings
 from awoe.core.records.batch import Batch
-from awoe.core.records.times import read_times
+from awoe.core.records.times import read_times, settled
 from awoe.core.records.values import UNPARSED, number_of, text_of
 from awoe.producers.feed import NoRecords, Reading
 from awoe.producers.files.json_array import array_elements
@@ -81,6 +81,9 @@ def read_json_lines(path: Path, reading: Reading) -> tuple[Fields, Iterator[Batc
     fields = replace(options.fields, ignore_field=own.options.fields.ignore_field)
     label_time = own.label_time_field and fields.label_time_field
     reading = replace(reading, options=replace(options, fields=fields), label_time_field=label_time)
+    documents, dated = [line.document for line in first], reading.side_fields()
+    times = {name: _values(documents, name, reading) for name in fields.time_fields if name in dated.values()}
+    reading = replace(reading, options=replace(options, fields=settled(fields, times)))
     for option, nearest in absent_fields(replace(reading, key_field=None), names, features):
         log.warning("%s names no field up to %s; %s", option, first[-1].place, nearest)
     for subject in fields.named():  # The warning above says more than the worker's.
@@ -118,7 +121,8 @@ def _label_times(lines: Sequence[Line], reading: Reading) -> Any:
     if (name := reading.label_time_field) is None:
         return None
     values = _values([line.document for line in lines], name, reading)
-    times, faults = read_times(values, reading.options.fields.date_order)
+    fields = reading.options.fields
+    times, faults = read_times(values, fields.date_order, fields.time_format, are_of_labels=True)
     for row, cause in faults.items():
         raise UserError(f"{lines[row].place}: the value of {name!r} {cause}")
     return times

@@ -45,7 +45,7 @@ class ChunkConverter:
         self._with_numbers, self._with_text = set[str](), set[str]()  # Both hold numeric columns.
         self._label_time, self._baseline = reading.label_time_field, reading.baseline_field
         times = list(filter(None, (self._fields.time_field, self._label_time)))
-        self._times = TimeReader(first, times, self._fields.date_order, unit)
+        self._times = TimeReader(first, times, self._fields, unit)
         others = [name for name in first.columns if name not in reading.side_fields().values()]
         self.label = label_column(others or list(first.columns), reading, label_field != "label")
         if self._fields.id_field == self.label:
@@ -93,7 +93,7 @@ class ChunkConverter:
             keys=_convert(chunk, self._key, lambda cell: cells.clean(cell).encode()) if self._key else None,
             offsets=chunk.lines,
             times=self._times.read(chunk, self._fields.time_field),
-            label_times=self._times.read(chunk, self._label_time),
+            label_times=self._times.read(chunk, self._label_time, are_of_labels=True),
             baselines=self._read_baselines(chunk, self._baseline) if self._baseline else None,
         )
 

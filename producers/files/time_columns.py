@@ -5,45 +5,35 @@ from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute
 
+from awoe.core.config.fields import Fields
 from awoe.core.config.limits import quoted
 from awoe.core.errors import UserError
 from awoe.core.records.batch import Rows
-from awoe.core.records.times import (
-    LARGEST_SECONDS,
-    NO_TIME,
-    DateOrder,
-    date_orders,
-    is_packed_date,
-    read_times,
-)
+from awoe.core.records.time_numbers import DAY, LARGEST_SECONDS
+from awoe.core.records.times import NO_TIME, read_times, settled
 from awoe.producers.files import cells
 from awoe.producers.files.chunks import Chunk, without
 
 _NO_TIME = cells.NO_NUMBER | {"NaT"}
+_DATE_LETTERS = len("2021-03-04")
 
 
 class TimeReader:
-    def __init__(self, first: Chunk, names: Collection[str], order: DateOrder | None, unit: str) -> None:
-        columns = {name: first.texts(name) for name in names}
-        proven = date_orders(cell for column in columns.values() for cell in column)
-        self._order, self._unit = order or (proven.pop() if len(proven) == 1 else None), unit
-        # Seconds from some start pass through numbers that look like 20210304.
-        self._of_seconds = {
-            name
-            for name, column in columns.items()
-            if any(cell.isdecimal() and not is_packed_date(cell) for cell in column)
-        }
+    def __init__(self, first: Chunk, names: Collection[str], fields: Fields, unit: str) -> None:
+        self._fields, self._unit = settled(fields, {name: first.texts(name) for name in names}), unit
 
-    def read(self, chunk: Chunk, name: str | None) -> Rows | None:
+    def read(self, chunk: Chunk, name: str | None, are_of_labels: bool = False) -> Rows | None:
         if name is None:
             return None
-        if (times := _usual_times(chunk.column(name), name in self._of_seconds)) is not None:
-            return times
+        column, time_format = chunk.column(name), self._fields.time_format
+        column = without(column, _NO_TIME) if pa.types.is_string(column.type) else column
+        times = _counts(column, time_format)
+        if times is not None or (times := _iso_times(column, are_of_labels)) is not None:
+            return np.where(column.is_null().to_numpy(zero_copy_only=False), NO_TIME, times)
         texts = [None if cell in _NO_TIME else cell for cell in map(str.strip, chunk.texts(name))]
-        if name in self._of_seconds:
-            texts = [f"{text}." if text and is_packed_date(text) else text for text in texts]
-        times, faults = read_times(texts, self._order)
+        times, faults = read_times(texts, self._fields.date_order, time_format, are_of_labels)
         for row, cause in faults.items():
             raise UserError(
                 f"{self._unit} {chunk.lines[row]}: in column {name!r}, {quoted(texts[row] or '')} {cause}"
@@ -51,19 +41,33 @@ class TimeReader:
         return times
 
 
-def _usual_times(column: pa.Array, is_of_seconds: bool) -> Rows | None:
-    """Lets Arrow read a whole column of seconds, milliseconds, or ISO times that all have a zone or none."""
-    if pa.types.is_string(column.type):
-        column = without(column, _NO_TIME)
-    elif not (pa.types.is_timestamp(column.type) or (is_of_seconds and pa.types.is_integer(column.type))):
+def _counts(column: pa.Array, time_format: str | None) -> Rows | None:
+    """Lets Arrow read a whole column of seconds or milliseconds, where none could be a date's digits."""
+    if not (pa.types.is_string(column.type) or pa.types.is_integer(column.type)):
         return None
-    for kind in [pa.int64()] if is_of_seconds else [pa.timestamp("us"), pa.timestamp("us", "UTC")]:
-        with suppress(pa.ArrowInvalid):
-            column.drop_null()[:1].cast(kind)  # A failure costs more than a success, for each cell.
-            counts = column.cast(kind).cast(pa.int64())
-            times = counts.fill_null(0).to_numpy()
-            if times.min() < 0 or (is_of_seconds and times.max() >= LARGEST_SECONDS * 1000):
-                return None
-            times = np.where(times < LARGEST_SECONDS, times * 1000, times) if is_of_seconds else times // 1000
-            return np.where(counts.is_null().to_numpy(zero_copy_only=False), NO_TIME, times)
+    if time_format not in (None, "s") or (counts := _cast(column, pa.int64())) is None:
+        return None
+    is_seconds = (counts >= (0 if time_format else 10**9)) & (counts < LARGEST_SECONDS)
+    is_read = is_seconds if time_format else is_seconds | (counts // 10**12 == 1)
+    is_null = column.is_null().to_numpy(zero_copy_only=False)
+    return np.where(is_seconds, counts * 1000, counts) if (is_read | is_null).all() else None
+
+
+def _iso_times(column: pa.Array, are_of_labels: bool) -> Rows | None:
+    """Lets Arrow read a whole column of ISO times that all have a zone, or all have none."""
+    is_text = pa.types.is_string(column.type)
+    for zone in (None, "UTC") if is_text or pa.types.is_timestamp(column.type) else ():
+        if (counts := _cast(column, pa.timestamp("us", zone))) is not None and counts.min() >= 0:
+            if not (is_text and are_of_labels):
+                return counts // 1000
+            is_date = compute.binary_length(column).fill_null(0).to_numpy() == _DATE_LETTERS
+            return np.where(is_date, counts // 1000 + DAY - 1, counts // 1000)
+    return None
+
+
+def _cast(column: pa.Array, kind: pa.DataType) -> Rows | None:
+    """Returns the numbers by which Arrow holds the values in that type, with 0 for a null."""
+    with suppress(pa.ArrowInvalid):
+        column.drop_null()[:1].cast(kind)  # A failure costs more than a success, for each cell.
+        return np.asarray(column.cast(kind).cast(pa.int64()).fill_null(0))
     return None

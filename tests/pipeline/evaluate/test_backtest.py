@@ -226,7 +226,7 @@ def test_a_label_time_that_is_not_named_is_warned_of(awoe, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"label_time": iso(START)}, "the label is dated 2020-09-13T12:26:40Z, before its record"),
+        ({"label_time": iso(START - 86_400)}, "the label is dated 2020-09-12T12:26:40Z, before its record"),
         ({"label_time": ""}, "the label has no time"),
         ({"label_time": "soon"}, "is not a time"),
         ({"time": "2020-02-30"}, "is not a time"),

@@ -26,3 +26,22 @@ def test_an_unreadable_time_is_a_dead_letter_and_a_missing_one_a_warning():
     assert "--date-order" in driver.causes[0] and "'soon' is not a time" in driver.causes[1]
     assert ["check --time-field" in warning for warning in driver.warnings] == [True]
     assert not Driver(time_field="at", date_order="dmy").send(records).letters
+
+
+def test_a_date_in_digits_ends_waits_as_its_iso_text_does():
+    def labels(spell):
+        records = [{"id": day, "at": spell(day), "x": day} for day in range(1, 29)]
+        return Driver(time_field="at", label_timeout="7d", default_label="ok").send(records).labels
+
+    assert labels(lambda day: 20240100 + day) == labels("2024-01-{:02}".format)
+    assert labels(lambda day: 20240100 + day)["defaulted"] >= 20
+
+
+def test_first_times_that_may_count_days_get_one_warning():
+    def warnings(start, **given):
+        records = [{"at": start + 100 * n, "x": n} for n in range(90)]
+        return Driver(time_field="at", **given).send(records, 10).warnings
+
+    (warning,) = warnings(19_753)
+    assert warning.endswith("'at' may hold days since 1970, or seconds: give --time-format d or s")
+    assert warnings(19_753, time_format="d") == warnings(7_000) == []

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from awoe.core.config.fields import Fields
 from awoe.core.errors import UserError
 from awoe.core.records.times import read_times
 from awoe.producers.feed import Reading
@@ -98,12 +99,17 @@ def test_a_number_is_what_its_cell_says(mark):
         ["1600000000", "1600000000123", "0", ""],
         ["1600000000", "1600000000123456", "1.5"],
         ["20210304", "20210304103000"],
+        ["1600000000", "202103041030", "1600000000123"],
     ],
 )
-def test_a_time_is_what_its_cell_says(texts):
+@pytest.mark.parametrize("are_of_labels", [False, True])
+def test_a_time_is_what_its_cell_says(texts, are_of_labels):
     chunk = chunk_of(texts)
-    expected = read_times([text.replace(" NaT", "") for text in texts])[0]
-    assert TimeReader(chunk, ["x"], None, "line").read(chunk, "x").tolist() == expected.tolist()
+    expected = read_times([text.replace(" NaT", "") for text in texts], are_of_labels=are_of_labels)[0]
+    assert (
+        TimeReader(chunk, ["x"], Fields(), "line").read(chunk, "x", are_of_labels).tolist()
+        == expected.tolist()
+    )
 
 
 @pytest.mark.parametrize(
