@@ -2,10 +2,11 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import chain, compress, count, repeat
-from operator import itemgetter
+from operator import iadd, itemgetter
 from typing import Any
 
 import numpy as np
@@ -78,15 +79,17 @@ class Batch:
             yield dict(zip(names, values, strict=True)) if kind in (RECORD, LEARN_ONLY) else None
 
     def take(self, rows: slice | Rows) -> "Batch":
-        chosen = np.arange(len(self))[rows] if self.faults else ()
+        if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
+            return self
+        pick, chosen = _picker(rows), np.arange(len(self))[rows] if self.faults else ()
         faulty = np.flatnonzero(np.isin(chosen, list(self.faults))).tolist() if self.faults else []
         return Batch(
             self.numeric_names,
             self.numbers[rows],
-            categories={name: pick(column, rows) for name, column in self.categories.items()},
+            categories={name: pick(column) for name, column in self.categories.items()},
             codes=self.codes,
             faults={row: self.faults[int(chosen[row])] for row in faulty},
-            **{name: pick(column, rows) for name in _BY_ROW if (column := getattr(self, name)) is not None},
+            **{name: pick(column) for name in _BY_ROW if (column := getattr(self, name)) is not None},
         )
 
     def with_labels(self, labels: "Batch", before: Rows) -> "Batch":
@@ -152,16 +155,18 @@ def woven(records: int, before: Rows) -> Rows:
     return np.insert(np.arange(records), before, np.arange(records, records + len(before)))
 
 
-def pick(column: Any, rows: slice | Rows) -> Any:
+def _picker(rows: slice | Rows) -> Callable[[Any], Any]:
+    """Returns a function that takes these rows from an array or a list."""
     if isinstance(rows, slice):
-        return column if rows.indices(len(column)) == (0, len(column), 1) else column[rows]
-    if isinstance(column, np.ndarray):
-        return column[rows]
-    return objects(column)[rows].tolist()
+        return itemgetter(rows)
+    if len(rows) < 2:  # An itemgetter has no tuple to give for fewer.
+        return lambda column: column[rows] if isinstance(column, np.ndarray) else [column[at] for at in rows]
+    from_list = itemgetter(*rows.tolist())
+    return lambda column: column[rows] if isinstance(column, np.ndarray) else list(from_list(column))
 
 
 def pick_rising(column: Sequence[Any], rows: Rows) -> Sequence[Any]:
-    """Does as `pick` does in half the time, for rows that are in order and do not repeat."""
+    """Returns the values at rows that are in order and do not repeat."""
     if len(rows) == len(column):
         return column
     is_picked = np.zeros(len(column), np.bool_)
@@ -207,4 +212,5 @@ def _join(columns: list[Any], batches: Sequence[Batch]) -> Any:
         return np.concatenate(columns)
     if all(column is None or isinstance(column, np.ndarray) for column in columns):
         return None
-    return list(chain(*(column or [None] * len(one) for column, one in zip(columns, batches, strict=True))))
+    filled = (column or [None] * len(one) for column, one in zip(columns, batches, strict=True))
+    return reduce(iadd, filled, [])

@@ -33,7 +33,7 @@ class EarlyLabels:
         """Takes the labels that the loop has just kept from their batch."""
         if self._named < (added := self.ids.added):
             new = np.arange(max(self._named, added - self.ids.most), added) % self.ids.most
-            rows = self.ids.entries["row"].take(new).tolist()
+            rows = self.ids.entries["row"][new].tolist()  # `take` would first copy the whole column.
             self._labels.update(zip(new.tolist(), map(labels.__getitem__, rows), strict=True))
             self._named = added
 

@@ -14,7 +14,7 @@ from awoe.core.formats.envelopes import Unwrapper
 from awoe.core.formats.json import JsonDecoder, parse_json
 from awoe.core.formats.schemas import PREFIX_MARK, RegistryUnavailable, SchemaId, Schemas
 from awoe.core.formats.warnings import Warnings
-from awoe.core.records.batch import SKIPPED, Batch, Rows, are_all_none, pick
+from awoe.core.records.batch import SKIPPED, Batch, Rows, are_all_none
 from awoe.core.stream.ids import measure_ids
 
 MOST_KEY_BYTES = 256 << 10  # Outputs carry the key, and must fit a message with it.
@@ -130,10 +130,10 @@ def _with_origins(
     hashes, lengths = (zeros, zeros) if are_all_none(ids) else measure_ids(ids)
     return replace(
         batch,
-        keys=pick(inputs.keys, rows),
+        keys=inputs.keys[rows],
         timestamps=np.asarray(inputs.timestamps[rows], np.int64),
         offsets=np.asarray(inputs.offsets[rows], np.int64),
-        messages=pick(inputs.values, rows),
+        messages=inputs.values[rows],
         guids=inputs.guids[rows] or None,
         partitions=np.asarray(inputs.partitions[rows], np.int64) if len(inputs.partitions) else zeros,
         are_from_label_topic=np.full(len(batch), is_label_topic),
