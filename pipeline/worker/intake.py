@@ -20,6 +20,7 @@ from awoe.pipeline.recovery.messages import records_of
 from awoe.pipeline.state.records import Progress
 from awoe.pipeline.worker import lookahead, merge
 from awoe.pipeline.worker.lookahead import Lookahead
+from awoe.pipeline.worker.watched_inbox import WatchedInbox
 
 log = logging.getLogger(__name__)
 
@@ -29,14 +30,11 @@ _PARTITION_CHECK_SECONDS = 10
 
 
 class _Source:
-    """Holds one partition's fetched messages, and knows how far they are all that there was."""
+    """Holds one partition's fetched messages, of which the first are decoded."""
 
     def __init__(self, place: Place, offset: int) -> None:
-        self.inbox = Inbox(place, offset)
-        self.is_current = False
-        self._first_offset = self._last_end = offset
-        self._end_before: int | None = None
-        self.batches: list[Batch] = []  # They hold the inbox's first messages, decoded.
+        self.inbox = WatchedInbox(place, offset)
+        self.batches: list[Batch] = []
 
     @property
     def decoded(self) -> int:
@@ -46,23 +44,10 @@ class _Source:
         self.inbox.take(count)
         self.batches = rows_of(self.batches, count, self.decoded)
 
-    def before_fetch(self, reader: Reader) -> None:
-        # Until the broker has answered, the client may remember an end from an earlier reading.
-        has_heard = self.inbox.is_at_end or self.inbox.next_offset > self._first_offset
-        self._end_before = reader.known_end(self.inbox.place) if has_heard else None
-
-    def after_fetch(self, reader: Reader) -> None:
-        """A busy partition seldom reports its end, and an idle one's new messages may be in the queue."""
-        inbox, end = self.inbox, self._end_before
-        has_reached = end is not None and 0 <= end <= inbox.next_offset
-        self.is_current = has_reached or (inbox.is_at_end and reader.is_drained)
-        if self.is_current:
-            self._last_end = inbox.next_offset
-
     def lookahead(self) -> Lookahead:
-        messages = self.inbox.messages
-        settled = bisect_left(messages, self._last_end, hi=self.decoded, key=offset_of)
-        return Lookahead.of(self.batches, self.is_current and self.decoded == len(messages), settled)
+        inbox, decoded = self.inbox, self.decoded
+        settled = bisect_left(inbox.messages, inbox.last_end, hi=decoded, key=offset_of)
+        return Lookahead.of(self.batches, inbox.is_current and decoded == len(inbox.messages), settled)
 
 
 class Intake:
@@ -102,16 +87,16 @@ class Intake:
         share = max(min(room, _FULL_INBOXES * room // len(self._sources)), 4 * lookahead.LOOKAHEAD)
         for source in self._sources:
             reader.fill_up_to(source.inbox, share)
-            source.before_fetch(reader)
+            source.inbox.before_fetch(reader)
 
     def note_fetch(self, reader: Reader) -> None:
         for source in self._sources:
-            source.after_fetch(reader)
+            source.inbox.after_fetch(reader)
 
     def stop(self, reader: Reader) -> None:
         for source in self._sources:
             reader.stop(source.inbox)
-            source.before_fetch(reader)
+            source.inbox.before_fetch(reader)
 
     def take(self, labels: Sequence[Lookahead] = ()) -> tuple[list[Batch], Rows]:
         """Returns the input that can go now with the labels among it, and each message's source.

@@ -7,6 +7,7 @@ the merge chose goes to the state topic with the outputs, because a replay could
 import logging
 import time
 from contextlib import suppress
+from itertools import chain
 from operator import ge
 
 import numpy as np
@@ -22,6 +23,7 @@ from awoe.pipeline.state.records import LabelProgress
 from awoe.pipeline.worker.intake import REGISTRY_RETRY_SECONDS, Intake
 from awoe.pipeline.worker.lookahead import LOOKAHEAD, Lookahead
 from awoe.pipeline.worker.merge import LABELS_AT_ONCE
+from awoe.pipeline.worker.watched_inbox import WatchedInbox
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +39,7 @@ class LabelFeed:
     def __init__(self, cluster: Cluster, group: str, topic: str, decoder: Decoder) -> None:
         self.cluster, self.topic, self.decoder = cluster, topic, decoder
         self.cursors: list[LabelCursor] = []
-        self.inboxes: list[Inbox] = []
+        self.inboxes: list[WatchedInbox] = []
         self.batches: list[Batch] = []  # Each partition has one.
         self._first_offsets: dict[int, int] = {}  # It holds every label from these on.
         self._reader = Reader(cluster, group, _FETCH)
@@ -62,21 +64,30 @@ class LabelFeed:
         for number in range(max(len(one.offsets) for one in self.cursors)):
             self._follow_cursors(number)
         self._limit_reading()
+        for inbox in self.inboxes:
+            inbox.before_fetch(self._reader)
         self._reader.fetch(LABELS_AT_ONCE, 0.001)
-        for number, inbox in enumerate(self.inboxes):
-            if inbox.messages and time.monotonic() >= self._retry_at:
-                try:
-                    self.batches[number] = joined(
-                        [self.batches[number], labels_of(inbox.messages, self.decoder)]
-                    )
-                    inbox.messages, self._retry_at = [], 0.0
-                except RegistryUnavailable as error:
-                    if not self._retry_at:
-                        log.warning("%s waits: %s", self.topic, error)
-                    self._retry_at = time.monotonic() + REGISTRY_RETRY_SECONDS
+        for inbox in self.inboxes:
+            inbox.after_fetch(self._reader)
+        if self.is_held and time.monotonic() >= self._retry_at:
+            try:
+                self._decode()
+                self._retry_at = 0.0
+            except RegistryUnavailable as error:
+                if not self._retry_at:
+                    log.warning("%s waits: %s", self.topic, error)
+                self._retry_at = time.monotonic() + REGISTRY_RETRY_SECONDS
 
     def close(self) -> None:
         self._reader.close()
+
+    def _decode(self) -> None:
+        """One call serves all the partitions, since a few labels take nearly as long as a hundred."""
+        decoded, start = labels_of(list(chain(*(one.messages for one in self.inboxes))), self.decoder), 0
+        for number, inbox in enumerate(self.inboxes):
+            if count := len(inbox.take()):
+                new, start = decoded.take(slice(start, start + count)), start + count
+                self.batches[number] = joined([self.batches[number], new]) if self.batches[number] else new
 
     def _follow_cursors(self, number: int) -> None:
         """Reads this partition from where the slowest cursor is, and drops the labels before that."""
@@ -84,7 +95,7 @@ class LabelFeed:
             cursor.offsets += [0] * (number + 1 - len(cursor.offsets))
         wanted = min(cursor.offsets[number] for cursor in self.cursors)
         if number == len(self.inboxes):
-            self.inboxes.append(Inbox((self.topic, number), wanted))
+            self.inboxes.append(WatchedInbox((self.topic, number), wanted))
             self.batches.append(labels_of([], self.decoder))
         elif self._first_offsets[number] <= wanted <= self.inboxes[number].next_offset:
             self.batches[number] = self.batches[number].take(
@@ -93,7 +104,7 @@ class LabelFeed:
         else:
             self._reader.stop(self.inboxes[number])
             self.inboxes[number], self.batches[number] = (
-                Inbox((self.topic, number), wanted),
+                WatchedInbox((self.topic, number), wanted),
                 labels_of([], self.decoder),
             )
         self._first_offsets[number] = wanted
@@ -152,7 +163,7 @@ class LabelCursor:
 
     def _lookahead(self, number: int, span: range) -> Lookahead:
         inbox, most = self.feed.inboxes[number], max(LABELS_AT_ONCE // len(self.offsets), 4 * LOOKAHEAD)
-        is_at_end = inbox.is_at_end and not inbox.messages and len(span) <= most
+        is_at_end = inbox.is_current and not inbox.messages and len(span) <= most
         released = max(self.feed.rows_from(number, self._released.get(number, 0)).start - span.start, 0)
         batches = rows_of([self.feed.batches[number]], span.start, span.start + most)
         return Lookahead.of(batches, is_at_end, released=released)

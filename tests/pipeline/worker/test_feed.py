@@ -133,3 +133,29 @@ def test_a_follower_reads_only_so_far_into_a_backlog_that_the_group_has_not_reac
         assert [one.offset() for one in taken] == list(range(start, start + 20))
     assert len(copy._inboxes["labels", 1].messages) <= 60
     assert [one.offset() for one in copy._read(("labels", 1), "", 0, 200)] == list(range(200))
+
+
+class BusyTopic(Topic):
+    """Each partition gets a label between any two fetches, so it never reports its end."""
+
+    def consume(self, *arguments):
+        found = [one for one in super().consume(*arguments) if not one.error()]
+        self.count += 1
+        return found
+
+    def get_watermark_offsets(self, *_, cached):
+        return 0, self.count - 1
+
+
+def test_a_record_does_not_wait_for_a_busy_label_topic_to_report_its_end():
+    topic, partition = Topic(1, b'{"id": 7, "x": 1}'), Partition("labels", 0, {"learner": "awoe"})
+    records, reader = Intake(topic, partition, Progress("", 1, 0)), Reader(topic, "group")
+    feed = feed_of(BusyTopic(1))
+    cursor = LabelCursor(feed, LabelProgress("labels", "", (0, 0)))
+    for _ in range(2):
+        records.fill(reader, 10, 10)
+        reader.fetch(10, 0)
+        records.note_fetch(reader)
+        feed.fetch()
+        cursor.merge(records, Schemas(None))
+    assert records.offsets == [1]
