@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import contextmanager
 from functools import partial
@@ -21,6 +21,7 @@ _DEFAULTS = {
     "message.max.bytes": 1_048_576,
 }
 _WAIT_SECONDS, _ATTEMPT_SECONDS = 1.0, 5.0
+_MESSAGES_AT_ONCE = 128  # No other thread can run while so many are produced.
 
 
 class Rejected(Exception):
@@ -69,17 +70,16 @@ class Transactions:
             self._persist(self._producer.commit_transaction)
 
     def send(
-        self, topic: str, keys: Iterable[bytes | None], values: Iterable[bytes | None], **options: Any
+        self, topic: str, keys: Sequence[bytes | None], values: Sequence[bytes | None], **options: Any
     ) -> None:
-        produce = self._producer.produce
-        for key, value in zip(keys, values, strict=True):
-            while True:
-                try:
-                    # Spreading even an empty dict would slow the call that runs once for each record.
-                    produce(topic, value, key, **options) if options else produce(topic, value, key)
-                    break
-                except BufferError:  # The queue drains, or its messages time out and fail the transaction.
-                    self._producer.poll(0.005)
+        assert len(keys) == len(values)
+        produce, sent = partial(self._producer.produce, topic, **options), list[None]()
+        while len(sent) < len(values):
+            some = slice(len(sent), len(sent) + _MESSAGES_AT_ONCE)
+            try:
+                sent.extend(map(produce, values[some], keys[some]))  # What it adds before a failure stays.
+            except BufferError:  # The queue drains, or its messages time out and fail the transaction.
+                self._producer.poll(0.005)
 
     def _send_offsets(self, offsets: list[TopicPartition], membership: Any) -> None:
         try:

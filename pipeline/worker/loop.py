@@ -38,7 +38,7 @@ from awoe.pipeline.worker.task import Task
 
 log = logging.getLogger(__name__)
 
-LINGER_SECONDS = 0.04  # A batch that is not full waits so long for more.
+LINGER_SECONDS = 0.04  # A batch that is not full waits for more until so long after the last.
 BATCH_SECONDS = 0.5  # A backlog is taken in batches of about this much work.
 LEAST_BATCH, FIRST_BATCH, LARGEST_BATCH = 100, 500, 50_000  # A new key's record takes milliseconds.
 SNAPSHOT_BYTES_PER_TURN = 32 << 20
@@ -56,7 +56,7 @@ class Worker:
         self._tasks: dict[Place, Task] = {}
         self._feeds: dict[tuple[str, Options], LabelFeed] = {}
         self._batch = FIRST_BATCH
-        self._busy_at = time.monotonic()
+        self._busy_at = self._fetched_at = time.monotonic()
         self._is_stopping = False
         self._is_turned_away = False  # Kafka did not take the last steps.
 
@@ -105,7 +105,8 @@ class Worker:
             else:
                 task.intake.fill(self._reader, self._batch, 2 * LARGEST_BATCH)
         try:
-            self._reader.fetch(self._batch, LINGER_SECONDS)
+            self._reader.fetch(self._batch, max(self._fetched_at + LINGER_SECONDS - time.monotonic(), 0.001))
+            self._fetched_at = time.monotonic()
         except Unavailable:
             self._save(self._tasks)  # If input was deleted, no replay could bring the models back.
             raise
@@ -116,7 +117,9 @@ class Worker:
         began = time.monotonic()
         for feed in self._feeds.values():
             feed.fetch()
-        count = sum(task.work() for task in self._tasks.values() if self._commands.handle(task))
+        count = sum(
+            task.work(self._publisher.release) for task in self._tasks.values() if self._commands.handle(task)
+        )
         if count:
             self._busy_at = time.monotonic()
             fitting = int(count * BATCH_SECONDS / max(self._busy_at - began, 0.001))
@@ -128,6 +131,9 @@ class Worker:
     def _begin_commit(self) -> None:
         if self._publisher.transactions.open():
             self._publisher.begin(self._tasks.values(), self._membership.proof)
+            # Learning frees the interpreter and decoding does not, so in a backlog the sending waits for it.
+            if self._reader.is_drained:
+                self._publisher.release()
         else:
             self._is_turned_away = True
 

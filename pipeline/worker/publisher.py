@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Event
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -45,6 +46,7 @@ class Publisher:
         self._log_dead_letters_at = 0.0
         self._thread = ThreadPoolExecutor(1, "publisher")
         self._begun: Future[None] | None = None
+        self._is_released = Event()
 
     def commit(self, tasks: Iterable[Task], membership: Any) -> None:
         """Commits every step of the tasks. Those of a transaction that raises stay where they were."""
@@ -52,13 +54,21 @@ class Publisher:
         self.wait()
 
     def begin(self, tasks: Iterable[Task], membership: Any) -> None:
-        """Commits in the background. Until `wait`, a task may only gain steps, which are left for later."""
+        """Commits in the background, from `release` or `wait` on.
+
+        Until `wait`, a task may only gain steps, which are left for later.
+        """
         assert self._begun is None
+        self._is_released.clear()
         counts = Counter({task: len(task.steps) for task in tasks})
         self._begun = self._thread.submit(self._commit, counts, membership)
 
+    def release(self) -> None:
+        self._is_released.set()
+
     def wait(self) -> bool:
         """Ends the commit that was begun, and raises what it raised. Returns whether there was one."""
+        self.release()
         begun, self._begun = self._begun, None
         if begun:
             begun.result()
@@ -69,6 +79,7 @@ class Publisher:
         self._compaction.close()
 
     def _commit(self, counts: Counter[Task], membership: Any) -> None:
+        self._is_released.wait()
         while due := _next_transaction(+counts):
             counts.subtract(due)
             self._refuse_compacted_input(due)

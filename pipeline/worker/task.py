@@ -8,7 +8,7 @@ them away, while the task works on: so a step shares nothing with the models tha
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import inf
 
 import numpy as np
@@ -76,11 +76,12 @@ class Task:
     def is_saving(self) -> bool:
         return self._writer.is_midway
 
-    def work(self) -> int:
+    def work(self, after_merge: Callable[[], None] = lambda: None) -> int:
         """Processes what it can, and returns how many messages that was."""
         began = time.monotonic()
         intake, labels = self.intake, self._labels
         batches, sources = labels.merge(intake, self.partition.decoder.schemas) if labels else intake.take()
+        after_merge()
         step = self._process(batches, sources, began)
         if step.outputs:
             self._work_seconds += time.monotonic() - began
