@@ -69,4 +69,5 @@ def _typed(name: str, value: Value, fields: Fields) -> Value:
         return None
     if fields.is_categorical(name, value):
         return text_of(value)
-    return number_of(value)  # What is no number is not finite, and is sent as null.
+    # What is no number is not finite, and is sent as null.
+    return value if type(value) is int else number_of(value)

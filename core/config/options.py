@@ -39,6 +39,8 @@ class Options:
     label_id_field: str | None = None  # This names the id in a label topic's messages.
     label_value: str | None = None  # This is the label of those that hold none.
     coverage: float | None = None  # An interval should hold this share of the labels, or else COVERAGE.
+    # Messages' labels lose their outer spaces, and N/A is none. A model that may have such classes has False.
+    cleans_labels: bool = True
 
     def __post_init__(self) -> None:
         if self.default_label is not None and not self.label_timeout:

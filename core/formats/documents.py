@@ -13,11 +13,11 @@ from awoe.core.config.limits import is_longer, quoted
 from awoe.core.config.options import Options
 from awoe.core.formats.columns import ABSENT, Column, Mask, are, find, find_variants, is_deeper, is_given
 from awoe.core.formats.flatten import Flattener
-from awoe.core.formats.hints import warn_of_base64, warn_of_times, warn_of_unmatched
+from awoe.core.formats.hints import warn_of_texts, warn_of_times, warn_of_unmatched
 from awoe.core.formats.warnings import Warnings
 from awoe.core.records.batch import FAULTY, LABEL, LEARN_ONLY, SHARED_LABEL, Batch, are_all_none, objects
 from awoe.core.records.times import read_times
-from awoe.core.records.values import UNREADABLE_LABEL, label_of
+from awoe.core.records.values import NO_LABEL, UNREADABLE_LABEL, is_clean_label, label_of
 
 BAD_LABEL = "the label is not a string, a number or a boolean"
 NO_FEATURES = "the record has no features, and is not an id with its label"
@@ -49,7 +49,7 @@ def read_records(
             yield from read_records(documents[rows.start : rows.stop], options, own, warnings)
     else:
         names, numbers, categories = features.columns()
-        warn_of_base64(categories, warnings)
+        warn_of_texts(categories, warnings)
         warn_of_times(options.fields, builder.time_values, warnings)
         records = int(np.count_nonzero(batch.all_kinds() <= LEARN_ONLY))
         warn_of_unmatched(options.fields, records, builder.has_any, warnings)
@@ -247,9 +247,12 @@ class _BatchBuilder:
         cause = str(limits.refusal("the record is nested too deeply", "nesting"))
         unreadable = self._unreadable | dict.fromkeys(too_deep, cause) | self._undecoded
         times = None if self._options.fields.time_field is None else self._times(labels, kinds, unreadable)
+        refused = [row for row in unreadable if labels[row] is not None or kinds[row] == SHARED_LABEL]
         for row in unreadable:
-            is_label = labels[row] is not None or kinds[row] == SHARED_LABEL
-            labels[row], ids[row] = UNREADABLE_LABEL if is_label else None, None
+            labels[row] = ids[row] = None
+        labels = _cleaned(labels, self._options)
+        for row in refused:
+            labels[row] = UNREADABLE_LABEL
         faults = features.faults | unreadable
         kinds[list(faults)] = FAULTY
         return Batch((), np.empty((self._count, 0)), labels, {}, ids, kinds, times=times, faults=faults)
@@ -276,6 +279,21 @@ class _BatchBuilder:
         if label_times is not None:
             times[rows] = label_times
         return times
+
+
+def _cleaned(labels: list[Any], options: Options) -> list[Any]:
+    """A label loses the spaces around it, and a mark such as N/A is empty, unless an option names it."""
+    texts = (one for one in set(labels) if type(one) is str) if options.cleans_labels else ()
+    odd = {one for one in texts if not is_clean_label(one)} - {
+        "",
+        *options.initial_classes,
+        options.label_value,
+    }
+    if not odd:
+        return labels
+    marks = NO_LABEL.difference(options.initial_classes)
+    clean = {one: "" if one.strip() in marks else one.strip() for one in odd}
+    return [clean.get(one, one) for one in labels]
 
 
 def _values_in(found: Iterable[Column], count: int) -> list[Any]:

@@ -1,30 +1,50 @@
 """This module warns of options and connectors that do not fit the records."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from awoe.core.config.fields import Fields
 from awoe.core.config.limits import quoted
 from awoe.core.formats.warnings import Warnings
 from awoe.core.records.batch import are_all_none
+from awoe.core.records.numerals import unit_of
 from awoe.core.records.time_numbers import doubt_about, numbers_among
 
 LEAST_RECORDS = 20  # A field that fewer records lack may only be sparse.
 _SAMPLE = 32  # So many of a batch's values are looked at in each field.
 # Only padding tells base64 from a short word. Most columns of amounts soon have a value with some.
 _BASE64 = re.compile(r"(?:[\w+/]{4}){0,2}[\w+/](?:[AQgw]=|[\w+/][AEIMQUYcgkosw048])=", re.ASCII)
+_THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
-def warn_of_base64(texts: Mapping[str, Sequence[object]], warnings: Warnings) -> None:
+def warn_of_texts(texts: Mapping[str, Sequence[object]], warnings: Warnings) -> None:
     for name, values in texts.items():
-        sample = values[:: len(values) // _SAMPLE + 1]
-        if any(type(one) is str and one.endswith("=") and _BASE64.fullmatch(one) for one in sample):
+        sample = [one for one in values[:: len(values) // _SAMPLE + 1] if type(one) is str]
+        letters = "".join(sample)
+        if "=" in letters and any(map(_BASE64.fullmatch, sample)):
             warnings.add(
                 f"the field {quoted(name)} looks like base64 decimals, which without Connect's schema are"
                 " only categories: set the converter's decimal.format=NUMERIC, or Debezium's"
                 " decimal.handling.mode=double"
             )
+        if "," in letters and any(map(_THOUSANDS_OR_DECIMAL.fullmatch, sample)):
+            warnings.add(
+                f"the field {quoted(name)} has numbers such as 1,234, which are read as thousands: if the comma"
+                " is a decimal mark, send a point"
+            )
+        if warnings.is_new(subject := ("units", name)) and sample:
+            for text in mixed_units(name, sample):
+                warnings.add(text)
+            warnings.dismiss(subject)
+
+
+def mixed_units(name: str, texts: Iterable[str]) -> Iterator[str]:
+    if len(set(map(unit_of, texts)) - {""}) > 1:
+        yield (
+            f"the field {quoted(name)} has amounts in several currencies, and only their numbers are read:"
+            " convert them, or give the currency a field of its own"
+        )
 
 
 def warn_of_times(fields: Fields, values: Sequence[Any], warnings: Warnings) -> None:

@@ -25,7 +25,7 @@ from awoe.core.model.evicted import DamagedModel, EvictedModel, Layout, compress
 from awoe.core.model.saved import EVERY_MODEL, Arrays, SavedModels, from_array, to_array, under
 
 # An option that is missing from stored ones gets the value that they ran with, which may not be the default.
-_RAN_WITH = {"envelope": "none", "features_field": "features", "task": "classify"}
+_RAN_WITH = {"envelope": "none", "features_field": "features", "task": "classify", "cleans_labels": False}
 _OLD_LIMITS = {"waiting_records": 100_000, "partition_bytes": 512 << 20, "entities": 100_000}
 
 _FIRST_PREFIXES = {

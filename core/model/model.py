@@ -20,6 +20,7 @@ from awoe.core.records.values import (
     is_missing,
     number_of,
     text_of,
+    typed_like,
 )
 from awoe.core.tasks.classification import CLASSIFICATION, label_tokens
 
@@ -224,7 +225,7 @@ class Model(Contents):
         return {name: self._kind_of(name, values[name]) for name in names}
 
     def _kind_of(self, name: str, value: Value) -> FieldKind:
-        if not self._options.fields.is_categorical(name, value):
+        if not self._options.fields.is_categorical(name, typed_like(value)):
             return FieldKind.NUMBER
         if self._options.fields.is_entity(name):
             return FieldKind.ENTITY
@@ -300,4 +301,4 @@ class Model(Contents):
             return []
         if had_bucket or TIMESTAMP.match(next(iter(feature.categories), "")):
             return []  # The field has had its warning.
-        return [f"the field {name} {cause}; such values share one category: consider --ignore-field"]
+        return [f"the field {name} {cause}; such values share one category, which awoe-plus avoids"]

@@ -6,7 +6,15 @@ from enum import IntEnum
 
 from awoe.core.engine.engine import Engine
 from awoe.core.learners.summaries import COUNT, RECENT
-from awoe.core.records.values import MISSING_MARKS, UNPARSED, Value, number_of, text_of
+from awoe.core.records.values import (
+    MISSING_MARKS,
+    UNPARSED,
+    Value,
+    is_too_exact,
+    number_of,
+    text_of,
+    typed_like,
+)
 
 FEW_NUMBERS, SMALL_CODES = 8, 32  # These count distinct numbers, so months, hours and days stay codes.
 WIDE_SPAN = 100
@@ -30,17 +38,16 @@ def judge(name: str, categories: Collection[str], value: Value) -> Verdict:
     assert value is not None
     texts = [text for text in (*categories, text_of(value)) if text not in MISSING_MARKS]
     numbers = {text: number for text in texts if (number := number_of(text)) != UNPARSED}
-    is_quoted = isinstance(value, str)
-    if len(texts) == 1 and not is_quoted:
+    if len(texts) == 1 and not isinstance(typed_like(value), str):
         return Verdict.QUANTITIES
     if len(numbers) < FEW_NUMBERS or 2 * len(numbers) <= len(texts) or _CODE_NAME.search(name):
         return Verdict.CATEGORIES
-    if any(map(_PADDED.match, numbers)):
+    if any(map(_PADDED.match, numbers)) or 2 * sum(map(is_too_exact, numbers)) > len(numbers):
         return Verdict.CATEGORIES
-    if not all(text.isdecimal() for text in numbers):
+    if not all(text.replace(" ", "").isdecimal() for text in numbers):
         return Verdict.QUANTITIES
     lengths = set(map(len, numbers))
-    if is_quoted and min(lengths) >= CODE_DIGITS and len(lengths) == 1:
+    if isinstance(value, str) and min(lengths) >= CODE_DIGITS and len(lengths) == 1:
         return Verdict.CATEGORIES
     is_wide = max(numbers.values()) - min(numbers.values()) > WIDE_SPAN
     return Verdict.WHOLE_NUMBERS if is_wide or len(numbers) > SMALL_CODES else Verdict.CATEGORIES

@@ -1,6 +1,7 @@
-"""Compiled code knows ids by a hash of their text, so that 12 and "12" are the same."""
+"""Compiled code knows ids by a hash of their text, so that 12, "12" and "12.0" are the same."""
 
 import json
+import re
 import secrets
 from collections.abc import Sequence
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from awoe.core.compiled.jit import entry, inlined, kernel
 from awoe.core.compiled.state import Longs
-from awoe.core.records.values import Id
+from awoe.core.records.values import Id, plain_text
 
 _Bytes = NDArray[np.uint8]
 _NEWLINE, _QUOTE, _BACKSLASH, _NULL, _UNICODE = b'\n"\\nu'
@@ -18,16 +19,17 @@ _NEWLINE, _QUOTE, _BACKSLASH, _NULL, _UNICODE = b'\n"\\nu'
 _state = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8").astype(np.uint64)
 _SALT = secrets.randbits(62) << 1  # Without it, someone could choose ids that crowd one place of a table.
 _json = msgspec.json.Encoder()
+# The JSON of an id that `plain_text` would change has one of these bytes, and matches this pattern.
+_ODD_BYTES = b" .+E\\"
+_ODD_ID = re.compile(rb'"(?:[ +\\]|-?\d+[.eE][-+\d.eE]*"|(?<= ")|(?<=\\[trn]"))')
 
 
 def measure_ids(ids: Sequence[Id | None]) -> tuple[Longs, Longs]:
     """Returns each one's hash and its length in characters. Both are 0 for no id."""
-    try:
-        lines = _json.encode_lines(ids)
-    except UnicodeEncodeError:  # Python's own strings can hold half of a surrogate pair.
-        lines = b"".join(map(_line_of, ids))
-    hashes, lengths = np.zeros(len(ids), np.int64), np.zeros(len(ids), np.int64)
-    _measure(np.frombuffer(lines, np.uint8), _state, hashes, lengths)
+    hashes, lengths = _measured(lines := _lines_of(ids), len(ids))
+    if any(map(lines.__contains__, _ODD_BYTES)) and _ODD_ID.search(lines):
+        plain = [plain_text(one) if isinstance(one, str) else one for one in ids]
+        hashes = _measured(_lines_of(plain), len(ids))[0]
     return salted(hashes), lengths
 
 
@@ -38,6 +40,19 @@ def salted(hashes: Longs) -> Longs:
 
 def id_hashes(ids: Sequence[Id | None]) -> Longs:
     return measure_ids(ids)[0]
+
+
+def _measured(lines: bytes, count: int) -> tuple[Longs, Longs]:
+    hashes, lengths = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    _measure(np.frombuffer(lines, np.uint8), _state, hashes, lengths)
+    return hashes, lengths
+
+
+def _lines_of(ids: Sequence[Id | None]) -> bytes:
+    try:
+        return _json.encode_lines(ids)
+    except UnicodeEncodeError:  # Python's own strings can hold half of a surrogate pair.
+        return b"".join(map(_line_of, ids))
 
 
 def _line_of(id_: Id | None) -> bytes:

@@ -18,7 +18,7 @@ from awoe.core.model.int_map import IntMap
 from awoe.core.model.model import Model
 from awoe.core.model.saved import EVERY_MODEL, SavedModels
 from awoe.core.records.batch import SKIPPED, Batch
-from awoe.core.records.values import Key
+from awoe.core.records.values import Key, is_clean_label
 from awoe.core.stream.encoded_batch import EncodedBatch
 from awoe.core.stream.explanations import Explaining
 from awoe.core.stream.health import Health, health_of
@@ -131,7 +131,13 @@ class Stream:
 
     def saved(self, single: bool = False) -> SavedModels:
         models = {EVERY_MODEL: self.pool.by_key[None]} if single else self.models
-        return SavedModels(self.options, {name: model.load().export() for name, model in models.items()})
+        exports, classes = {}, set[str]()
+        for name, model in models.items():
+            exports[name] = model.load().export()
+            classes.update(model.load().classes.texts)
+        # Python takes labels as they are given, and messages must go on matching the classes that they made.
+        is_clean = all(map(is_clean_label, classes.difference(self.options.initial_classes)))
+        return SavedModels(self.options if is_clean else replace(self.options, cleans_labels=False), exports)
 
 
 def is_compiled(learner: str) -> bool:

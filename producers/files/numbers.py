@@ -10,7 +10,8 @@ from pyarrow import compute
 
 from awoe.core.errors import UserError
 from awoe.core.formats.columns import is_given
-from awoe.producers.files.cells import MARK_IN_DOUBT, MARKS, NO_NUMBER, as_number, is_number, shown_mark
+from awoe.core.records.numerals import MARKS
+from awoe.producers.files.cells import MARK_IN_DOUBT, NO_NUMBER, as_number, is_number, shown_mark
 from awoe.producers.files.chunks import Chunk, meanings_of, without
 
 
@@ -34,7 +35,9 @@ class NumberReader:
         }
         self._mark = shown_mark(marked)
         if not self._mark and (ambiguous := list(filter(is_number, marked))):
-            if doubts := [cell for cell in ambiguous if "," in cell or not self._expects_points]:
+            if doubts := [
+                cell for cell in ambiguous if "," in cell or "€" in cell or not self._expects_points
+            ]:
                 cell = min(doubts, key=lambda cell: marked[cell][1])
                 name, line = marked[cell]
                 raise UserError(f"{self._unit} {line}: {cell.strip()!r} in column {name!r} {MARK_IN_DOUBT}")

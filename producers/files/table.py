@@ -6,7 +6,6 @@ the field gains a categorical feature.
 """
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -21,8 +20,10 @@ from numpy.typing import NDArray
 from awoe.core.config.fields import Fields
 from awoe.core.config.limits import quoted
 from awoe.core.errors import UserError
+from awoe.core.formats.hints import mixed_units
 from awoe.core.records.batch import Batch
-from awoe.core.records.values import Label, Value
+from awoe.core.records.numerals import unit_of
+from awoe.core.records.values import NO_LABEL, Label, Value
 from awoe.producers.feed import Reading
 from awoe.producers.files import cells
 from awoe.producers.files.chunks import Chunk, meanings_of
@@ -41,6 +42,7 @@ class ChunkConverter:
         check_named_columns(reading, first.columns)
         self._fields, self._key = reading.options.fields, reading.key_field
         self._numbers, self._unit, self._task = numbers, unit, reading.options.settings.task
+        self._classes, self._cleans_labels = reading.options.initial_classes, reading.options.cleans_labels
         self._is_numeric: dict[str, bool] = {}
         self._with_numbers, self._with_text = set[str](), set[str]()  # Both hold numeric columns.
         self._label_time, self._baseline = reading.label_time_field, reading.baseline_field
@@ -112,22 +114,13 @@ class ChunkConverter:
 
     def _choose_type(self, chunk: Chunk, name: str) -> None:
         """A column that is still empty is left for a later chunk."""
-        for is_numeric in (self._type_by_option(name), chunk.is_numeric.get(name)):
-            if is_numeric is not None:
-                self._is_numeric[name] = is_numeric
-                return
-        values = [cell for cell in chunk.texts(name) if cell.strip() not in cells.NO_NUMBER]
-        if not (values := values[:: len(values) // cells.TYPING_CELLS + 1]):
-            return
-        numbers = sum(times for cell, times in Counter(values).items() if cells.is_number(cell))
-        self._is_numeric[name] = 2 * numbers >= len(values)
-        adorned = [] if self._is_numeric[name] else list(filter(cells.is_adorned_number, values))
-        if 2 * len(adorned) > len(values):
-            log.warning(
-                "column %r is read as categories, because its numbers have units or signs; "
-                "remove those if it is a quantity",
-                name,
-            )
+        is_numeric, declared = self._type_by_option(name), chunk.is_numeric.get(name)
+        if is_numeric is None and declared is not None:
+            is_numeric = declared and not _holds_long_codes(chunk.column(name))
+        if is_numeric is None:
+            is_numeric = _seems_numeric(name, chunk.texts(name))
+        if is_numeric is not None:
+            self._is_numeric[name] = is_numeric
 
     def _read_numbers(self, chunk: Chunk, name: str) -> NDArray[np.float64] | list[Value]:
         """Returns a list if the column has text among its numbers."""
@@ -167,6 +160,8 @@ class ChunkConverter:
         texts = set() if is_nominal else {one for one in set(labels) if isinstance(one, str)}
         if self._task != "regress":  # Among classes, 01 and 1e3 are codes.
             texts = {text for text in texts if "." in text or "," in text or "e-" in text.lower()}
+        if self._task == "classify":  # So are rates and prices.
+            texts = set(filterfalse(unit_of, texts))
         if not (texts := set(filter(cells.is_number, texts))):
             return labels
         if self._task == "classify":
@@ -184,13 +179,35 @@ class ChunkConverter:
         ]
 
     def _as_label(self, cell: str, is_nominal: bool) -> Label | None:
-        missing = (
-            cells.BLANKS if is_nominal else cells.NO_NUMBER if self._task == "regress" else cells.NO_LABEL
+        marks = cells.NO_NUMBER if self._task == "regress" else NO_LABEL
+        is_kept = cell.strip() in self._classes or (is_nominal and not self._cleans_labels)
+        return None if cell.strip() in marks and not is_kept else cells.as_label(cell)
+
+
+def _seems_numeric(name: str, texts: Sequence[str]) -> bool | None:
+    values = [cell for cell in texts if cell.strip() not in cells.NO_NUMBER]
+    if not (values := values[:: len(values) // cells.TYPING_CELLS + 1]):
+        return None
+    distinct = set(filter(cells.is_number, set(values)))
+    if 2 * len(numbers := [cell for cell in values if cell in distinct]) >= len(values):
+        for warning in mixed_units(name, distinct):
+            log.warning("%s", warning)
+        return not cells.are_codes(numbers)
+    if 2 * sum(map(cells.has_unknown_unit, values)) > len(values):
+        log.warning(
+            "column %r is read as categories, because its numbers have units or signs; "
+            "remove those if it is a quantity",
+            name,
         )
-        if cell.strip() in missing:
-            return None
-        number = cells.as_whole_number(cell)
-        return cells.as_category(cell) if number is None else number
+    return False
+
+
+def _holds_long_codes(column: pa.Array) -> bool:
+    """A warehouse declares an account's number as an integer, or as a decimal without places."""
+    if not (pa.types.is_integer(column.type) or (pa.types.is_decimal(column.type) and not column.type.scale)):
+        return False
+    texts = column.drop_null()[: cells.TYPING_CELLS].cast(pa.string()).to_pylist()
+    return bool(texts) and cells.are_codes(texts)
 
 
 def _convert(chunk: Chunk, name: str, meaning: Callable[[str], T], odd: str = "") -> list[T]:

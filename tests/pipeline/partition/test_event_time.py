@@ -23,7 +23,7 @@ def test_an_unreadable_time_is_a_dead_letter_and_a_missing_one_a_warning():
     records = [{"id": 1, "x": 1, "at": "03/04/2021"}, {"id": 2, "x": 1}, {"id": 3, "x": 1}]
     driver = Driver(time_field="at").send([*records, label], batch_size=2)
     assert [one["id"] for one in driver.predictions] == [2, 3] and not driver.labels["matched"]
-    assert "--date-order" in driver.causes[0] and "'soon' is not a time" in driver.causes[1]
+    assert "--date-order" in driver.causes[0] and "'at' is not a time" in driver.causes[1]
     assert ["check --time-field" in warning for warning in driver.warnings] == [True]
     assert not Driver(time_field="at", date_order="dmy").send(records).letters
 

@@ -209,7 +209,7 @@ def test_a_mistyped_column_name_gets_the_nearest(path):
     ("content", "warning"),
     [
         ("x,label\n5 kg,a\n6 kg,b\n", "column 'x' is read as categories, because its numbers have units"),
-        ("x,label\n$5.10,a\n$6,b\n", "column 'x' is read as categories, because its numbers have units"),
+        ("x,label\n$5.10,a\n€6,b\n", "'x' has amounts in several currencies"),
         ("V1,T\nx,label\n1,a\n", "lines 1 and 2 are both headers; the names are those of 2"),
         ("who,x,label\np,1,a\nTotal,1,\n", "line 3 looks like a row of totals"),
     ],
@@ -250,3 +250,26 @@ def test_a_row_of_totals_is_no_record(path):
 
 def test_a_column_called_label_is_the_label_though_another_follows_it(path):
     assert read(path, "x,Label,remarks\n1,a,checked\n") == [({"x": 1, "remarks": "checked"}, "a", None)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["$1,234", "($5)", "$ -"], [1234, -5, 0]),
+        (["1.234 €", "-5,25 €"], [1234, -5.25]),
+        (["13.5%", "7%"], [0.135, 0.07]),
+        (["00716", "10001"], ["00716", "10001"]),
+        (["1790000000000000015", "1790000000000000016"], ["1790000000000000015", "1790000000000000016"]),
+        (["007.5", "010"], [7.5, 10]),
+        (["05"] + ["41"] * 200, [5] + [41] * 200),
+    ],
+)
+def test_money_and_percents_are_numbers_and_codes_are_not(path, caplog, cells, values):
+    records = read(path, "x\tlabel\n" + "".join(f"{cell}\ta\n" for cell in cells))
+    assert ([features["x"] for features, *_ in records], caplog.messages) == (values, [])
+
+
+def test_a_label_is_its_number_however_it_is_spelt(path):
+    records = read(path, "x,label\n1,+1\n2,1.000000000000000000e+00\n3,0E-10\n4,1e3\n5,N/A\n")
+    assert [label for _, label, _ in records] == [1, 1, 0, "1e3", None]
+    assert read(path, declared_classes=["N/A"])[-1][1] == "N/A"

@@ -64,7 +64,7 @@ def chunk_of(values):
     return Chunk({"x": pa.array(values)}, np.arange(len(values)), {})
 
 
-@pytest.mark.parametrize("mark", cells.MARKS)
+@pytest.mark.parametrize("mark", ".,")
 def test_a_number_is_what_its_cell_says(mark):
     texts = [
         "1",

@@ -86,3 +86,20 @@ def test_times_of_any_type(tmp_path, kind):
     parquet.write_table(pa.table({"at": times, "x": [1, 2], "label": ["a", "b"]}), tmp_path / "data.parquet")
     (batch,) = open_file(tmp_path / "data.parquet", Reading(Options.of({"time_field": "at"}))).batches
     assert batch.times.tolist() == [1_600_000_000_000, 1_600_000_000_001]
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.decimal128(38, 0)])
+def test_whole_numbers_too_long_for_a_float_are_codes(tmp_path, kind):
+    table = pa.table(
+        {"account": pa.array([2**60 + 1]).cast(kind), "n": pa.array([7]).cast(kind), "label": ["a"]}
+    )
+    parquet.write_table(table, tmp_path / "data.parquet")
+    assert read(tmp_path / "data.parquet")[0][0] == {"account": str(2**60 + 1), "n": 7}
+
+
+@pytest.mark.parametrize(
+    "labels", [pa.array([0, 1, None], pa.decimal128(38, 10)), pa.array(["0 ", "+1", "N/A"])]
+)
+def test_labels_of_any_type_are_those_of_the_csv_export(tmp_path, labels):
+    parquet.write_table(pa.table({"x": [1, 2, 3], "label": labels}), tmp_path / "data.parquet")
+    assert [label for _, label, _ in read(tmp_path / "data.parquet")] == [0, 1, None]
