@@ -30,8 +30,8 @@ def warn_of_texts(texts: Mapping[str, Sequence[object]], warnings: Warnings) -> 
             )
         if "," in letters and any(map(_THOUSANDS_OR_DECIMAL.fullmatch, sample)):
             warnings.add(
-                f"the field {quoted(name)} has numbers such as 1,234, which are read as thousands: if the comma"
-                " is a decimal mark, send a point"
+                f"the field {quoted(name)} has numbers such as 1,234, which are read as thousands: if the"
+                " comma is a decimal mark, send a point"
             )
         if warnings.is_new(subject := ("units", name)) and sample:
             for text in mixed_units(name, sample):

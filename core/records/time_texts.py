@@ -29,7 +29,8 @@ _SPELLED = re.compile(
     r"(?P<first>\d{1,4}|[a-z]+)(?P<mark>[-/. ]) ?(?P<second>\d{1,2}|[a-z]+)[-/., ] ?(?P<third>\d{1,4})"
     r"(?:(?:,? | at |[t:_-])(?P<hour>\d{1,2})(?P<colon>[:.])(?P<minute>\d\d)"
     r"(?:(?P=colon)(?P<seconds>\d\d)(?:[.,](?P<fraction>\d+))?)?(?: ?(?P<half>[ap])\.?m\.?)?)?"
-    r"(?: ?(?P<utc>z|utc|gmt))?(?: ?(?P<sign>[-+])(?P<zone_hours>\d\d?)(?::?(?P<zone_minutes>[0-5]\d))?)?"
+    r"(?: ?(?P<utc>z|utc|gmt))?"
+    r"(?: ?(?P<sign>[-+])(?P<zone_hours>\d\d|\d(?!\d))(?::?(?P<zone_minutes>[0-5]\d))?)?"
     r"(?:(?: | ?\[)(?![ap]m\b)(?P<zone>[a-z][\w/+:-]*|[-+]\d+)]?)?"
     r"(?(sign)(?: \([^()]*\)| m=[-+][\d.]+)?)",  # JavaScript names the zone again, and Go adds another clock.
     re.ASCII,
@@ -49,13 +50,13 @@ def date_orders(texts: Iterable[str]) -> set[DateOrder]:
     return orders
 
 
-def read_spelled(text: str, order: DateOrder | None) -> tuple[datetime, bool] | None:
-    """Returns the moment and whether the text has an hour, or None for a spelling that is not known here."""
+def read_spelled(text: str, order: DateOrder | None) -> tuple[datetime, bool]:
+    """Returns the moment and whether the text has an hour. What is no time raises an error."""
     text = " ".join(text.lower().split())
     if late := _YEAR_LAST.fullmatch(text):
         text = late.expand(r"\1 \3 \2")
     if not (match := _SPELLED.fullmatch(text)):
-        return None
+        raise ValueError
     hour, minute, seconds = (int(match[name] or 0) for name in ("hour", "minute", "seconds"))
     if match["half"]:
         if hour > 12:
@@ -68,7 +69,7 @@ def read_spelled(text: str, order: DateOrder | None) -> tuple[datetime, bool] | 
 
 def _date(match: re.Match[str], order: DateOrder | None) -> tuple[int, int, int]:
     first, second, third = match["first"], match["second"], match["third"]
-    if first.isdigit() and len(first) == 4:
+    if first.isdigit() and len(first) == 4 and len(third) <= 2:
         return int(first), int(second) if second.isdigit() else _MONTH_BY_NAME[second], int(third)
     if len(third) not in (2, 4):
         raise ValueError

@@ -1,5 +1,6 @@
 """This module reads a value as a time: milliseconds since 1970, in UTC unless the value names a zone."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -16,9 +17,13 @@ from awoe.core.records.time_numbers import DAY, EPOCH, MILLISECOND, NUMBER, read
 from awoe.core.records.time_texts import DateOrder, Unreadable, date_orders, read_spelled
 
 NO_TIME = -1
+YEAR_10000 = 253_402_300_800_000
 
 _LONGEST = 128
-_YEAR_10000 = 253_402_300_800_000
+_OTHER_ISO = re.compile(  # These have no colons, or only an hour, or a week's number.
+    r"\d{4}-?(\d\d-?\d\d|W\d\d-?\d)[Tt _]\d\d(:?\d\d(:?\d\d([.,]\d+)?)?)? ?(Z|[-+]\d\d(:?[0-5]\d)?)?",
+    re.ASCII,
+)
 
 
 def read_times(
@@ -87,7 +92,7 @@ def _time_of(value: Any, order: DateOrder | None, time_format: str | None, rest_
         raise Unreadable(f"is not a time such as 2021-03-04T10:30:00Z, or {other}") from None
     if time < 0:
         raise Unreadable("is before 1970")
-    if (time := time if has_hour else time + rest_of_day) >= _YEAR_10000:
+    if (time := time if has_hour else time + rest_of_day) >= YEAR_10000:
         raise Unreadable("is after the year 9999")
     return time
 
@@ -97,13 +102,15 @@ def _of_text(text: str, order: DateOrder | None, time_format: str | None) -> tup
     if text[4:5] != "-" and NUMBER.fullmatch(text):
         return read_number(int(text) if text.isdigit() else float(text), time_format)
     try:
-        # Python's reader is the quickest, but takes any sign for the T, and 07.30 for a part of a second.
-        is_usual = not has_hour or (text[10] in "T " and text[13:14] == ":")
+        # Python's reader is the quickest, but it finds a time in much that is none, such as 2021-03-04500.
+        is_usual = not has_hour or (text[10] in "T " and text[13:17:3] in (":", "::", ":Z"))
         moment = datetime.fromisoformat(text) if is_usual else None
     except ValueError:
         moment = None
-    if moment is None:
-        moment, has_hour = read_spelled(text, order) or (datetime.fromisoformat(text), has_hour)
+    if moment is None and _OTHER_ISO.fullmatch(text):
+        moment = datetime.fromisoformat(text)
+    elif moment is None:
+        moment, has_hour = read_spelled(text, order)
     return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH) // MILLISECOND, has_hour
 
 

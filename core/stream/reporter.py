@@ -16,7 +16,7 @@ from awoe.core.stream.stream_state import StreamState
 from awoe.core.tasks.task import Classes, Published, Reason
 
 ODD_VALUES = {
-    "unparsed_values": "has values that are not numbers, which count as missing unless they outnumber its numbers: check them",
+    "unparsed_values": "has values that are not numbers, which count as missing while few: check them",
     "wild_values": "has values far beyond its others, which count as missing unless they last: check them",
 }
 CLOCK_LEAP = (

@@ -42,8 +42,8 @@ __all__ = ["Export", "Inputs", "Outputs", "Partition"]
 _INDEX, _WAITING = "partition", "waiting"
 _UNLABELLED_RECORDS_TO_WARN = 10_000
 _ONE_OR_MANY = (
-    "a change to or from --model-per topic needs other models: "
-    "discard these, or save them with `awoe inspect --save` and load them with --from"
+    "they were trained under --model-per {}, and --model-per {} needs other models: start anew, or start"
+    " from one of them with `awoe reset --from FILE`, which `awoe inspect --save FILE` writes"
 )
 
 
@@ -114,7 +114,7 @@ class Partition:
             options = saved.updated(given, SETTING_NAMES if override else None)
             is_same, name = options == saved or not override, _model_name(topic, partition, saved)
             if name != _model_name(topic, partition, options):
-                raise OptionConflict(_ONE_OR_MANY)
+                raise OptionConflict(_ONE_OR_MANY.format(saved.model_per, options.model_per))
             stream = Stream(saved if is_same else options, name, SavedModels(saved, models), is_empty=is_same)
             if is_same:
                 stream.pool.restore(index.pool, models.as_stored)

@@ -12,7 +12,7 @@ from awoe.core.config.limits import quoted
 from awoe.core.errors import UserError
 from awoe.core.records.batch import Rows
 from awoe.core.records.time_numbers import DAY, LARGEST_SECONDS
-from awoe.core.records.times import NO_TIME, read_times, settled
+from awoe.core.records.times import NO_TIME, YEAR_10000, read_times, settled
 from awoe.producers.files import cells
 from awoe.producers.files.chunks import Chunk, without
 
@@ -57,7 +57,9 @@ def _iso_times(column: pa.Array, are_of_labels: bool) -> Rows | None:
     """Lets Arrow read a whole column of ISO times that all have a zone, or all have none."""
     is_text = pa.types.is_string(column.type)
     for zone in (None, "UTC") if is_text or pa.types.is_timestamp(column.type) else ():
-        if (counts := _cast(column, pa.timestamp("us", zone))) is not None and counts.min() >= 0:
+        if (counts := _cast(column, pa.timestamp("us", zone))) is not None:
+            if counts.min() < 0 or counts.max() // 1000 >= YEAR_10000:
+                return None
             if not (is_text and are_of_labels):
                 return counts // 1000
             is_date = compute.binary_length(column).fill_null(0).to_numpy() == _DATE_LETTERS

@@ -30,11 +30,11 @@ def test_an_unreadable_time_is_a_dead_letter_and_a_missing_one_a_warning():
 
 def test_a_date_in_digits_ends_waits_as_its_iso_text_does():
     def labels(spell):
-        records = [{"id": day, "at": spell(day), "x": day} for day in range(1, 29)]
+        records = [{"id": n, "at": spell(1 + n // 10), "x": n} for n in range(280)]
         return Driver(time_field="at", label_timeout="7d", default_label="ok").send(records).labels
 
     assert labels(lambda day: 20240100 + day) == labels("2024-01-{:02}".format)
-    assert labels(lambda day: 20240100 + day)["defaulted"] >= 20
+    assert labels(lambda day: 20240100 + day)["defaulted"] > 100
 
 
 def test_first_times_that_may_count_days_get_one_warning():

@@ -145,19 +145,15 @@ def test_a_tombstone_is_counted_and_passed_over():
     "text", ["金額", "مبلغ", 'a"b\\', "<b>[red]", "a\nb\x1b[2J\u2028", "%s{0}/", " ", "😀"]
 )
 def test_any_text_stays_text(text):
+    labels = [f".{text}.", f".{text}{text}."]  # The spaces around a label are dropped.
     documents = [
-        {"id": text, "features": {text: f"{text}{i % 2}"}, "label": text * (1 + i % 2) + "." * (i % 2)}
-        for i in range(60)
+        {"id": text, "features": {text: f"{text}{i % 2}"}, "label": labels[i % 2]} for i in range(60)
     ]
     driver = Driver(learner="awoe", model_per="key", categories=1).send(
         [Message(one, text.encode()) for one in documents]
     )
     last = driver.restart().send([Message(documents[0], text.encode())]).predictions[-1]
-    assert (last["id"], last["prediction"], list(last["probabilities"])) == (
-        text,
-        text,
-        [text, text * 2 + "."],
-    )
+    assert (last["id"], last["prediction"], list(last["probabilities"])) == (text, labels[0], labels)
     assert last["model"].isascii() and last["model"].count("/") == 2
     assert [warning.isprintable() for warning in driver.warnings] == [True]
 

@@ -61,7 +61,7 @@ def wide(count):
         ({"label": "low"}, "no features"),
         ({"id": "x"}, "no features"),
         ({"features": "a"}, "`features`"),
-        ({"new": 1, "label": 1.5}, "the label is not"),
+        ({"new": 1, "label": 1.5}, "the label has a fraction"),
         ({"new": 1, "label": ["low"]}, "the label is not"),
         ({"new": 1, "id": {"n": 1}}, "the id is"),
         ({"new": 1, "learn_only": True}, "needs a label"),

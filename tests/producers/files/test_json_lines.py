@@ -25,7 +25,7 @@ def test_lines_are_read_as_a_worker_reads_messages(tmp_path):
     [
         ('{"x": 1,}', "line 2 is not one JSON object"),
         ('[{"x": 1}]', "line 2 is not one JSON object"),
-        ('{"x": 1, "label": 0.5}', "line 2: the label is not"),
+        ('{"x": 1, "label": [0]}', "line 2: the label is not"),
         ('{"features": 3}', "line 2: `features` is neither"),
         ('{"x":' * 5_000 + "1" + "}" * 5_000, "line 2"),
         (f'{{"x": "{"y" * 2**20}"}}', "line 2 is too long"),

@@ -137,3 +137,9 @@ def test_a_cell_means_the_same_early_and_late(tmp_path, monkeypatch, rows):
     assert read(path, start + '"c\nd" , "a" \n')[-1] == ({"word": "c\nd"}, "a", None)
     with pytest.raises(UserError, match=f"line {rows + 2}: .* a cell is too long"):
         read(path, start + "w" * 140_000 + ",a\n")
+
+
+@pytest.mark.parametrize("text", ["1969-12-31 23:00:00Z", "9999-12-31 23:00:00-0500"])
+def test_a_time_out_of_range_is_refused_in_a_column_too(text):
+    with pytest.raises(UserError, match=r"is before 1970|is after the year 9999"):
+        TimeReader(chunk := chunk_of([text]), ["x"], Fields(), "line").read(chunk, "x")
