@@ -26,12 +26,19 @@ from awoe.core.stream.outcome import CORRECTED, MATCHED, Outcome
 from awoe.core.stream.runner import BatchRunner
 from awoe.core.stream.stream import Stream
 from awoe.core.stream.task_switch import calls_for_regression
+from awoe.core.stream.waiting_checks import check_waiting
 from awoe.core.tasks.regression import NumberPredictions
 from awoe.core.tasks.task import Reason
 from awoe.frames import frame_like, series_like
 from awoe.keywords import given_by
 from awoe.pipeline.state.arrays import pack, unpack
-from awoe.pipeline.state.model_file import pack_models, read_model_file, unpack_models, write_model_file
+from awoe.pipeline.state.model_file import (
+    pack_models,
+    read_model_file,
+    refusing_damage,
+    unpack_models,
+    write_model_file,
+)
 from awoe.rows import RowReader, TimedRowReader
 from awoe.tables import TableReader
 
@@ -57,7 +64,7 @@ class AWOE:
             names = ", ".join(sorted(saved.models)[:5]) + ", ..." * (len(saved.models) > 5)
             raise UserError(f"{path} holds {len(saved.models):,} models: choose with model= from {names}")
         saved, loaded = saved.single(), cls.__new__(cls)
-        loaded._start(saved, starting_options(given_by(options), saved))
+        loaded._start(saved, starting_options(given_by(options), saved), f"the model file {path}")
         return loaded
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -174,17 +181,19 @@ class AWOE:
         waiting = stored_waiting.export_all(self._stream.waiting, self._stream.pool.by_address)
         return waiting | {"columns": to_array(self._tables.columns)}
 
-    def _start(self, saved: SavedModels, options: Options) -> None:
+    def _start(self, saved: SavedModels, options: Options, what: str = "the pickle") -> None:
         self._stream = stream = Stream(options, initial=saved)
         self._may_time_out, self._time_field = options.label_timeout is not None, options.fields.time_field
         self._tables = TableReader(stream)
         self._follow_model()
         if saved.python:
             keeps_time = options.label_timeout == saved.options.label_timeout
-            stored_waiting.restore(
-                stream.waiting, migrate_waiting(saved.python), (), stream.models, keeps_time
-            )
-            self._tables.columns = from_array(saved.python["columns"], list[str])
+            with refusing_damage(what):
+                stored_waiting.restore(
+                    stream.waiting, migrate_waiting(saved.python), (), stream.models, keeps_time
+                )
+                check_waiting(stream.waiting, stream.model)
+                self._tables.columns = from_array(saved.python["columns"], list[str])
 
     def _follow_model(self) -> None:
         """Under the task `auto`, a regressor may take the place of the stream's first model."""

@@ -178,6 +178,9 @@ class State:
                     new[_corner(old.shape)] = old
                 setattr(self, name, new)
 
+    def check(self) -> None:
+        """Refuses saved fields that disagree in a way that could crash or hang. `core/checks.py` calls it."""
+
     def kept_axes(self, kept: Kept) -> Mapping[str, Mask]:
         """Says what stays of the axes that this state numbers itself, when columns or classes go."""
         return {}

@@ -2,6 +2,7 @@
 
 import math
 
+from awoe.core.checks import Count
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import State, integer, real
 
@@ -11,13 +12,13 @@ EDDM_SHARE = 0.9
 
 
 class ControlChart(State):
-    records: int = integer("records")
-    errors: int = integer("errors")
-    best_records: int = integer("best_records")
-    best_errors: int = integer("best_errors")
+    records: Count = integer("records")
+    errors: Count = integer("errors")
+    best_records: Count = integer("best_records")
+    best_errors: Count = integer("best_errors")
     best_mean: float = real("best_mean")
     best_deviation: float = real("best_deviation")
-    last_error_at: int = integer("last_error_at")
+    last_error_at: Count = integer("last_error_at")
     gap_squares: float = real("gap_squares")
 
     @kernel

@@ -4,8 +4,11 @@ Level l holds up to `BUCKETS` buckets of 2^l records each, the oldest first; hig
 window of n records can be cut at about 5 log2(n) places, which lie closest together at its recent end.
 """
 
+from typing import Annotated
+
 import numpy as np
 
+from awoe.core.checks import Counts, Range
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Floats, Ints, Records, State, array, integer, scratch
 
@@ -23,10 +26,10 @@ TOTALS = np.dtype(
 
 
 class Windows(State):
-    totals: Records = array(TOTALS, "windows", saved="totals")
-    filled: Ints = array(np.int32, "windows", LEVELS, saved="filled")
+    totals: Counts[Records] = array(TOTALS, "windows", saved="totals")
+    filled: Annotated[Ints, Range(0, BUCKETS)] = array(np.int32, "windows", LEVELS, saved="filled")
     # The errors in each.
-    buckets: np.ndarray = array(np.int64, "windows", LEVELS, BUCKETS + 1, saved="buckets")
+    buckets: Counts[np.ndarray] = array(np.int64, "windows", LEVELS, BUCKETS + 1, saved="buckets")
 
     # Set by `list_cuts`: what is older than each place where the window can be cut, the oldest place first.
     cuts: int = integer(saved=False)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from awoe.core.checks import Damaged
 from awoe.core.compiled.calls import Calls
 from awoe.core.compiled.jit import address_of, is_cached, specialise
 from awoe.core.compiled.state import State
@@ -19,7 +20,6 @@ from awoe.core.engine.inspection import Member, describe_members, moved_columns
 from awoe.core.engine.prequential import step
 from awoe.core.engine.reasons import Reasons
 from awoe.core.engine.storage import Storage
-from awoe.core.errors import UserError
 from awoe.core.features.row import ALARM, NEEDS_ROOM, FieldKind, Row
 from awoe.core.features.translation import Translation
 from awoe.core.learners.base import Learner
@@ -248,8 +248,12 @@ class Engine:
         try:
             engine._storage.restore(arrays, has_spare)
         except KeyError as error:
-            raise UserError(f"the saved model is incomplete: it lacks {error.args[0]}") from None
+            raise Damaged(f"the saved model lacks {error.args[0]}") from None
         return engine
+
+    def check(self, start: str = "") -> None:
+        """Refuses what could crash or hang a kernel. `start` goes before a stored name in the message."""
+        self._storage.check(start)
 
     def alarm(self) -> Detection:
         """It must be called exactly once after each step that ended in ALARM."""

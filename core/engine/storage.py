@@ -8,9 +8,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from awoe.core.checks import check_state, fill, require
 from awoe.core.compiled.lanes import padded
 from awoe.core.compiled.state import Array, Scalar, Sizes, State
-from awoe.core.errors import UserError
 from awoe.core.learners.base import Learner
 
 _Terms = frozenset[tuple[tuple[int, ...], int]]  # A term is some growing axes, and the bytes of each cell.
@@ -98,6 +98,10 @@ class Storage:
         lengths = self.lengths()
         return {name: view for root in self._roots for name, view in root.views(lengths).items()}
 
+    def check(self, start: str) -> None:
+        for root in self._roots:
+            check_state(root, self.lengths(), start)
+
     def export(self) -> dict[str, NDArray[Any]]:
         views = self._views()
         compacted = self._learner.compacted(views)
@@ -109,13 +113,22 @@ class Storage:
             for field in part.fields.values():
                 if isinstance(field, Scalar) and field.saved and arrays[f"{prefix}{field.saved}"].size == 1:
                     setattr(part, field.name, arrays[f"{prefix}{field.saved}"].item())
-        self.reserve(self.lengths())
+        lengths = self.lengths()
+        if not has_spare:
+            self._require_shapes(arrays, lengths)
+        self.reserve(lengths)
         for name, view in self._views().items():
-            values = arrays[name][tuple(map(slice, view.shape))] if has_spare else arrays[name]
-            if values.shape != view.shape:
-                raise UserError(f"the saved model does not fit its settings: {name} has another shape")
-            view[...] = values
+            fill(view, arrays[name][tuple(map(slice, view.shape))] if has_spare else arrays[name], name)
         self._learner.row.index_slots()
+
+    def _require_shapes(self, arrays: Mapping[str, NDArray[Any]], lengths: Sizes) -> None:
+        """It comes before any allocation, so that a wrong length cannot ask for more than was stored."""
+        for prefix, part in self._learner.walk():
+            for field in part.fields.values():
+                if isinstance(field, Array) and field.saved:
+                    name = ".".join([f"{prefix}{field.saved}", *(field.dtype.names or ())[:1]])
+                    shape = field.shape(lengths, getattr(part, field.name).shape)
+                    require(arrays[name].shape == shape, f"{name} has another shape")
 
 
 @functools.lru_cache(64)

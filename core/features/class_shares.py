@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from awoe.core.checks import Checked, Count
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, least, load, store, where
@@ -18,9 +19,9 @@ NEGLIGIBLE = 1e-9  # A share ends at zero, and not in the slow subnormal floats.
 
 
 class ClassShares(InputSource):
-    labels: int = integer("labels")
+    labels: Count = integer("labels")
     class_shares: Floats = array(np.float64, TRACKED_CLASSES, WIDTH, saved="shares")
-    places: Ints = array(np.int32, TRACKED_CLASSES, fill=NONE, saved="places")
+    places: Checked[Ints] = array(np.int32, TRACKED_CLASSES, fill=NONE, saved="places")
 
     def quota(self, schema: Sizes) -> int:
         return len(KINDS) * len(tracked(schema["classes"]))

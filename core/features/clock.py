@@ -1,10 +1,11 @@
 """Derives the hour and weekday of the record's own time, in UTC, and of text fields that hold timestamps."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
+from awoe.core.checks import Checked, Range, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Ints, Longs, Sizes, array, integer
@@ -19,9 +20,10 @@ EPOCH_HOUR = 72  # 1970 began on a Thursday.
 
 
 class Clock(InputSource):
-    clocks: int = integer("clocks")  # They stand in the order in which they were met.
-    columns: Ints = array(np.int32, MOST_CLOCKS, saved="columns")
-    places: Ints = array(np.int32, MOST_CLOCKS, fill=NONE, saved="places")
+    # They stand in the order in which they were met.
+    clocks: Annotated[int, Range(0, MOST_CLOCKS)] = integer("clocks")
+    columns: Checked[Ints] = array(np.int32, MOST_CLOCKS, saved="columns")
+    places: Checked[Ints] = array(np.int32, MOST_CLOCKS, fill=NONE, saved="places")
 
     def quota(self, schema: Sizes) -> int:
         return 2 * min(1 + schema["categoricals"], MOST_CLOCKS)
@@ -29,6 +31,12 @@ class Clock(InputSource):
     def wishes(self) -> Iterator[tuple[Ints, Any, list[Recipe]]]:
         for clock, column in enumerate(self.columns[: self.clocks]):
             yield self.places, clock, [Recipe(Kind.HOUR, column), Recipe(Kind.WEEKDAY, column)]
+
+    def check(self) -> None:
+        possible = {NONE, *self.row.column_of_categorical[: self.row.categoricals].tolist()}
+        require(
+            len(possible.intersection(self.columns[: self.clocks])) == self.clocks, "a clock has no field"
+        )
 
     def free(self, kept: Kept) -> None:
         super().free(kept)

@@ -5,10 +5,11 @@ push out values that were seen once. Past a limit, or without memory, the idlest
 """
 
 from collections.abc import Callable, Mapping
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
+from awoe.core.checks import Checked, Count, Positive, Range, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept, Mask
 from awoe.core.compiled.lanes import padded
@@ -39,17 +40,17 @@ ENTRY = np.dtype(
 
 
 class EntityStore(Stage):
-    size: int = integer("size")
-    used: int = integer("used")
-    records: int = integer("records")
-    ask_at: int = integer("ask_at")
-    forgotten_entities: int = integer("forgotten_entities")
+    size: Positive = integer("size")
+    used: Annotated[int, Range(0, "entries")] = integer("used")
+    records: Count = integer("records")
+    ask_at: Count = integer("ask_at")
+    forgotten_entities: Count = integer("forgotten_entities")
     clock: float = real("clock")  # A record without a time comes at this one, a second after the last.
-    entries: Records = array(ENTRY, "entries", saved="entries")
-    buckets: Ints = array(np.int32, "entries", fill=NO_ENTRY, saved="buckets")
-    oldest: Ints = array(np.int32, len(QUEUES), fill=NO_ENTRY, saved="oldest")
-    newest: Ints = array(np.int32, len(QUEUES), fill=NO_ENTRY, saved="newest")
-    counts: Longs = array(np.int64, len(QUEUES), saved="counts")
+    entries: Checked[Records] = array(ENTRY, "entries", saved="entries")
+    buckets: Checked[Ints] = array(np.int32, "entries", fill=NO_ENTRY, saved="buckets")
+    oldest: Checked[Ints] = array(np.int32, len(QUEUES), fill=NO_ENTRY, saved="oldest")
+    newest: Checked[Ints] = array(np.int32, len(QUEUES), fill=NO_ENTRY, saved="newest")
+    counts: Checked[Longs] = array(np.int64, len(QUEUES), saved="counts")
 
     # These describe the current record, by column.
     now: float = real(saved=False)  # The record arrived at this time, in seconds.
@@ -90,6 +91,32 @@ class EntityStore(Stage):
             self.grow({"entries": size})
             self._chain_afresh()
         return {"entries": self.size}
+
+    def check(self) -> None:
+        entries, queues = self.entries[: self.used], self.entries["queue"][: self.used]
+        followed = np.flatnonzero(entries["newer"] != NO_ENTRY)
+        require(
+            self._are_lists(self.buckets[: self.size], "chained", self._buckets())
+            and self._are_lists(self.oldest, "newer", queues)
+            and self._are_lists(self.newest, "older", queues)
+            and np.array_equal(entries["older"][entries["newer"][followed]], followed)
+            and np.array_equal(self.counts, np.bincount(queues, minlength=len(QUEUES))),
+            "its entities are linked wrongly",
+        )
+
+    def _are_lists(self, firsts: Ints, link: str, lists: Ints | Longs) -> bool:
+        """Says whether these links reach every entry once, in the list to which it belongs."""
+        targets = np.concatenate([firsts, self.entries[link][: self.used]])
+        is_link, sources = targets != NO_ENTRY, np.concatenate([np.arange(len(firsts)), lists])
+        return (
+            np.array_equal(np.sort(targets[is_link]), np.arange(self.used))
+            and np.array_equal(lists[targets[is_link]], sources[is_link])
+            and len(self._follow(firsts, link)) == self.used
+        )
+
+    def check_cached(self, reader: CachedReader) -> None:
+        reader.next_cached()
+        reader.next_several(reader.next_count_up_to(self.row.categoricals), 0)
 
     def kept_axes(self, kept: Kept) -> Mapping[str, Mask]:
         dropped = self.row.salts[: self.row.columns][~kept["columns"]]
@@ -151,11 +178,14 @@ class EntityStore(Stage):
 
     def _in_order(self) -> Longs:
         """Returns all entries, each queue's from its idlest on."""
-        newer, order = self.entries["newer"][: self.used].tolist(), []
-        for entry in self.oldest.tolist():
+        return self._follow(self.oldest, "newer")
+
+    def _follow(self, firsts: Ints, link: str) -> Longs:
+        following, order = self.entries[link][: self.used].tolist(), []
+        for entry in firsts.tolist():
             while entry != NO_ENTRY:
                 order.append(entry)
-                entry = newer[entry]
+                entry = following[entry]
         return np.array(order, np.int64)
 
     def _queue_afresh(self, order: Longs) -> None:
@@ -166,8 +196,12 @@ class EntityStore(Stage):
             self.oldest[queue], self.newest[queue], self.counts[queue] = line[1], line[-2], len(line) - 2
         self._chain_afresh()
 
+    def _buckets(self) -> Longs:
+        buckets: Longs = (self.entries["key"][: self.used] & 0xFFFFFFFF) * self.size >> 32
+        return buckets
+
     def _chain_afresh(self) -> None:
-        buckets = (self.entries["key"][: self.used] & 0xFFFFFFFF) * self.size >> 32
+        buckets = self._buckets()
         order = np.argsort(buckets, kind="stable")
         is_last = np.diff(buckets[order], append=-1) != 0
         self.entries["chained"][order] = np.where(is_last, NO_ENTRY, np.roll(order, -1))

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from awoe.core.checks import Checked, Index, Range, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, load, store, where
@@ -33,12 +34,14 @@ USUALS = OWN_RATES + TRACKED_CLASSES  # From here, each numeric has its usual an
 
 class History(InputSource):
     entity_store: EntityStore = link(EntityStore)
-    numerics: int = integer("numerics")  # This many are compared.
-    compared: Ints = array(np.int32, MOST_NUMERICS, saved="compared")  # These are their columns.
+    numerics: Annotated[int, Range(0, MOST_NUMERICS)] = integer("numerics")  # This many are compared.
+    compared: Checked[Ints] = array(np.int32, MOST_NUMERICS, saved="compared")  # These are their columns.
     pasts: NDArray[np.float32] = array(np.float32, "entries", "past", fill=np.nan, saved="pasts")
-    activity_places: Ints = array(np.int32, "entities", fill=NONE, saved="habit_places")
-    usual_places: Ints = array(np.int32, "entities", MOST_NUMERICS, fill=NONE, saved="usual_places")
-    label_places: Ints = array(np.int32, "entities", 1 + MOST_LAST_LABELS, fill=NONE, saved="label_places")
+    activity_places: Checked[Ints] = array(np.int32, "entities", fill=NONE, saved="habit_places")
+    usual_places: Checked[Ints] = array(np.int32, "entities", MOST_NUMERICS, fill=NONE, saved="usual_places")
+    label_places: Checked[Ints] = array(
+        np.int32, "entities", 1 + MOST_LAST_LABELS, fill=NONE, saved="label_places"
+    )
     idle: Floats = scratch(np.float64, "entities")
     fadings: Floats = scratch(np.float64, "entities", WIDTH)
 
@@ -74,6 +77,14 @@ class History(InputSource):
         for numeric, other in enumerate(self.compared[: self.numerics].tolist()):
             for at, column in entities:
                 yield self.usual_places, (at, numeric), [Recipe(kind, column, other) for kind in COMPARISONS]
+
+    def check(self) -> None:
+        numerics = set(self.row.column_of_numeric[: self.row.numerics].tolist())
+        require(
+            len(numerics.intersection(self.compared[: self.numerics])) == self.numerics
+            and Index(self.row.classes).covers(np.nan_to_num(self.pasts[:, LAST_LABEL : LAST_LABEL + 1])),
+            "a history has an unknown feature or class",
+        )
 
     def free(self, kept: Kept) -> None:
         super().free(kept)

@@ -5,10 +5,11 @@ Worked out when the label comes, they would hold what happened since, which no p
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import compress
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
+from awoe.core.checks import Checked, Count, Counts, Index, Range, Signed, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept, Mask
 from awoe.core.compiled.state import Floats, Ints, Longs, Sizes, array, integer, link, scratch
@@ -23,6 +24,7 @@ TRACKED_CLASSES = 4  # They follow the first class, which the others imply when 
 KIND, COLUMN = 0, 1
 YOUTH = 100  # A column or class that comes within so many records or labels needs no trial.
 PROVEN_COLUMN, PROVEN_CLASS = 20, 5  # So many sightings end a trial.
+_WRONG_PLACES = "its inputs do not match their sources"
 
 
 def tracked(classes: int, most: int = TRACKED_CLASSES) -> range:
@@ -45,18 +47,20 @@ class InputVector(Stage):
     or a mistyped label takes no place from a real one, and changes nothing for those who read the inputs.
     """
 
-    count: int = integer("count")
-    planned_for: int = integer("planned_for")  # It sums columns and classes. -1 asks for a new plan.
-    records: int = integer("records")
-    classes: int = integer("classes")  # The classes from this code on are on trial.
-    column_sightings: Longs = array(np.int64, "columns", saved="column_sightings")
-    class_sightings: Longs = array(np.int64, "classes", saved="class_sightings")
-    recipes: Ints = array(np.int32, "inputs", len(Recipe._fields), saved="recipes")
+    count: Annotated[int, Range(0, "inputs")] = integer("count")
+    planned_for: Signed = integer("planned_for")  # It sums columns and classes. -1 asks for a new plan.
+    records: Count = integer("records")
+    # The classes from this code on are on trial.
+    classes: Annotated[int, Range(0, "classes")] = integer("classes")
+    column_sightings: Counts[Longs] = array(np.int64, "columns", saved="column_sightings")
+    class_sightings: Counts[Longs] = array(np.int64, "classes", saved="class_sightings")
+    recipes: Checked[Ints] = array(np.int32, "inputs", len(Recipe._fields), saved="recipes")
     values: Floats = scratch(np.float64, "inputs", fill=np.nan)
 
     def __init__(self, row: Row) -> None:
         super().__init__(row)
         self.sources: list[Any] = []
+        self.writers: list[InputSource] = []
         self.planned_for = -1
 
     def described(self) -> list[Recipe]:
@@ -101,6 +105,22 @@ class InputVector(Stage):
         self.append(Recipe(Kind.NUMBER, column) for column in due)
         for plan in self.sources:
             plan()
+
+    def check(self) -> None:
+        """Each input is a numeric, or is written by the one source that wished for it."""
+        recipes, numerics = self.described(), self.row.column_of_numeric[: self.row.numerics].tolist()
+        numbers = [one for one in recipes if one.kind == Kind.NUMBER]
+        known = {Recipe(Kind.NUMBER, column) for column in numerics}.intersection(numbers)
+        derived = [place for place, one in enumerate(recipes) if one.kind != Kind.NUMBER]
+        written = sorted(place for writer in self.writers for place in writer.checked_places(recipes))
+        require(len(known) == len(numbers) <= MOST_NUMBERS and written == derived, _WRONG_PLACES)
+
+    def check_cached(self, reader: CachedReader) -> None:
+        kinds = self.recipes[: self.count, KIND]
+        counts, cached = np.append(0, np.cumsum(kinds != Kind.NUMBER)), kinds[kinds != Kind.NUMBER]
+        cells = reader.next_several(counts[reader.next_count_up_to(self.count)], len(cached))
+        times = np.nan_to_num(cells[:, np.isin(cached, (Kind.HOUR, Kind.WEEKDAY))])
+        require(Index(24).covers(times), "a waiting record's hour or weekday is out of range")
 
     def kept_axes(self, kept: Kept) -> Mapping[str, Mask]:
         columns, classes = kept.codes("columns"), kept.codes("classes")
@@ -193,12 +213,13 @@ class InputSource(Stage):
     """Writes some inputs in `read`, unless the record is late. What it leaves out is missing."""
 
     inputs: InputVector = link(InputVector)
-    granted: int = integer("granted")
+    granted: Count = integer("granted")
 
     def __init__(self, inputs: InputVector) -> None:
         super().__init__(inputs.row)
         self.inputs = inputs
         self.inputs.sources.append(self.plan)
+        self.inputs.writers.append(self)
 
     def quota(self, schema: Sizes) -> int:
         """Returns how many inputs it may have."""
@@ -214,10 +235,25 @@ class InputSource(Stage):
     def free(self, kept: Kept) -> None:
         """The next plan finds the places again, since the inputs and the classes may both have moved."""
         super().free(kept)
-        for name in self.fields:
-            if name.endswith("places"):
-                getattr(self, name)[:] = NONE
+        for places in self._place_arrays():
+            places[:] = NONE
         self.granted = NONE
+
+    def _place_arrays(self) -> list[Ints]:
+        return [getattr(self, name) for name in self.fields if name.endswith("places")]
+
+    def checked_places(self, described: list[Recipe]) -> list[int]:
+        """Returns the places that it writes, and refuses any that holds another input than its own."""
+        runs = {int(places[index]): recipes for places, index, recipes in self.wishes()}
+        runs.pop(NONE, None)
+        written = [first + at for first, recipes in runs.items() for at in range(len(recipes))]
+        require(
+            len(runs) == sum(np.count_nonzero(places != NONE) for places in self._place_arrays())
+            and all(described[first : first + len(recipes)] == recipes for first, recipes in runs.items())
+            and len(written) == self.granted <= self.quota(self.row.schema()),
+            _WRONG_PLACES,
+        )
+        return written
 
     def plan(self) -> None:
         if self.granted == NONE:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from awoe.core.checks import AnyValue, Checked
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.state import Ints, Longs, Sizes, array, integer
 from awoe.core.features.inputs import InputSource
@@ -15,8 +16,9 @@ MOST_REPEATS = 255
 
 
 class Repeats(InputSource):
-    slots: Longs = array(np.int64, SLOTS, saved="slots")  # The low byte counts the fingerprint above it.
-    places: Ints = array(np.int32, 1, fill=NONE, saved="places")
+    # The low byte counts the fingerprint above it.
+    slots: AnyValue[Longs] = array(np.int64, SLOTS, saved="slots")
+    places: Checked[Ints] = array(np.int32, 1, fill=NONE, saved="places")
     fingerprint: int = integer(saved=False)
     repeats: int = integer(saved=False)
 

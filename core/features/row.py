@@ -9,6 +9,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from awoe.core.checks import AnyValue, Count, Counts, Positive, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept, Mask
 from awoe.core.compiled.maths import scramble
@@ -53,24 +54,26 @@ class Row(State):
     Adding a column, category or class may move the arrays, and calls for `Engine.prepare`.
     """
 
-    columns: int = integer("columns")
-    numerics: int = integer("numerics")
-    categoricals: int = integer("categoricals")
-    slots: int = integer("slots")
-    entities: int = integer("entities")
-    classes: int = integer("classes")
+    columns: Count = integer("columns")
+    numerics: Count = integer("numerics")
+    categoricals: Count = integer("categoricals")
+    slots: Count = integer("slots")
+    entities: Count = integer("entities")
+    classes: Count = integer("classes")
     column_of_numeric: Ints = array(np.int32, "numerics", saved="column_of_numeric", holds="columns")
     column_of_categorical: Ints = array(
         np.int32, "categoricals", saved="column_of_categorical", holds="columns"
     )
     column_of_entity: Ints = array(np.int32, "entities", saved="column_of_entity", holds="columns")
-    category_counts: Ints = array(np.int32, "categoricals", saved="category_counts")
+    category_counts: Counts[Ints] = array(np.int32, "categoricals", saved="category_counts")
     categorical_of_slot: Ints = array(np.int32, "slots", saved="categorical_of_slot", holds="categoricals")
-    code_of_slot: Ints = array(np.int32, "slots", saved="code_of_slot")
-    salts: Longs = array(np.int64, "columns", saved="salts")  # Unlike its number, a column keeps its salt.
+    code_of_slot: Counts[Ints] = array(np.int32, "slots", saved="code_of_slot")
+    # Unlike its number, a column keeps its salt.
+    salts: AnyValue[Longs] = array(np.int64, "columns", saved="salts")
     slot_of: Ints = array(np.int32, "categoricals", "codes", saved=False)
 
-    most_tallied: int = integer("most_tallied")  # A categorical's later categories get a code, but no slot.
+    # A categorical's later categories get a code, but no slot.
+    most_tallied: Positive = integer("most_tallied")
     most_entities: int = integer(saved=False)  # A learner may keep this many histories.
 
     # The caller writes these. A step checks nothing, so a class's code must be below `classes`.
@@ -166,6 +169,16 @@ class Row(State):
         self.slot_of[categorical, code] = self.slots
         self.slots += 1
 
+    def check(self) -> None:
+        tallied = np.minimum(self.category_counts[: self.categoricals].astype(np.int64), self.most_tallied)
+        owners, codes = self.categorical_of_slot[: self.slots], self.code_of_slot[: self.slots]
+        require(
+            tallied.sum() == self.slots
+            and (codes < tallied[owners]).all()
+            and np.array_equal(self.slot_of[owners, codes], np.arange(self.slots)),
+            "its categories do not match their slots",
+        )
+
     def kept_axes(self, kept: Kept) -> Mapping[str, Mask]:
         categoricals = kept["columns"][self.column_of_categorical[: self.categoricals]]
         return {
@@ -181,7 +194,7 @@ class Row(State):
             setattr(self, axis, int(kept[axis].sum()))
 
     def index_slots(self) -> None:
-        self.grow({"codes": min(int(self.category_counts.max(initial=0)), self.most_tallied)})
+        self.grow({"codes": min(int(self.category_counts.max(initial=0)), self.most_tallied, self.slots)})
         slots = np.arange(self.slots)
         self.slot_of[self.categorical_of_slot[slots], self.code_of_slot[slots]] = slots
 

@@ -38,6 +38,9 @@ class Stage(State):
     def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
         """`old` is this stage's counterpart in the learner that is replaced."""
 
+    def check_cached(self, reader: CachedReader) -> None:
+        """A stage that caches features reads them all here, and refuses a wrong count or index."""
+
     def translate_cached(
         self, old: Self, reader: CachedReader, translation: Translation
     ) -> CachedFeatures | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from awoe.core.checks import Checked, Count, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, Lanes, least, load, store, where
@@ -24,11 +25,11 @@ SHRINKAGE = np.array([3.0, 5.0, 8.0, 1.0])  # So many labels are imagined, at th
 
 class TargetEncoding(InputSource):
     entity_store: EntityStore = link(EntityStore)
-    labels: int = integer("labels")
-    classes: int = integer("classes")  # This many are tracked.
+    labels: Count = integer("labels")
+    classes: Count = integer("classes")  # This many are tracked.
     class_shares: Floats = array(np.float64, TRACKED_CLASSES, WIDTH, saved="shares")
     tallies: Floats = array(np.float64, "entries", "lift_tallies", saved="tallies")
-    places: Ints = array(np.int32, "categoricals", 1 + TRACKED_CLASSES, fill=NONE, saved="places")
+    places: Checked[Ints] = array(np.int32, "categoricals", 1 + TRACKED_CLASSES, fill=NONE, saved="places")
     encodings: Floats = scratch(np.float64, WIDTH)
 
     def __init__(self, inputs: InputVector, entity_store: EntityStore) -> None:
@@ -53,6 +54,9 @@ class TargetEncoding(InputSource):
             for at, column in columns:
                 yield self.places, (at, label), [Recipe(kind, column, label=label) for kind in KINDS]
                 yield self.places, (at, 0), [Recipe(Kind.LABELS, column), Recipe(Kind.IDLE, column)]
+
+    def check(self) -> None:
+        require(self.classes <= len(tracked(self.row.classes)), "it encodes more classes than it has")
 
     def free(self, kept: Kept) -> None:
         super().free(kept)

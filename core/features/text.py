@@ -6,10 +6,11 @@ tag has no prefix, and is in no pair. These hashes wait with the record. A model
 
 import math
 from collections.abc import Mapping
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
+from awoe.core.checks import Range
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept, Mask
 from awoe.core.compiled.maths import scramble
@@ -18,7 +19,7 @@ from awoe.core.features.entity_store import NO_KEY, EntityStore
 from awoe.core.features.marks import cache_marked, marked, next_marked, read_marked
 from awoe.core.features.row import Row
 from awoe.core.features.stage import Stage
-from awoe.core.features.translation import CachedFeatures, CachedReader, Translation
+from awoe.core.features.translation import CachedFeatures, CachedReader, Translation, within
 from awoe.core.records.words import MOST_WORDS, PREFIX_BITS
 
 MOST_TAGS = 256  # So many of a record's tags in one field are read.
@@ -40,7 +41,7 @@ TERM = np.dtype(
 
 class TextTerms(Stage):
     entity_store: EntityStore = link(EntityStore)
-    texts: int = integer("texts")
+    texts: Annotated[int, Range(0, "columns")] = integer("texts")
     columns: Ints = array(np.int32, "texts", saved="columns", holds="columns")
 
     count: int = integer(saved=False)
@@ -71,6 +72,9 @@ class TextTerms(Stage):
     def free(self, kept: Kept) -> None:
         super().free(kept)
         self.texts = int(kept["texts"].sum())
+
+    def check_cached(self, reader: CachedReader) -> None:
+        reader.next_several(within(read_marked(reader), self.lengths(self.row.schema())["words"]), 0)
 
     def translate_cached(
         self, old: Self, reader: CachedReader, translation: Translation

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from awoe.core.checks import Range, require
 from awoe.core.compiled.state import Floats, Longs
 
 
@@ -67,9 +68,18 @@ class CachedReader:
     def next_count(self) -> Longs:
         return np.nan_to_num(self.next_cached()).astype(np.int64)
 
+    def next_count_up_to(self, most: int) -> Longs:
+        return within(self.next_count(), most)
+
     def next_several(self, counts: Longs, width: int) -> Floats:
         """Reads each record's own count of cached features, and pads them with NaN to `width`."""
         reach, last = np.arange(width), self._cells.shape[1] - 1
         places = np.where(reach < counts[:, None], np.minimum(self._read + reach, last), last)
         self._read += counts[:, None]
         return np.take_along_axis(self._cells, places, axis=1)
+
+
+def within(counts: Longs, most: int) -> Longs:
+    """Returns cached counts or codes, unless one is out of range."""
+    require(Range(0, most).covers(counts), "a waiting record's cached features are out of range")
+    return counts

@@ -4,24 +4,28 @@ The paper builds the candidate C' from the buffer B. The online learner C0 has l
 so it is promoted instead, and only the buffer's length is kept. Line numbers are the paper's.
 """
 
+from awoe.core.checks import Count, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import integer, part
 from awoe.core.config.settings import Settings
-from awoe.core.learners.ensemble import Ensemble, weakest
+from awoe.core.learners.ensemble import UNKNOWN_TREE, Ensemble, weakest
 from awoe.core.learners.errors import RecentErrors
 
 
 class Awoe(Ensemble):
     errors: RecentErrors = part(RecentErrors, "errors")
-    online: int = integer("online")  # This tree is C0. Those before it are E until all k + 1 are started.
-    started: int = integer("planted")
-    buffered: int = integer("buffered")  # This is |B|.
+    online: Count = integer("online")  # This tree is C0. Those before it are E until all k + 1 are started.
+    started: Count = integer("planted")
+    buffered: Count = integer("buffered")  # This is |B|.
 
     def __init__(self, settings: Settings, other_trees: int = 0) -> None:
         trees = settings.members + 1 + other_trees
         super().__init__(settings, trees)
         self.errors = RecentErrors(trees=trees, window=settings.buffer_size)
         self.started = 1
+
+    def check(self) -> None:
+        require(self.online < self.started <= self.members + 1, UNKNOWN_TREE)
 
     @kernel
     def learn(self, label: int, has_drifted: bool) -> None:

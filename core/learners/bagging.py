@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from awoe.core.checks import Count
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.maths import scramble
 from awoe.core.compiled.state import State, integer, part, real
@@ -31,7 +32,7 @@ class Bag(State):
     first_tree: int = integer(saved=False)
     trees: int = integer(saved=False)
     confidence: float = real(saved=False)
-    draws: int = integer("draws")
+    draws: Count = integer("draws")
     windows: Windows = part(Windows, "windows")  # Each tree has an ADWIN.
 
     def __init__(self, settings: Settings, first_tree: int, trees: int) -> None:

@@ -2,28 +2,33 @@
 
 import numpy as np
 
+from awoe.core.checks import Count, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Floats, Ints, array, integer
 from awoe.core.config.settings import Settings
-from awoe.core.learners.ensemble import Ensemble
+from awoe.core.learners.ensemble import UNKNOWN_TREE, Ensemble
 from awoe.core.learners.errors import random_error
 
 
 class ChunkLearner(Ensemble):
-    stored: int = integer("stored")
+    stored: Count = integer("stored")
     values: Floats = array(np.float64, "chunk", "columns", fill=np.nan, saved="values")
     labels: Ints = array(np.int32, "chunk", saved="labels", holds="classes")
     class_counts: Floats = array(np.float64, "classes", saved="class_counts")
     # Each tree's mean squared error, summed as the chunk fills.
     errors: Floats = array(np.float64, "trees", saved="errors")
-    candidate: int = integer("candidate")
-    started: int = integer("planted")
+    candidate: Count = integer("candidate")
+    started: Count = integer("planted")
 
     def __init__(self, settings: Settings, trees: int) -> None:
         super().__init__(settings, trees, chunk=settings.buffer_size)
         self.started = 1
         self.weights[0] = 1  # Until there is a member, the candidate answers.
+
+    def check(self) -> None:
+        require(self.candidate < self.started <= self.members + 1, UNKNOWN_TREE)
+        require(self.stored < self.buffer_size, "its chunk has too many records")
 
     def free(self, kept: Kept) -> None:
         super().free(kept)

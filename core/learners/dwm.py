@@ -1,5 +1,6 @@
 """This is Dynamic Weighted Majority (Kolter and Maloof, 2007), with at most `members` experts."""
 
+from awoe.core.checks import Count
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.maths import first_greatest
 from awoe.core.compiled.state import integer
@@ -12,7 +13,7 @@ LEAST_WEIGHT = 0.01  # This is θ. An expert below it is removed, which leaves i
 
 
 class Dwm(Ensemble):
-    records: int = integer("records")
+    records: Count = integer("records")
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, trees=settings.members)

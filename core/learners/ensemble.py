@@ -19,6 +19,7 @@ from awoe.core.learners.tree.nodes import NO_SUMMARY
 LEAST_SEPARATION = (
     0.02  # This share of a numeric's variance must lie between classes for its sizes to matter.
 )
+UNKNOWN_TREE = "it names a tree that it does not have"
 
 
 class Ensemble(Learner):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from awoe.core.checks import Count
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Floats, Ints, State, array, integer
@@ -20,7 +21,7 @@ def random_error(class_counts: Floats, classes: int, records: int) -> float:
 
 
 class RecentErrors(State):
-    records: int = integer("records")
+    records: Count = integer("records")
     labels: Ints = array(np.int32, "window", saved="labels", holds="classes")
     class_counts: Floats = array(np.float64, "classes", saved="class_counts")
     errors: Floats = array(np.float64, "window", "trees", saved="errors")

@@ -1,5 +1,6 @@
 """In online bagging (Oza and Russell, 2001), each tree learns each record a Poisson(1) number of times."""
 
+from awoe.core.checks import Count
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.lanes import WIDTH, lanes, total
 from awoe.core.compiled.maths import exp, scramble
@@ -11,7 +12,7 @@ LARGEST_DRAWN_MEAN = 100.0  # A draw would lie close to a larger mean, and take 
 
 
 class OzaBagging(Ensemble):
-    draws: int = integer("draws")  # This is the generator's whole state.
+    draws: Count = integer("draws")  # This is the generator's whole state.
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, trees=settings.members)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from awoe.core.checks import Count
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.maths import log_of
 from awoe.core.compiled.state import Floats, array, integer
@@ -10,7 +11,7 @@ from awoe.core.learners.oza_bagging import OzaBagging
 
 
 class OzaBoosting(OzaBagging):
-    records: int = integer("records")
+    records: Count = integer("records")
     right: Floats = array(np.float64, "trees", saved="right")  # This is the paper's λ_sc.
     wrong: Floats = array(np.float64, "trees", saved="wrong")  # This is its λ_sw.
 

@@ -5,23 +5,27 @@ A tree learns one chunk and is on trial during the next. It then replaces a memb
 
 import numpy as np
 
+from awoe.core.checks import Count, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Floats, array, integer
 from awoe.core.config.settings import Settings
-from awoe.core.learners.ensemble import Ensemble, weakest
+from awoe.core.learners.ensemble import UNKNOWN_TREE, Ensemble, weakest
 
 
 class SeaEnsemble(Ensemble):
-    candidate: int = integer("candidate")
-    on_trial: int = integer("on_trial")
-    started: int = integer("planted")
-    buffered: int = integer("buffered")
+    candidate: Count = integer("candidate")
+    on_trial: Count = integer("on_trial")
+    started: Count = integer("planted")
+    buffered: Count = integer("buffered")
     qualities: Floats = array(np.float64, "trees", saved="qualities")  # They count votes, and so are exact.
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, trees=settings.members + 2)
         self.started = 1
         self.weights[0] = 1  # The first tree answers until it is a member.
+
+    def check(self) -> None:
+        require(max(self.candidate, self.on_trial) < self.started <= len(self.qualities), UNKNOWN_TREE)
 
     @kernel
     def predict(self) -> None:

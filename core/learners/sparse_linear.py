@@ -5,10 +5,12 @@ of a few entries. In a full bucket it replaces the term that has mattered least 
 """
 
 import math
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
+from awoe.core.checks import ANY, COUNT, Count, Range, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept, Mask
 from awoe.core.compiled.state import Floats, Records, Sizes, State, array, integer, link
@@ -30,12 +32,15 @@ class SparseLinear(State):
     """It is empty in a model without text. An output for which memory was lacking has a score of 0."""
 
     terms: TextTerms = link(TextTerms)
-    size: int = integer("size")
-    used: int = integer("used")
-    outputs: int = integer("outputs")
-    labels: int = integer("labels")
-    ask_at: int = integer("ask_at")
-    entries: Records = array(ENTRY, "vocabulary", saved="entries")  # A free one has the key 0.
+    size: Count = integer("size")
+    used: Annotated[int, Range(0, "vocabulary")] = integer("used")
+    outputs: Count = integer("outputs")
+    labels: Count = integer("labels")
+    ask_at: Count = integer("ask_at")
+    # A free one has the key 0.
+    entries: Annotated[Records, {"key": COUNT, "field": ANY, "used_at": ANY}] = array(
+        ENTRY, "vocabulary", saved="entries"
+    )
     weights: NDArray[np.float32] = array(np.float32, "vocabulary", "term_outputs", saved="weights")
 
     def __init__(self, terms: TextTerms) -> None:
@@ -79,6 +84,9 @@ class SparseLinear(State):
             new[places] = old[held]
             setattr(self, name, new)
         self.size, self.used = size, len(held)
+
+    def check(self) -> None:
+        require(self.size % WAYS == 0, "its table of terms has a wrong size")
 
     def keep_outputs(self, is_kept: Mask) -> None:
         places = np.flatnonzero(is_kept[: self.outputs])

@@ -9,8 +9,11 @@ real x is `(x - MEAN)² * SCALE + OFFSET`. For a binary, SCALE is the chance of 
 nothing is known.
 """
 
+from typing import Annotated
+
 import numpy as np
 
+from awoe.core.checks import MOST_COUNT, Count, Range
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import (
     WIDTH,
@@ -46,8 +49,8 @@ LEAST_VARIANCE = 1e-100  # Below it a feature is constant, and says nothing.
 
 
 class Summaries(State):
-    records: int = integer("records")
-    allocated: int = integer("issued")
+    records: Count = integer("records")
+    allocated: Annotated[int, Range(STREAM_SUMMARIES, MOST_COUNT)] = integer("issued")
     free_count: int = integer(saved=False)
     unused: Ints = array(np.int32, "summaries", saved=False)
     weights: Floats = array(np.float64, "summaries", saved="weights")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from awoe.core.checks import Count, Counts, Flag
 from awoe.core.compiled.jit import inlined
 from awoe.core.compiled.state import Longs, Records, State, array, integer, part
 from awoe.core.model.int_map import IntMap
@@ -36,12 +37,12 @@ CLASS_TERMS = Terms(sightings=5, least_burst=2, burst_share=0.25, least_retired=
 class AdmissionFilter(State):
     """A *tick* is a record for fields, and a label for classes."""
 
-    ticks: int = integer("ticks")
-    newest_at: int = integer("newest_at")
-    is_settled: int = integer("is_settled")
-    is_strict: int = integer("is_wary")
+    ticks: Count = integer("ticks")
+    newest_at: Count = integer("newest_at")
+    is_settled: Flag = integer("is_settled")
+    is_strict: Flag = integer("is_wary")
     sightings: int = integer(saved=False)
-    uses: Records = array(USE, "names", saved="uses")  # There is one for each column or class.
+    uses: Counts[Records] = array(USE, "names", saved="uses")  # There is one for each column or class.
     candidates: IntMap = part(IntMap, "candidates")  # It counts the sightings of each token on trial.
 
     def __init__(self, terms: Terms) -> None:
@@ -69,7 +70,7 @@ class AdmissionFilter(State):
             setattr(self, name, value)
         self.uses = np.zeros(len(arrays["seen"]), USE)
         self.uses["seen"], self.uses["last"] = arrays["seen"], arrays["last"]
-        self.candidates.update(*arrays["candidates"].T)
+        self.candidates.update(*arrays["candidates"].reshape(-1, 2).T)
 
     def is_burst(self, new: int, known: list[int]) -> bool:
         """Says whether so many new names would put all later ones on trial."""
@@ -108,13 +109,12 @@ class AdmissionFilter(State):
 
     def thin(self) -> None:
         """Takes a sighting from every candidate, so that junk makes way for what recurs."""
-        while self.candidates.count > FEW_CANDIDATES:
-            items = self.candidates.items()
-            tokens, counts = items[items[:, 1] > 1].T
+        if self.candidates.count > FEW_CANDIDATES:
+            tokens, counts = self.candidates.items().T
+            # So at most half of the most stay.
+            taken = np.sort(counts)[: -MOST_CANDIDATES // 2].max(initial=1)
             self.candidates = IntMap()
-            self.candidates.update(tokens, counts - 1)
-            if self.candidates.count <= MOST_CANDIDATES // 2:
-                return
+            self.candidates.update(tokens[counts > taken], counts[counts > taken] - taken)
 
     def _has_settled(self) -> bool:
         is_quiet = self.ticks - self.newest_at >= QUIET_TICKS

@@ -53,6 +53,7 @@ class Codebook(State):
     row: Row = link(Row)
     watch: Watch = part(Watch)
     codes: IntMap = part(IntMap)
+    categories: IntMap = part(IntMap)  # A mask can spell any key, so these stay apart from the other codes.
     columns: Records = scratch(_COLUMN, "columns")
     serials: Ints = scratch(np.int32, "classes")  # Each is a place in `Model.classes_ever`.
     default_target: float = real(saved=False)  # This is --default-label's.
@@ -89,6 +90,7 @@ class Codebook(State):
         self.grow({"columns": len(other.columns), "classes": len(other.serials)})
         self.column_stats.grow({"columns": len(other.column_stats.columns)})
         self.codes.reserve(other.codes.count - self.codes.count)
+        self.categories.reserve(other.categories.count - self.categories.count)
         for own, others in (
             (self.field_admission, other.field_admission),
             (self.class_admission, other.class_admission),
@@ -97,7 +99,7 @@ class Codebook(State):
 
     def start(self, row: Row) -> None:
         """Starts with no names."""
-        self.row, self.codes = row, IntMap()
+        self.row, self.codes, self.categories = row, IntMap(), IntMap()
 
     def note_fields(self, fields: Iterable[Sequence[Feature]]) -> None:
         """Notes the features of each field that is new or has changed."""
@@ -123,11 +125,13 @@ class Codebook(State):
             values = [
                 code + _UNNAMED * (is_mask(name) and not feature.is_text) for name, code in codes.items()
             ]
-            self.codes.update(keys, values)
+            self.categories.update(keys, values)
 
     def category_of(self, feature: Feature, name: str) -> int | None:
         """Returns a category's code, whether it is given or kept by its name or by its mask."""
-        (code,) = self.codes.values_of([category_token(name) + (_FIRST_COLUMN + feature.column) * _SPREAD])
+        (code,) = self.categories.values_of(
+            [category_token(name) + (_FIRST_COLUMN + feature.column) * _SPREAD]
+        )
         return None if code == NOT_FOUND else int(code) % _UNNAMED
 
     def note_class(self, text: str, code: int, plain_code: int) -> None:
@@ -205,7 +209,7 @@ class Codebook(State):
     def write_category(self, column: int, number: float, token: int, is_admitted: int) -> float:
         """Puts a cell that is not missing in the row. Returns its code, or NEW if the model must grow."""
         token = token or number_token(number)
-        code = float(self.codes.get(token + (_FIRST_COLUMN + column) * _SPREAD))
+        code = float(self.categories.get(token + (_FIRST_COLUMN + column) * _SPREAD))
         if code == NOT_FOUND:
             entry = self.columns[column]
             code = entry["bucket"] if entry["is_full"] or number == TOO_LONG or is_admitted else NEW

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from awoe.core.checks import AnyValue
 from awoe.core.compiled.jit import inlined
 from awoe.core.compiled.state import Longs, Records, State, array
 from awoe.core.model.saved import Arrays
@@ -14,7 +15,7 @@ STATS = np.dtype([("largest", np.float64), ("sized", np.int32), ("wild", np.int1
 
 
 class ColumnStats(State):
-    columns: Records = array(STATS, "columns", saved="columns")
+    columns: AnyValue[Records] = array(STATS, "columns", saved="columns")
 
     def export(self, count: int) -> Arrays:
         return {name: self.columns[name][:count].copy() for name in STATS.names or ()}

@@ -18,6 +18,7 @@ from awoe.core.model.cells import known_token
 from awoe.core.model.codebook import NEW_LABEL, Codebook
 from awoe.core.model.features import NO_BUCKET, Feature
 from awoe.core.model.saved import Arrays, under
+from awoe.core.model.soundness import check_classes, check_features, check_statistics
 from awoe.core.model.texts import FLAG_INFIX, flag_name, mask_of
 from awoe.core.monitors.incidents import Notice
 from awoe.core.monitors.monitors import Columns, Monitors
@@ -65,7 +66,10 @@ class Contents:
     _unseen: set[str]
     _name_bytes: int
 
-    def __init__(self, name: str, options: Options, saved: Arrays | None = None) -> None:
+    def __init__(
+        self, name: str, options: Options, saved: Arrays | None = None, is_trusted: bool = True
+    ) -> None:
+        """Arrays that are not trusted raise an error if they could crash or hang it."""
         self.name, self._options, self._limits = name, options, options.limits
         self.task = task_of(options.settings)
         self.key: Key = None  # The model pool knows it by this.
@@ -88,6 +92,8 @@ class Contents:
             self.codebook.field_admission.restore(under(FIELDS, saved))
             self.codebook.class_admission.restore(under(CLASSES, saved))
             self.codebook.column_stats.restore(under(COLUMN_STATS, saved))
+        if not is_trusted:
+            self._check()
         spelt = set(map(plain_class, self.classes.texts))
         for text in options.initial_classes:
             if text not in self.classes.texts and plain_class(text) not in spelt:
@@ -95,6 +101,13 @@ class Contents:
                 self._append_class(label_of(text))
                 self._unseen.add(text)
         self._fill_codebook()
+
+    def _check(self) -> None:
+        check_features(self.features, self.engine)
+        check_classes(len(self.classes.texts), self.engine)
+        check_statistics(self.codebook, self.engine)
+        self.engine.check(ENGINE)
+        self.monitors.check()
 
     @property
     def feature_names(self) -> list[str]:

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from awoe.core.checks import AnyValue
 from awoe.core.compiled.jit import entry, inlined
 from awoe.core.compiled.state import Longs, State, array, integer
 
@@ -14,7 +15,7 @@ class IntMap(State):
     """It has open addressing, and is at most half full. No key is 0. Only Python makes room."""
 
     count: int = integer(saved=False)
-    places: Longs = array(np.int64, "places", 2, saved="places")
+    places: AnyValue[Longs] = array(np.int64, "places", 2, saved="places")
 
     def __init__(self, room: int = 1) -> None:
         super().__init__(places=_places_for(room))

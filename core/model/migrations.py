@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
+from pickletools import genops
 from typing import Any
 
 import msgspec
@@ -22,7 +23,7 @@ from awoe.core.config.options import Options
 from awoe.core.config.settings import Settings
 from awoe.core.errors import UserError
 from awoe.core.model.evicted import DamagedModel, EvictedModel, Layout, compress
-from awoe.core.model.saved import EVERY_MODEL, Arrays, SavedModels, from_array, to_array, under
+from awoe.core.model.saved import EVERY_MODEL, Arrays, SavedModels, from_array, require_plain, to_array, under
 
 # An option that is missing from stored ones gets the value that they ran with, which may not be the default.
 _RAN_WITH = {"envelope": "none", "features_field": "features", "task": "classify", "cleans_labels": False}
@@ -34,17 +35,12 @@ _FIRST_PREFIXES = {
     r"(learner\.forest|learner|judge)\.": "",
 }
 _TREE_COUNTS = "count", "planned", "most_leaves", "outputs", "columns", "most_bins"
-_PICKLED_CLASSES = {
+_PICKLED_NAMES = {
     *("core.classifier.AWOE", "core.saved.SavedModels", "core.options.Options"),
     *("core.settings.Settings", "core.limits.Limits", "core.fields.Fields"),
-}
-_PICKLED_PARTS = {  # Pickle builds arrays, bytes and plain objects with these.
-    *(
-        "numpy.dtype",
-        "numpy.ndarray",
-        "numpy._core.multiarray._reconstruct",
-        "numpy._core.numeric._frombuffer",
-    ),
+    # Pickle builds arrays, bytes and plain objects with these.
+    *("numpy.dtype", "numpy.ndarray"),
+    *("numpy._core.multiarray._reconstruct", "numpy._core.numeric._frombuffer"),
     *("_codecs.encode", "__builtin__.bytes", "__builtin__.object", "copy_reg._reconstructor"),
 }
 
@@ -153,31 +149,49 @@ def migrate_pickle(data: bytes, what: str) -> SavedModels | None:
     if b"core.classifier" not in data[:64]:
         return None
     try:
+        # The unpickler would allocate a table as long as the greatest number that it is asked to remember.
+        if any(code.name.endswith("PUT") and int(at or 0) > len(data) for code, at, _ in genops(data)):
+            raise pickle.UnpicklingError("it numbers more objects than it has")
         saved = _Unpickler(io.BytesIO(data)).load().state.state
         flat = dict(saved["options"].state)
         for group in ("settings", "limits", "fields"):
             flat |= flat.pop(group).state
-        options = Options.of(migrate_options(flat))
-        models = {name: migrate_model(one, options.settings) for name, one in saved["models"].items()}
+        options, ((name, pickled),) = Options.of(migrate_options(flat)), saved["models"].items()
+        arrays = {key: one.as_array() for key, one in pickled.items()}
+        require_plain(arrays, len(data))
+        models = {name: migrate_model(arrays, options.settings)}
     except Exception as error:  # A damaged pickle can raise anything.
         raise UserError(f"{what} cannot be read as the pickle of one model: {error}") from error
     return migrate_file(SavedModels(options, models), 1)
 
 
 class _Pickled:
-    """Stands in for each of format 1's classes, and only keeps its state."""
+    """Stands in for every class and function that a pickle names, so that nothing of it runs."""
+
+    state: Any = None
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
 
     def __setstate__(self, state: Any) -> None:
         self.state = state
 
+    def as_array(self) -> Any:
+        if self.state:
+            _, shape, dtype, is_by_column, data = self.state
+            order = "F" if is_by_column else "C"
+        else:
+            data, dtype, shape, order = self.arguments
+        if isinstance(data, _Pickled):  # The oldest protocols spell bytes as a text.
+            data = data.arguments[0].encode("latin-1") if data.arguments else b""
+        return np.frombuffer(data, dtype.state[1] + dtype.arguments[0]).reshape(shape, order=order)
+
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if f"{module}.{name}" in _PICKLED_PARTS:
-            return super().find_class(module, name)
-        if f"{module}.{name}" in _PICKLED_CLASSES:
-            return _Pickled
-        raise pickle.UnpicklingError(f"it asks for {quoted(f'{module}.{name}')}")
+        if f"{module}.{name}" not in _PICKLED_NAMES:
+            raise pickle.UnpicklingError(f"it asks for {quoted(f'{module}.{name}')}")
+        return _Pickled
 
 
 def _from_format_1(old: Arrays) -> Arrays:
@@ -208,7 +222,7 @@ def _with_trials(arrays: Arrays) -> Arrays:
     """Format 2 salted a category's key with its column's number, and put no column or class on trial."""
     if "engine/row.salts" in arrays:
         return arrays
-    columns, classes = (arrays[f"engine/row.{axis}"].item() for axis in ("columns", "classes"))
+    columns, classes = len(arrays["habits/largest"]), len(arrays["class_census/seen"])
     experts = {name.removeprefix("engine/experts."): one for name, one in arrays.items()}
     most_tallied = np.array([32 if "ledger.used" in experts else 1 << 50])  # The learner's code implied it.
     arrays = arrays | {"engine/row.salts": np.arange(columns), "engine/row.most_tallied": most_tallied}
@@ -235,9 +249,10 @@ def _with_all_experts(arrays: Arrays, settings: Settings) -> Arrays:
 
     blank, old = Engine(settings, 1 << 50), under("engine/", arrays)
     categoricals = old["row.column_of_categorical"][: old["row.categoricals"].item()]
-    for column in range(old["row.columns"].item()):
+    # The sizes of stored arrays, unlike stored counts, cannot ask for far more memory than the file has.
+    for column in range(old["experts.neighbours.values"].size // 512):
         blank.add_feature(FieldKind("category" if column in categoricals else "number"))
-    for _ in range(old["row.classes"].item()):
+    for _ in range(math.isqrt(old["experts.sequence.followers"].size)):
         blank.add_class()
     new = blank.export()
     new["experts.inputs.class_sightings"][:] = 100  # No class goes on trial.
@@ -270,12 +285,15 @@ def _with_refit(arrays: Arrays, settings: Settings) -> Arrays:
     from awoe.core.engine.engine import Engine  # Most commands never need Numba.
 
     experts = under("engine/experts.", arrays)
-    ring, count = under("boosted_trees.", experts), experts["inputs.count"].item()
+    ring, count = (
+        under("boosted_trees.", experts),
+        len(experts["inputs.recipes"][: experts["inputs.count"].item()]),
+    )
     new = under("experts.", Engine(settings, 1 << 50).export())
     new = {
         name: one for name, one in new.items() if name.startswith(("refit.", "pairs.", "blend."))
     } | experts
-    new["pairs.offsets"] = np.zeros(arrays["engine/row.classes"].item(), np.int64)
+    new["pairs.offsets"] = np.zeros(len(arrays["class_census/seen"]), np.int64)
     # The pairs and the trees on the fields come before the ring's place.
     weights, leads = (np.insert(experts[f"blend.{name}"][:6], 3, [0, 0]) for name in ("weights", "leads"))
     cheap = np.where(np.arange(8) == 5, 0, weights) + 1e-9 * (np.arange(8) == 0)

@@ -77,6 +77,13 @@ def under(prefix: str, arrays: Arrays) -> Arrays:
     return {name.removeprefix(prefix): one for name, one in arrays.items() if name.startswith(prefix)}
 
 
+def require_plain(arrays: Arrays, file_bytes: int) -> None:
+    """Refuses all but numbers. An empty array could also claim any length, for which others would be made."""
+    for name, array in arrays.items():
+        if array.dtype.kind not in "biuf" or max(array.shape, default=0) > file_bytes:
+            raise UserError(f"{quoted(name)} has a wrong type or shape")
+
+
 def to_array(value: object) -> NDArray[np.uint8]:
     """Names and other small things travel among the arrays as JSON."""
     return np.frombuffer(msgspec.json.encode(value), np.uint8)

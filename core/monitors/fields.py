@@ -4,9 +4,12 @@ A closed window joins the ranges only when the next one starts. In between, the 
 that is not to become usual.
 """
 
+from typing import Annotated
+
 import numpy as np
 from numpy.typing import NDArray
 
+from awoe.core.checks import ANY, COUNT, AnyValue, Index, Range
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Floats, Longs, Records, State, array, integer, scratch
 from awoe.core.features.row import Row
@@ -39,14 +42,14 @@ class FieldStats(State):
     """The categorical fields come first."""
 
     columns: Longs = scratch(np.int64, "fields")  # These are their columns in the row.
-    tallies: Records = array(_TALLY, "fields")
+    tallies: Annotated[Records, dict.fromkeys(_COUNTS, COUNT) | {"last": ANY}] = array(_TALLY, "fields")
     measures: Floats = array(np.float64, "fields", MEASURES, fill=np.nan)
     past: Floats = array(np.float64, "fields", MEASURES, 5, fill=[np.inf, -np.inf, np.inf, -np.inf, np.nan])
-    known: NDArray[np.uint8] = array(np.uint8, "categoricals", SLOTS // 8)
+    known: AnyValue[NDArray[np.uint8]] = array(np.uint8, "categoricals", SLOTS // 8)
     # These slots were not known, in this window and the last. They become known a window late, since
     # the window in which a change begins may hold too little of it to be suspect.
-    strangers: NDArray[np.uint16] = array(np.uint16, "categoricals", 2, WINDOW)
-    stranger_counts: Longs = array(np.int64, "categoricals", 2)
+    strangers: Annotated[NDArray[np.uint16], Index(SLOTS)] = array(np.uint16, "categoricals", 2, WINDOW)
+    stranger_counts: Annotated[Longs, Range(0, WINDOW)] = array(np.int64, "categoricals", 2)
 
     # The rules set these, to say what is worth a look.
     slack: Floats = scratch(np.float64, MEASURES)  # A measure must be so far past its range.

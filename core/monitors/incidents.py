@@ -2,6 +2,7 @@
 
 import math
 from enum import Enum, auto
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -103,7 +104,8 @@ class Incidents(Struct):
 
 
 def _is_even(times: list[int]) -> bool:
-    return len(times) == 3 and 1 / _UNEVEN < (times[2] - times[1]) / (times[1] - times[0]) < _UNEVEN
+    intervals = [later - earlier for earlier, later in pairwise(times)]
+    return len(intervals) == 2 and max(intervals) < _UNEVEN * min(intervals)
 
 
 def _resolved(finding: Finding, how: str) -> Notice:

@@ -116,7 +116,7 @@ def _size_of(number: float) -> float:
 
 
 def _number_of(size: float) -> float:
-    whole = math.floor(size := min(size, 1_000))
+    whole = math.floor(size := min(max(-1_000, size), 1_000))
     return math.ldexp(1 + size - whole, whole)
 
 

@@ -7,6 +7,7 @@ only if that could change something.
 import sys
 from typing import NamedTuple
 
+from awoe.core.checks import Amounts, Count, Flag
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import State, integer, part, real
 from awoe.core.monitors.incidents import Finding, Incidents, Notice, Patience
@@ -22,10 +23,10 @@ _TWICE, _AT_ONCE = Patience(2, 2, sys.maxsize), Patience(1, 1, sys.maxsize)
 
 
 class LabelTally(State):
-    good: float = real()
-    bad: float = real()
-    good_before: float = real()
-    is_open: int = integer()  # The last verdicts were not all calm.
+    good: Amounts[float] = real()
+    bad: Amounts[float] = real()
+    good_before: Amounts[float] = real()
+    is_open: Flag = integer()  # The last verdicts were not all calm.
 
     @inlined
     def is_full(self) -> bool:
@@ -49,8 +50,8 @@ class LabelTally(State):
 class LabelCounts(State):
     found: LabelTally = part(LabelTally)  # Did late labels find their records?
     taken: LabelTally = part(LabelTally)  # Could the models learn the labels?
-    records: int = integer()
-    matched: int = integer()
+    records: Count = integer()
+    matched: Count = integer()
     is_due: int = integer(saved=False)
 
     def __init__(self) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
+from awoe.core.checks import AMOUNT, COUNT, Range, check_state, fill, require
 from awoe.core.compiled.state import State
 from awoe.core.monitors import inputs
 from awoe.core.monitors.fields import WINDOW, FieldStats
@@ -19,7 +20,7 @@ from awoe.core.monitors.incidents import Finding, Incidents, Notice
 from awoe.core.monitors.inputs import InputRules
 from awoe.core.monitors.predictions import PredictionRules
 from awoe.core.monitors.quality import ABSOLUTE_ERROR, LOG_LOSS, QualityRules, base_rate_loss, skill_of
-from awoe.core.monitors.watch import ROUND, Block, Watch
+from awoe.core.monitors.watch import CLASSES, ROUND, Block, Watch
 
 PREFIX = "monitors/"  # This sets their arrays apart among a model's.
 RULES = PREFIX + "rules"
@@ -61,9 +62,24 @@ class Monitors:
         self._followed: tuple[Columns, tuple[str, ...]] | None = None
         if saved and RULES in saved:
             self._rules = msgspec.json.decode(saved[RULES].data, type=_Rules)
+            fields = len(saved[PREFIX + "inputs.past"])
+            require(len(self._rules.fields) == fields, "its monitors do not match their fields")
             self.watch.inputs = _fields_for(self._rules.fields)
             for name, view in self._views().items():
-                view[...] = saved[name]
+                fill(view, saved[name], name)
+
+    def check(self) -> None:
+        rules, kinds = self._rules, [is_categorical for _, is_categorical in self._rules.fields]
+        require(
+            kinds == sorted(kinds, reverse=True)
+            and len(rules.predictions.shares) <= min(len(rules.classes), CLASSES)
+            and COUNT.covers(rules.predictions.latest)
+            and AMOUNT.covers(rules.faded_counts)
+            and Range(-2, 2).covers(rules.quality.recent + rules.quality.past),
+            "its monitors' rules are out of range",
+        )
+        for start, root in self.roots():
+            check_state(root, start=start)
 
     def export(self) -> dict[str, NDArray[Any]]:
         rules = np.frombuffer(self.encoded_rules(), np.uint8)

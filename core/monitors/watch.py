@@ -1,8 +1,11 @@
 """The compiled loop keeps these counts for a model's monitors. They only say when the rules are due."""
 
+from typing import Annotated
+
 import numpy as np
 from numpy.typing import NDArray
 
+from awoe.core.checks import AMOUNT, Amounts, Count, Counts, Flag, Range, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.maths import log_of
 from awoe.core.compiled.state import Ints, State, array, integer, part, real
@@ -16,20 +19,22 @@ BINS, BINS_PER_LOGIT = 512, 16
 _MOST_LOSS = 7.0  # Alarms cap a label's log loss here, since a few certain mistakes are no incident.
 # A block of labels ends once it has enough in all and enough outside its commonest class, or the most.
 _BLOCK_LABELS, _BLOCK_RARE_LABELS, _MOST_BLOCK_LABELS = 1_000, 15, 1_000_000
+_LOSSES = Range(-1, AMOUNT.most)  # Rounding may leave a sum just below 0.
 
 
 class Block(State):
     """A block sums up the latest labels whose records had a prediction."""
 
-    labels: int = integer()
-    is_full: int = integer()
-    loss: float = real()
-    base_loss: float = real()  # Only numbers have it, since that of classes follows from their counts.
-    capped_loss: float = real()
-    commonest: int = integer()  # This is the count of the commonest class.
-    by_class: Ints = array(np.int32, CLASSES)
+    labels: Count = integer()
+    is_full: Flag = integer()
+    loss: Annotated[float, _LOSSES] = real()
+    # Only numbers have it, since that of classes follows from their counts.
+    base_loss: Annotated[float, _LOSSES] = real()
+    capped_loss: Annotated[float, _LOSSES] = real()
+    commonest: Count = integer()  # This is the count of the commonest class.
+    by_class: Counts[Ints] = array(np.int32, CLASSES)
     # It counts the first two classes by the log odds of the second. Earlier blocks fade from it.
-    ranks: NDArray[np.float32] = array(np.float32, 2, BINS)
+    ranks: Amounts[NDArray[np.float32]] = array(np.float32, 2, BINS)
 
     @kernel
     def add(self, row: Row) -> bool:
@@ -53,7 +58,7 @@ class Block(State):
         self.commonest = max(self.commonest, int(self.by_class[label]))
         if label < 2:
             second = row.outputs[1] if row.output_count > 1 else 0.0
-            second = min(max(second, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)
+            second = min(max(LEAST_PROBABILITY, second), 1 - LEAST_PROBABILITY)  # NaN is clamped too.
             rank = log_of(second / (1 - second)) * BINS_PER_LOGIT + BINS / 2
             self.ranks[label, int(min(max(rank, 0.0), BINS - 1.0))] += 1
 
@@ -67,13 +72,18 @@ class Block(State):
 class Watch(State):
     inputs: FieldStats = part(FieldStats, saved=False)  # It is saved apart, by name.
     block: Block = part(Block)
-    records: int = integer()
-    predicted: Ints = array(np.int32, CLASSES)  # It counts this round's predictions by band.
-    has_suspects: int = integer()  # The rules are then due after every window.
+    records: Count = integer()
+    predicted: Counts[Ints] = array(np.int32, CLASSES)  # It counts this round's predictions by band.
+    has_suspects: Flag = integer()  # The rules are then due after every window.
 
     def __init__(self) -> None:
         super().__init__()
         self.inputs, self.block = FieldStats(), Block()
+
+    def check(self) -> None:
+        windows, taken = divmod(self.records, WINDOW)
+        strangers = self.inputs.stranger_counts[:, windows % 2]
+        require(not taken or Range(0, taken).covers(strangers), "its monitors have more values than records")
 
     @kernel
     def add_record(self, row: Row) -> bool:

@@ -1,15 +1,17 @@
 """Keeps a classifier's prequential scores, in total and over the most recent labels."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from awoe.core.checks import FLAG, Count, Counts, Index
 from awoe.core.compiled.jit import inlined
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Longs, Records, State, array, integer
 
 OUTCOME = np.dtype([("label", np.int32), ("prediction", np.int32), ("is_repeat", np.int32)])
+_OUTCOME_RANGES = {"label": Index("classes"), "prediction": Index("classes", least=-1), "is_repeat": FLAG}
 
 
 class Scores(NamedTuple):
@@ -50,13 +52,13 @@ def summarise(labelled: list[int], predicted: list[int], hits: list[int], repeat
 
 
 class Scoreboard(State):
-    scored: int = integer("scored")
-    repeats: int = integer("repeats")
+    scored: Count = integer("scored")
+    repeats: Count = integer("repeats")
     previous_label: int = integer("previous_label", holds="classes")
-    labelled: Longs = array(np.int64, "classes", saved="labelled")
-    predicted: Longs = array(np.int64, "classes", saved="predicted")
-    hits: Longs = array(np.int64, "classes", saved="hits")
-    outcomes: Records = array(OUTCOME, "recent_labels", saved="outcomes")
+    labelled: Counts[Longs] = array(np.int64, "classes", saved="labelled")
+    predicted: Counts[Longs] = array(np.int64, "classes", saved="predicted")
+    hits: Counts[Longs] = array(np.int64, "classes", saved="hits")
+    outcomes: Annotated[Records, _OUTCOME_RANGES] = array(OUTCOME, "recent_labels", saved="outcomes")
 
     @inlined
     def add(self, label: int, prediction: int) -> None:

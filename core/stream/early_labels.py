@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from awoe.core.checks import require
 from awoe.core.compiled.jit import entry
 from awoe.core.model.saved import Arrays, from_array, to_array
+from awoe.core.records.tokens import NO_TOKEN
 from awoe.core.records.values import Label
 from awoe.core.stream.recent_ids import RecentIds
 from awoe.core.tasks.task import UNFIT, PredictionTask
@@ -44,6 +46,13 @@ class EarlyLabels:
             kept["value"], kept["other"] = task.encode(label)
             if kept["value"] == UNFIT:
                 _remove(self.ids, slot)
+
+    def check(self, task: PredictionTask) -> None:
+        for slot, (id_, *words, _) in enumerate(self.ids.entries[: self.ids.added].tolist()):
+            is_sound = not id_ or (
+                words[0] not in (NO_TOKEN, UNFIT) and (*words,) == task.encode(self._labels[slot])
+            )
+            require(is_sound, "an early label does not match its tokens")
 
     def export(self) -> Arrays:
         ids = self.ids.export()

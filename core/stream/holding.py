@@ -11,8 +11,11 @@ slow class. `delays.py` decides between these from the counts that are kept here
 Ages and delays are counted in the records that have begun to wait.
 """
 
+from typing import Annotated
+
 import numpy as np
 
+from awoe.core.checks import Amounts, AnyValue, Count, Counts, Flag, Flags, Index, Range, Signed, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.maths import log_of
 from awoe.core.compiled.state import Floats, Longs, Records, State, array, integer, link
@@ -31,26 +34,28 @@ _FURTHEST_NEIGHBOUR = 256
 class Holding(State):
     queue: Queue = link(Queue)
 
-    labels: int = integer()
-    groups: int = integer()
-    tokens: Longs = array(np.int64, GROUPS, 2)  # These are a class's, as it is spelt and plain.
-    delays: Floats = array(np.float64, GROUPS, BINS)  # These count labels by their delay's log.
-    totals: Floats = array(np.float64, GROUPS)
-    latest: Longs = array(np.int64, GROUPS)  # The group's labels have reached the records before this number.
-    spans: Floats = array(np.float64, GROUPS)  # Its counted labels come from among so many records.
-    halved_at: int = integer()
-    until_review: int = integer()
+    labels: Count = integer()
+    groups: Annotated[int, Range(0, GROUPS)] = integer()
+    tokens: AnyValue[Longs] = array(np.int64, GROUPS, 2)  # These are a class's, as it is spelt and plain.
+    delays: Amounts[Floats] = array(np.float64, GROUPS, BINS)  # These count labels by their delay's log.
+    totals: Amounts[Floats] = array(np.float64, GROUPS)
+    # The group's labels have reached the records before this number.
+    latest: Counts[Longs] = array(np.int64, GROUPS)
+    spans: Amounts[Floats] = array(np.float64, GROUPS)  # Its counted labels come from among so many records.
+    halved_at: Count = integer()
+    until_review: Signed = integer()
 
-    is_quick: Longs = array(np.int64, GROUPS)
-    is_holding: int = integer()
-    commonest: int = integer()
-    is_presuming: int = integer()  # The commonest group is the one that is presumed.
-    age: int = integer()  # The cursor passes the records of this age.
-    least_labels: int = integer()  # A model that has learnt no more than so many knows only the quick class.
+    is_quick: Flags[Longs] = array(np.int64, GROUPS)
+    is_holding: Flag = integer()
+    commonest: Annotated[int, Index(GROUPS)] = integer()
+    is_presuming: Flag = integer()  # The commonest group is the one that is presumed.
+    age: Annotated[int, Range(0, NEVER)] = integer()  # The cursor passes the records of this age.
+    # A model that has learnt no more than so many knows only the quick class.
+    least_labels: Count = integer()
 
-    cursor: int = integer()  # These three are numbers of records.
-    cursor_end: int = integer()
-    held_end: int = integer()
+    cursor: Count = integer()  # These three are numbers of records.
+    cursor_end: Signed = integer()
+    held_end: Count = integer()
     ready: int = integer(saved=False)  # The last label's record has this place, if it is due at once.
     neighbour: int = integer(saved=False)  # Held labels from this number on are due, unless it is 0.
     steps: int = integer(saved=False)
@@ -58,6 +63,14 @@ class Holding(State):
     def __init__(self, queue: Queue) -> None:
         super().__init__()
         self.queue, self.until_review, self.ready = queue, 1, NOT_FOUND
+
+    def check(self) -> None:
+        counts = self.delays.sum(axis=1)
+        require(
+            np.allclose(counts, self.totals, atol=1e-3)
+            and np.count_nonzero(counts > 1e-2) >= min(self.groups, 2),
+            "its labels' delays do not add up",
+        )
 
     @inlined
     def _group_of(self, label: int, plain: int) -> int:

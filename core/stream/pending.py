@@ -4,7 +4,7 @@ import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.maths import scramble
-from awoe.core.compiled.state import Floats, Records, State, integer, part, scratch
+from awoe.core.compiled.state import Floats, Records, State, integer, link, part, scratch
 from awoe.core.compiled.state_type import state_at
 from awoe.core.model.codebook import Codebook
 from awoe.core.model.int_map import IntMap
@@ -44,7 +44,7 @@ PENDING = np.dtype(
 class PendingRecords(State):
     """A record is first written at the place after the last, and waits once it is added."""
 
-    like: Codebook = part(Codebook)  # It is never set, and gives the type of what is at a model's address.
+    like: Codebook = link(Codebook)  # It is never set, and gives the type of what is at a model's address.
     queue: Queue = part(Queue)
     columns: Records = scratch(PENDING, "places")
     values: Floats = scratch(np.float64, "values")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
+from awoe.core.checks import COUNT, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Longs, Records, State, integer, scratch
 from awoe.core.config.timeout import Timeout
@@ -53,6 +54,10 @@ class Queue(State):
     def __init__(self, timeout: Timeout | None) -> None:
         super().__init__()
         self.timeout, self.is_duration = (timeout.length, timeout.is_duration) if timeout else (0, 0)
+
+    def check(self) -> None:
+        recent, ordered = (sorted(times[: self.ticks]) for times in (self.recent, self.ordered))
+        require(COUNT.covers(self.ticks) and recent == ordered, "its clock does not match its timestamps")
 
     def places(self) -> Longs:
         return self.first + np.flatnonzero(self.marks["model"][self.first : self.end])

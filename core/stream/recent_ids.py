@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from awoe.core.checks import require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Records, State, integer, part, scratch
 from awoe.core.model.int_map import NOT_FOUND, IntMap
@@ -25,6 +26,11 @@ class RecentIds(State):
         """The system gives the arrays memory only as they fill."""
         super().__init__(slots=most)
         self.slots, self.most = IntMap(most), most
+
+    def check(self) -> None:
+        require(
+            self.slots.count == np.count_nonzero(self.entries["id"][: self.added]), "it lists an id twice"
+        )
 
     def order(self) -> Any:
         """Returns the slots from the oldest to the newest."""

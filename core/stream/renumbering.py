@@ -51,7 +51,7 @@ def rewrite(waiting: Waiting, loaders: Mapping[int, Callable[[], Model]], change
     pieces = [(np.flatnonzero(~is_changed), packed.values[np.repeat(~is_changed, spans(columns)[0])])]
     for rows in _by_model(marks["model"], np.flatnonzero(is_changed)):
         old, model = columns[rows], loaders[int(marks["model"][rows[0]])]()
-        values = _cells(packed.values, old["start"], old["width"]).cells
+        values = cells_of(packed.values, old["start"], old["width"]).cells
         if not (changed := change(Held(model, old.copy(), values))):
             marks["model"][rows] = 0
             for name in ("width", "cached", "outputs"):
@@ -65,8 +65,8 @@ def rewrite(waiting: Waiting, loaders: Mapping[int, Callable[[], Model]], change
         for start in range(0, len(rows), _CHUNK):
             some = slice(start, start + _CHUNK)
             starts = old["start"][some] + old["width"][some]
-            cached = translation.cached_features(_cells(packed.values, starts, old["cached"][some]))
-            outputs = _cells(packed.values, starts + old["cached"][some], old["outputs"][some]).cells
+            cached = translation.cached_features(cells_of(packed.values, starts, old["cached"][some]))
+            outputs = cells_of(packed.values, starts + old["cached"][some], old["outputs"][some]).cells
             published, outputs = model.task.carry_outputs(
                 old["published"][some], outputs, translation.classes
             )
@@ -93,7 +93,7 @@ def _by_model(addresses: Longs, rows: Longs) -> list[Longs]:
     return sorted(groups, key=lambda group: group[0])
 
 
-def _cells(flat: Floats, starts: Longs, counts: Longs) -> CachedFeatures:
+def cells_of(flat: Floats, starts: Longs, counts: Longs) -> CachedFeatures:
     """Returns a row for each record, padded with NaN."""
     reach = np.arange(counts.max())
     is_used = reach < counts[:, None]

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from awoe.core.checks import Amounts, Count, require
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.maths import log_of
 from awoe.core.compiled.state import Floats, Longs, State, array, integer, real
@@ -30,14 +31,19 @@ _LEAST_REVIEW_RECORDS, _REVIEWS_PER_QUEUE = 256, 64
 class Sample(State):
     share: float = real()  # Labels are learnt for the records whose rank is below it.
     # These count labels, dropped records' too, by their delay's log.
-    delays: Floats = array(np.float64, _BINS)
-    labels: float = real()
-    dropping_until: int = integer()  # Dropping is over if all the records up to this one find room.
-    review_at: int = integer()  # It is 0 unless the share may change.
+    delays: Amounts[Floats] = array(np.float64, _BINS)
+    labels: Amounts[float] = real()
+    dropping_until: Count = integer()  # Dropping is over if all the records up to this one find room.
+    review_at: Count = integer()  # It is 0 unless the share may change.
 
     def __init__(self) -> None:
         super().__init__()
         self.share = 1.0
+
+    def check(self) -> None:
+        require(
+            math.isclose(self.delays.sum(), self.labels, rel_tol=1e-4), "its labels' delays do not add up"
+        )
 
     @kernel
     def note_delay(self, now: int, delay: int, share: float) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from awoe.core.checks import AnyValue, Count
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Ints, State, array, integer
 from awoe.core.model.codebook import Codebook
@@ -18,11 +19,11 @@ _SPARE_STRANGERS = 20
 class Shapes(State):
     """A *stranger* is a labelled message that has none of the model's features, and an unknown id."""
 
-    records: int = integer()
-    counted: int = integer()
-    widest: int = integer()
-    uses: Ints = array(np.int32, _PLACES)
-    strangers: int = integer()  # So many have come since a label last found its record.
+    records: Count = integer()
+    counted: Count = integer()
+    widest: Count = integer()
+    uses: AnyValue[Ints] = array(np.int32, _PLACES)
+    strangers: Count = integer()  # So many have come since a label last found its record.
 
     @inlined
     def add_unlabelled(self, encoded: EncodedBatch, row: int) -> None:

@@ -130,8 +130,8 @@ def _read_records(arrays: Arrays, by_name: Mapping[str, CachedModel]) -> Packed:
     pairs = zip(saved.ids, saved.message_keys, strict=True)
     columns["name_bytes"] = [len(id_ or "") + len(key or b"") for id_, key in pairs]
     models = [by_name[name] for name in saved.models]
+    marks["model"] = np.array([one.address for one in models], np.int64)[arrays["model"]]
     for model, count in zip(models, np.bincount(arrays["model"]).tolist(), strict=True):
         model.pending += count
-    marks["model"] = np.array([one.address for one in models], np.int64)[arrays["model"]]
     marks["tick"], marks["time"] = arrays["tick"], arrays["time"]
     return Packed(marks, columns, arrays["values"], objects(saved.ids), objects(saved.message_keys))

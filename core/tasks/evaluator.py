@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from awoe.core.checks import Count
 from awoe.core.compiled.kept import Mask
 from awoe.core.compiled.state import State, integer, part
 from awoe.core.config.settings import Settings
@@ -12,7 +13,7 @@ from awoe.core.features.row import Row
 class Evaluator(State):
     """A subclass defines the first three methods as kernels."""
 
-    labels_seen: int = integer("labels_seen")
+    labels_seen: Count = integer("labels_seen")
     detector: Detector = part(Detector, "detector")
 
     def __init__(self, settings: Settings) -> None:

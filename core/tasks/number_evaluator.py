@@ -5,6 +5,7 @@ The drift detector takes a label outside its published interval as an error.
 
 import numpy as np
 
+from awoe.core.checks import Count
 from awoe.core.compiled.jit import inlined
 from awoe.core.compiled.state import Floats, array, integer
 from awoe.core.config.settings import Settings
@@ -16,7 +17,7 @@ from awoe.core.tasks.evaluator import Evaluator
 
 
 class NumberEvaluator(Evaluator):
-    scored: int = integer("scored")
+    scored: Count = integer("scored")
     # Each of the latest labels has a row, and is followed by its published outputs.
     outcomes: Floats = array(np.float64, "recent_labels", 1 + LEAST_OUTPUTS, saved="outcomes")
 

@@ -4,10 +4,11 @@ Experts that weigh every field add a little noise to such a score. This one pass
 a linear discriminant: of its log odds if it has always been a probability, or else of the number itself.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from awoe.core.checks import Count, Index, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, Lanes, any_of, greatest, is_number, least, load, store, where
@@ -32,12 +33,12 @@ def _log_odds(chance: Lanes) -> Lanes:
 
 class BestField(Expert):
     inputs: InputVector = link(InputVector)
-    labels: int = integer("labels")
+    labels: Count = integer("labels")
     # The first axis is the class.
     moments: Floats = array(np.float64, 2, len(FORMS), len(MEASURES), "numerics", saved="moments")
     is_unbounded: Floats = array(np.float64, "numerics", saved="is_unbounded")  # It has left 0 to 1.
     numeric: int = integer("numeric", holds="numerics")
-    form: int = integer("form")
+    form: Annotated[int, Index(len(FORMS))] = integer("form")
     slope: float = real("slope")
     middle: float = real("middle")
     prior: float = real("prior")
@@ -45,6 +46,9 @@ class BestField(Expert):
     def __init__(self, learner: Any) -> None:
         super().__init__(learner, ExpertOutput("best field", is_logged=False))
         self.inputs = learner.inputs
+
+    def check(self) -> None:
+        require(self.row.numerics or self.slope == 0, "its best field does not exist")
 
     def free(self, kept: Kept) -> None:
         super().free(kept)

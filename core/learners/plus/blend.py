@@ -10,12 +10,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from awoe.core.checks import Count, Signed
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH, lanes, load, store, total
 from awoe.core.compiled.maths import exp, first_greatest, log, log_of, softmax
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, real, scratch
 from awoe.core.features.inputs import InputVector
-from awoe.core.features.translation import CachedFeatures, CachedReader, Translation
+from awoe.core.features.translation import CachedFeatures, CachedReader, Translation, within
 from awoe.core.learners.plus.expert import Expert
 from awoe.core.learners.plus.stack import Stack
 
@@ -60,9 +61,9 @@ class Blend(Expert):
     )  # Without the costly members they would be so much more.
     cheap_weights: Floats = array(np.float64, "members", saved="cheap_weights")
     cheap_squares: float = real("cheap_squares")
-    records: int = integer("records")
-    labels: int = integer("labels")
-    last_labelled: int = integer("last_labelled")  # This numbers the latest record that has its label.
+    records: Count = integer("records")
+    labels: Count = integer("labels")
+    last_labelled: Signed = integer("last_labelled")  # This numbers the latest record that has its label.
     disorder: float = real("disorder")  # A label is usually overtaken by this many records.
 
     probabilities: Floats = scratch(np.float64, "classes")
@@ -100,6 +101,15 @@ class Blend(Expert):
 
     def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
         self.last_labelled = old.last_labelled + self.records - old.records
+
+    def check_cached(self, reader: CachedReader) -> None:
+        reader.next_count()
+        members, ranked = np.divmod(reader.next_count(), RANKED_CLASSES + 1)
+        reader.skip_rest(members != len(self.weights))
+        for each in range(RANKED_CLASSES):
+            is_ranked = (each < ranked) & (members == len(self.weights))
+            labels = reader.next_several(is_ranked * (1 + len(self.weights)), 1)[is_ranked]
+            within(np.nan_to_num(labels).astype(np.int64), self.inputs.classes - 1)
 
     def translate_cached(self, old: Self, reader: CachedReader, translation: Translation) -> CachedFeatures:
         """What was said after this model was saved came from other experts, and cannot calibrate these."""
@@ -315,7 +325,7 @@ class Blend(Expert):
         if self.labels == 1 or self.ranked < 2:
             return
         chance = self._find_misses(self.weights)
-        if chance == 0:
+        if not chance > 0:
             return
         pace, of_mean = max(1 / (1 + self.disorder / DISORDER_AT_HALF_PACE), LEAST_PACE), 0.0
         published = self._signal() * chance + self.noises[self.row.label] + LEAST_PROBABILITY

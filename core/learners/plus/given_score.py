@@ -1,9 +1,10 @@
 """Finds a field that already is the probability of one of two classes, such as another model's score."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from awoe.core.checks import Range, require
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, any_of, greatest, is_number, least, load, store, where
@@ -22,11 +23,15 @@ class GivenScore(Expert):
     inputs: InputVector = link(InputVector)
     gains: Floats = array(np.float64, 2, "numerics", saved="gains")  # A field may score either class.
     numeric: int = integer("numeric", holds="numerics")
-    sign: int = integer("sign")  # It is 1 for the second class, -1 for the first and 0 for no field.
+    # It is 1 for the second class, -1 for the first and 0 for no field.
+    sign: Annotated[int, Range(-1, 1)] = integer("sign")
 
     def __init__(self, learner: Any) -> None:
         super().__init__(learner, ExpertOutput("given score", is_logged=False, is_finished=True))
         self.inputs = learner.inputs
+
+    def check(self) -> None:
+        require(self.row.numerics or not self.sign, "its given score does not exist")
 
     def free(self, kept: Kept) -> None:
         super().free(kept)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from awoe.core.checks import Count
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.lanes import WIDTH, greatest, is_number, lanes, least, load, sqrt, store, total, where
 from awoe.core.compiled.maths import dot, softmax
@@ -21,7 +22,7 @@ class Linear(Expert):
 
     rate: float = real(saved=False)
     head_start: float = real(saved=False)
-    records: int = integer("records")
+    records: Count = integer("records")
     usual_norm: float = real("usual_norm")
     biases: Floats = array(np.float64, "classes", saved="biases")
     numeric_weights: Floats = array(np.float64, "classes", "numerics", saved="numeric_weights")

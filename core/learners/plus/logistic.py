@@ -6,11 +6,12 @@ the size of each number as a category, and all that is derived from labels and e
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from awoe.core.checks import Checked, Count, Range, Signed, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept, Mask
 from awoe.core.compiled.lanes import WIDTH, greatest, is_number, lanes, least, load, sqrt, store, total, where
@@ -58,7 +59,7 @@ def _step(cells: Singles, at: int, miss: float, rate: float) -> None:
 class ScoreInputs(InputSource):
     """The rich model's scores are inputs to the later experts."""
 
-    places: Ints = array(np.int32, 1 + TRACKED_CLASSES, fill=NONE, saved="places")
+    places: Checked[Ints] = array(np.int32, 1 + TRACKED_CLASSES, fill=NONE, saved="places")
 
     def quota(self, schema: Sizes) -> int:
         return len(tracked(schema["classes"]))
@@ -73,7 +74,7 @@ class Logistic(Expert):
 
     inputs: InputVector = link(InputVector)
     entity_store: EntityStore = link(EntityStore)
-    labels: int = integer("labels")
+    labels: Count = integer("labels")
     means: Floats = array(np.float64, "inputs", saved="means")
     variances: Floats = array(np.float64, "inputs", saved="variances")
     counts: Floats = array(np.float64, "inputs", saved="counts")
@@ -81,11 +82,12 @@ class Logistic(Expert):
     weights: Floats = array(np.float64, "classes", len(MODELS), "inputs", saved="weights")
     squares: Floats = array(np.float64, "classes", len(MODELS), "inputs", saved="squares")
     biases: Singles = array(np.float32, "classes", 2 * len(MODELS), saved="biases")
-    weighed: int = integer("weighed")  # The categories have weights for this many classes.
-    sized_for: int = integer("sized_for")  # There were this many classes when that was settled.
+    # The categories have weights for this many classes.
+    weighed: Annotated[int, Range(0, "classes")] = integer("weighed")
+    sized_for: Signed = integer("sized_for")  # There were this many classes when that was settled.
     categories: Singles = array(np.float32, "entries", "category_cells", saved="categories")
-    binned: int = integer("binned")
-    binned_inputs: Ints = array(np.int32, "binned", saved="binned_inputs")
+    binned: Annotated[int, Range(0, "binned")] = integer("binned")
+    binned_inputs: Checked[Ints] = array(np.int32, "binned", saved="binned_inputs")
     bins: Singles = array(np.float32, "binned", SIZES + 1, "classes", 2, saved="bins")
     scored: ScoreInputs = part(ScoreInputs, "")
 
@@ -125,6 +127,10 @@ class Logistic(Expert):
             class_bytes = self.entity_store.size * 2 * len(MODELS) * self.categories.itemsize
             self.weighed = min(self.row.classes, self.weighed + max(spare_bytes, 0) // 2 // class_bytes)
         return {"category_cells": 2 * len(MODELS) * self.weighed}
+
+    def check(self) -> None:
+        own = np.flatnonzero(self.inputs.recipes[: self.inputs.count, KIND] <= Kind.WEEKDAY)
+        require(np.isin(self.binned_inputs[: self.binned], own).all(), "it has bins for an unknown input")
 
     def kept_axes(self, kept: Kept) -> Mapping[str, Mask]:
         return {"binned": kept["inputs"][self.binned_inputs[: self.binned]]}

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from awoe.core.checks import Count
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH, Lanes, any_of, least, load, store
 from awoe.core.compiled.state import Floats, Ints, Records, array, integer, scratch
@@ -22,7 +23,7 @@ TERM = np.dtype([("column", np.uint64), ("value", float), ("scale", float), ("fu
 class Neighbours(Expert):
     """A real counts in its recent standard deviations. A binary or a category that differs counts as one."""
 
-    records: int = integer("records")
+    records: Count = integer("records")
     values: Floats = array(np.float64, "columns", WINDOW, fill=np.nan, saved="values")
     labels: Ints = array(np.int32, WINDOW, saved="labels", holds="classes")
     arrivals: Floats = array(np.float64, WINDOW, fill=-np.inf, saved="arrivals")

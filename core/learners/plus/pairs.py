@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from awoe.core.checks import Count, Counts, Positive
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.maths import softmax
 from awoe.core.compiled.state import Floats, Longs, Sizes, array, integer, link, scratch
@@ -30,13 +31,13 @@ class Pairs(Expert):
     inputs: InputVector = link(InputVector)
     entity_store: EntityStore = link(EntityStore)
     logistic: Logistic = link(Logistic)
-    labels: int = integer("labels")
-    review_at: int = integer("review_at")
-    size: int = integer("size")  # It is 0 or a power of two.
+    labels: Count = integer("labels")
+    review_at: Positive = integer("review_at")
+    size: Count = integer("size")  # It is 0 or a power of two.
     cells: NDArray[np.float32] = array(np.float32, "pair_cells", 2, saved="cells")
     # A class's cell lies so far past its pair's, and stays there when other classes go. A new class has 0.
-    offsets: Longs = array(np.int64, "classes", saved="offsets")
-    last_offset: int = integer("last_offset")
+    offsets: Counts[Longs] = array(np.int64, "classes", saved="offsets")
+    last_offset: Count = integer("last_offset")
 
     keys: Longs = scratch(np.int64, MOST_FIELDS)
     count: int = integer(saved=False)

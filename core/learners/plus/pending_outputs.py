@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from awoe.core.checks import Count
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.maths import scramble
 from awoe.core.compiled.state import Sizes, integer, link
@@ -24,8 +25,8 @@ class PendingOutputs(Expert):
     """It is the last stage to cache anything, so a record outside the sample takes no room."""
 
     stack: Stack = link(Stack)
-    records: int = integer("predictions")
-    unanswered: int = integer("unanswered")  # This many of the records have not been learnt.
+    records: Count = integer("predictions")
+    unanswered: Count = integer("unanswered")  # This many of the records have not been learnt.
 
     def __init__(self, learner: Any) -> None:
         super().__init__(learner)
@@ -36,6 +37,9 @@ class PendingOutputs(Expert):
 
     def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
         self.unanswered = old.unanswered
+
+    def check_cached(self, reader: CachedReader) -> None:
+        reader.next_count_up_to(self.row.classes)
 
     def translate_cached(self, old: Self, reader: CachedReader, translation: Translation) -> CachedFeatures:
         """What was said after this model was saved came from other experts, and cannot weigh these."""

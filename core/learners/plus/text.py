@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from awoe.core.checks import require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, load, store
@@ -18,7 +19,7 @@ from awoe.core.compiled.state import Floats, Sizes, array, integer, link, part, 
 from awoe.core.features.inputs import InputVector
 from awoe.core.features.marks import cache_marked, marked, next_marked, read_marked
 from awoe.core.features.text import TextTerms
-from awoe.core.features.translation import CachedFeatures, CachedReader, Translation
+from awoe.core.features.translation import CachedFeatures, CachedReader, Translation, within
 from awoe.core.learners.plus.expert import Expert
 from awoe.core.learners.sparse_linear import SparseLinear
 
@@ -67,6 +68,14 @@ class TextExpert(Expert):
         self.linear.keep_outputs(kept["classes"])
         if not kept["texts"].any():
             self.weight = self.doubt = self.curvature[:] = 0
+
+    def check(self) -> None:
+        require(self.linear.outputs <= self.row.classes, "its terms have weights for an unknown class")
+
+    def check_cached(self, reader: CachedReader) -> None:
+        ranked = within(read_marked(reader), RANKED_CLASSES if self.terms.texts else 0)
+        labels = reader.next_several(len(SAID) * ranked, len(SAID) * RANKED_CLASSES)[:, LABEL :: len(SAID)]
+        within(labels[~np.isnan(labels)].astype(np.int64), self.row.classes - 1)
 
     def translate_cached(
         self, old: Self, reader: CachedReader, translation: Translation

@@ -6,6 +6,7 @@ each record was predicted, so a correction that is out of date by the time that 
 
 import numpy as np
 
+from awoe.core.checks import Count
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Floats, array, integer, link, real, scratch
 from awoe.core.learners.plus.refit.booster import ALL_INPUTS, OWN_FIELDS
@@ -39,7 +40,7 @@ class NumberBlend(CachingStage):
     text: WordCorrection = link(WordCorrection)
     horizon: float = real(saved=False)
     penalty: float = real(saved=False)
-    labels: int = integer("labels")
+    labels: Count = integer("labels")
     shares: Floats = array(np.float64, COUNT, fill=BOUNDS[:, FIRST], saved="shares")
     # It sums the terms' products with each other and, in the last column, with the base's error.
     products: Floats = array(np.float64, COUNT, COUNT + 1, saved="products")

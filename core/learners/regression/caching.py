@@ -28,6 +28,10 @@ class CachingStage(Stage):
     def lengths(self, schema: Sizes) -> Sizes:
         return {"cached_features": len(self.cached)}
 
+    def check_cached(self, reader: CachedReader) -> None:
+        for _ in self.cached:
+            reader.next_cached()
+
     def translate_cached(self, old: Self, reader: CachedReader, translation: Translation) -> CachedFeatures:
         return CachedFeatures.whole(np.column_stack([reader.next_cached() for _ in self.cached]))
 

@@ -6,10 +6,11 @@ models keep their weights for it too.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from awoe.core.checks import AnyValue, Checked, Count, Flags, Index, Positive, Range, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, four, least, load, store
@@ -41,17 +42,20 @@ class Groups(InputSource):
     stats: LabelStats = link(LabelStats)
     entity_store: EntityStore = link(EntityStore)
     clock: Clock = link(Clock)
-    count: int = integer("count")  # There are so many groupings, each by one field or two.
-    field_pairs: Ints = array(np.int32, MOST_GROUPINGS, 2, saved="fields")
+    # There are so many groupings, each by one field or two.
+    count: Annotated[int, Range(0, MOST_GROUPINGS)] = integer("count")
+    field_pairs: Checked[Ints] = array(np.int32, MOST_GROUPINGS, 2, saved="fields")
     gains: Floats = array(np.float64, MOST_GROUPINGS, saved="gains")  # They say how much each has explained.
-    places: Ints = array(np.int32, MOST_GROUPINGS, fill=NONE, saved="places")
-    is_fine: Ints = array(np.int32, "columns", saved="is_fine")  # The number has been large or not whole.
-    review_at: int = integer("review_at")
-    size: int = integer("size")
-    used: int = integer("used")
-    ask_at: int = integer("ask_at")
-    keys: Longs = array(np.int64, "group_cells", saved="keys")
-    owners: np.ndarray = array(np.uint8, "group_cells", saved="owners")  # These are the cells' groupings.
+    places: Checked[Ints] = array(np.int32, MOST_GROUPINGS, fill=NONE, saved="places")
+    # The number has been large or not whole.
+    is_fine: Flags[Ints] = array(np.int32, "columns", saved="is_fine")
+    review_at: Positive = integer("review_at")
+    size: Annotated[int, Range(WAYS, MOST_CELLS)] = integer("size")
+    used: Count = integer("used")
+    ask_at: Count = integer("ask_at")
+    keys: AnyValue[Longs] = array(np.int64, "group_cells", saved="keys")
+    # These are the cells' groupings.
+    owners: Checked[np.ndarray] = array(np.uint8, "group_cells", saved="owners")
     cells: Floats = array(np.float64, "group_cells", 2 * WIDTH, saved="cells")
 
     # These describe the current record.
@@ -70,7 +74,8 @@ class Groups(InputSource):
         self.max_bytes = max_bytes
 
     def quota(self, schema: Sizes) -> int:
-        return 3 * min(schema["columns"] + 1, MOST_SINGLES) + 2 * min(2 * schema["columns"], MOST_PAIRS)
+        fields = schema["columns"] + 1
+        return 3 * min(fields, MOST_SINGLES) + 2 * min(fields * (fields - 1) // 2, MOST_PAIRS)
 
     def lengths(self, schema: Sizes) -> Sizes:
         return {**super().lengths(schema), "group_cells": self.size}
@@ -127,6 +132,18 @@ class Groups(InputSource):
         for values in (self.keys, self.owners, self.cells):
             values[: self.size][~is_kept] = 0
         self.used = int(np.count_nonzero(self.keys))
+
+    def check(self) -> None:
+        (firsts, seconds), last = self.field_pairs[: self.count].T, self.row.columns - 1
+        seconds = seconds[seconds != NO_FIELD]
+        require(
+            self.size.bit_count() == 1
+            and self.count - MOST_SINGLES <= len(seconds) <= MOST_PAIRS
+            and Range(HOUR, last).covers(firsts)
+            and Range(0, last).covers(seconds)
+            and Index(self.count).covers(self.owners),
+            "its groups do not match its features",
+        )
 
     def free(self, kept: Kept) -> None:
         super().free(kept)

@@ -11,10 +11,12 @@ import math
 
 import numpy as np
 
+from awoe.core.checks import Count, Index, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.maths import log_of
 from awoe.core.compiled.state import Floats, array, integer, link, real
 from awoe.core.features.row import LEAST_OUTPUTS
+from awoe.core.features.translation import CachedReader
 from awoe.core.learners.regression.blend import NumberBlend
 from awoe.core.learners.regression.caching import CachingStage
 
@@ -37,12 +39,16 @@ class Intervals(CachingStage):
     quantiles: Floats = array(np.float64, RANKS, 2, fill=(-1.0, 1.0), saved="quantiles")
     counts: Floats = array(np.float64, RANKS, saved="counts")
     widths: Floats = array(np.float64, RANKS, saved="widths")  # Each rank has its recent mean.
-    labels: int = integer("labels")
+    labels: Count = integer("labels")
     steering: float = real("steering")
 
     def __init__(self, blend: NumberBlend) -> None:
         super().__init__(blend.stats, 2)
         self.blend = blend
+
+    def check_cached(self, reader: CachedReader) -> None:
+        ranks, spreads = reader.next_cached(), reader.next_cached()
+        require(Index(RANKS).covers(ranks[~np.isnan(spreads)]), "a waiting record's rank is out of range")
 
     @inlined
     def _reach(self) -> float:

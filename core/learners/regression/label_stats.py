@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from awoe.core.checks import Checked, Count, Flag
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH, least, load, store
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, real
@@ -25,19 +26,19 @@ OBSOLETE_RANGES = 100  # Older labels that lie so many ranges away are of anothe
 
 
 class LabelStats(InputSource):
-    labels: int = integer("labels")
+    labels: Count = integer("labels")
     ring: Floats = array(np.float64, RING, saved="ring")
     low: float = real("low")
     high: float = real("high")
     centre: float = real("centre")
     unit: float = real("unit")  # This is the mean distance from the centre.
-    has_negatives: int = integer("has_negatives")
+    has_negatives: Flag = integer("has_negatives")
     origin: float = real("origin")  # All that is learnt is relative to it, so that no precision is lost.
-    taught: int = integer("taught")  # So many labels have come since the origin was set.
+    taught: Count = integer("taught")  # So many labels have come since the origin was set.
     means: Floats = array(np.float64, WIDTH, saved="means")
     lasting_spread: float = real("lasting_spread")
-    is_obsolete: int = integer("is_obsolete")
-    places: Ints = array(np.int32, 1, fill=NONE, saved="places")
+    is_obsolete: Flag = integer("is_obsolete")
+    places: Checked[Ints] = array(np.int32, 1, fill=NONE, saved="places")
 
     is_ready: int = integer(saved=False)  # It was so before the current record.
     label: float = real(saved=False)  # This is the current label, clipped and less the origin.

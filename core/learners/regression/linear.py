@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from awoe.core.checks import Count, Flag
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import (
     WIDTH,
@@ -58,7 +59,7 @@ class LinearModels(Stage):
     groups: Groups = link(Groups)
     refit: NumberRefit = link(NumberRefit)
     rates: Floats = array(np.float64, len(RATES), WIDTH, fill=RATES, saved=False)
-    labels: int = integer("labels")
+    labels: Count = integer("labels")
     means: Floats = array(np.float64, "inputs", saved="means")
     variances: Floats = array(np.float64, "inputs", saved="variances")
     counts: Floats = array(np.float64, "inputs", saved="counts")
@@ -66,10 +67,10 @@ class LinearModels(Stage):
     weights: Floats = array(np.float64, "inputs", WIDTH, saved="weights")
     biases: Floats = array(np.float64, WIDTH, saved="biases")
     size_weights: Floats = array(np.float64, 2, WIDTH, saved="size_weights")  # They weigh the trees' score.
-    has_spread: int = integer("has_spread")
+    has_spread: Flag = integer("has_spread")
     recent_errors: Floats = array(np.float64, WIDTH, saved="recent_errors")
     usual_error: float = real("usual_error")  # This is that of the slowly corrected trees.
-    judged: int = integer("judged")
+    judged: Count = integer("judged")
 
     scaled: Floats = scratch(np.float64, "inputs")
     norm: float = real(saved=False)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from awoe.core.checks import Count, Flag, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH, four, store
 from awoe.core.compiled.state import Floats, Longs, State, integer, link, part, real, scratch
@@ -90,12 +91,12 @@ class NumberBooster(Booster):
 class NumberRefit(CachingStage):
     inputs: InputVector = link(InputVector)
     booster: NumberBooster = part(NumberBooster, "")
-    version: int = integer("version")  # It changes whenever the trees do.
-    first_labelled_at: int = integer("first_labelled_at")  # So many records came before the first label.
+    version: Count = integer("version")  # It changes whenever the trees do.
+    first_labelled_at: Count = integer("first_labelled_at")  # So many records came before the first label.
     mean_delay: float = real("mean_delay")
     lag: float = real("lag")  # This is the covariance of a label's delay in records with its size in units.
     trust: float = real("trust")  # From 0 to 1, it says how fair a sample the latest labels are.
-    is_stale: int = integer("is_stale")  # The stream has changed so much that the window must start anew.
+    is_stale: Flag = integer("is_stale")  # The stream has changed so much that the window must start anew.
 
     scores: Floats = scratch(np.float64, WIDTH)  # Each view has one, which is NaN while it has no trees.
     score: Floats = scratch(np.float64, WIDTH)
@@ -104,6 +105,13 @@ class NumberRefit(CachingStage):
         super().__init__(stats, SCORES + 2)
         self.trust = 1.0
         self.inputs, self.booster = stats.inputs, NumberBooster(stats, entity_store, self._efforts)
+
+    def check(self) -> None:
+        require(
+            self.booster.window.held <= self.stats.labels
+            and all(trees.outputs <= 1 for trees in self.booster.all_trees),
+            "its boosted trees do not match its labels",
+        )
 
     def _efforts(self) -> list[float]:
         return [1.0, RICH_EFFORT * self.trust]

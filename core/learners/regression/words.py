@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from awoe.core.checks import require
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.state import Floats, Sizes, link, part, real, scratch
 from awoe.core.features.stage import Stage
@@ -28,6 +29,9 @@ class WordCorrection(Stage):
 
     def lengths(self, schema: Sizes) -> Sizes:
         return {}  # Only a part that declares its axes is asked to make room.
+
+    def check(self) -> None:
+        require(self.linear.outputs <= 1, "its terms have too many weights")
 
     def allow(self, max_bytes: int) -> None:
         self.linear.max_bytes = max_bytes

@@ -1,11 +1,14 @@
 """Nodes give trees their shape. Tree t has node t as its root, and other nodes come in pairs of siblings."""
 
+from typing import Annotated
+
 import numpy as np
 
+from awoe.core.checks import ANY, Checked, Count, Index, Range, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.state import Floats, Ints, Records, Sizes, State, array, integer
-from awoe.core.learners.summaries import Summaries
+from awoe.core.learners.summaries import STREAM_SUMMARIES, Summaries
 
 # A record goes to `left` if `low <= x <= high`, else to the node after it. No record passes a leaf's test,
 # and the node after its `left` is the leaf itself, so that descending needs no branch.
@@ -22,14 +25,17 @@ NO_SUMMARY = -1
 
 
 class Nodes(State):
-    allocated: int = integer("issued")
-    free_count: int = integer("free_count")
-    unused: Ints = array(np.int32, "nodes", saved="free")  # It lists the first node of each unused pair.
-    tests: Records = array(TEST, "nodes", saved="tests")
+    allocated: Count = integer("issued")
+    free_count: Annotated[int, Range(0, "nodes")] = integer("free_count")
+    # It lists the first node of each unused pair.
+    unused: Checked[Ints] = array(np.int32, "nodes", saved="free")
+    tests: Annotated[Records, {"column": Index("columns"), "left": ANY}] = array(TEST, "nodes", saved="tests")
     progress: Records = array(PROGRESS, "nodes", saved="progress")
     # The counts start from the parent's estimate.
     counts: Floats = array(np.float64, "nodes", "classes", saved="counts")
-    summary_ids: Ints = array(np.int32, "nodes", "classes", fill=NO_SUMMARY, saved="summary_ids")
+    summary_ids: Annotated[Ints, Index("summaries", least=NO_SUMMARY)] = array(
+        np.int32, "nodes", "classes", fill=NO_SUMMARY, saved="summary_ids"
+    )
 
     def __init__(self, trees: int) -> None:
         super().__init__(nodes=trees)
@@ -41,6 +47,21 @@ class Nodes(State):
 
     def gaps(self) -> Sizes:
         return {"nodes": 2 * self.free_count}
+
+    def check(self) -> None:
+        """If each pair is either unused or has one parent, no descent can meet a cycle."""
+        tests, unused = self.tests[: self.allocated], self.unused[: self.free_count]
+        is_used, is_leaf = np.ones(self.allocated, bool), tests["low"] == np.inf
+        is_used[unused] = is_used[unused + 1] = False
+        pairs = np.sort(np.concatenate([unused, tests["left"][is_used & ~is_leaf]]))
+        require(
+            self.allocated == self._trees + 2 * len(pairs)
+            and np.array_equal(pairs, np.arange(self._trees, self.allocated, 2))
+            and np.array_equal(tests["left"][is_used & is_leaf], np.flatnonzero(is_used & is_leaf) - 1),
+            "its trees are linked wrongly",
+        )
+        ids = np.append(self.summary_ids[self.summary_ids != NO_SUMMARY], range(STREAM_SUMMARIES))
+        require(np.bincount(ids).max() == 1, "two of its leaves share a summary")
 
     def free(self, kept: Kept) -> None:
         """A node that tests a dropped column gives way to the child that a record without it would reach."""

@@ -10,10 +10,11 @@ trees predict until its new ones are done. So no prediction waits long, and none
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from awoe.core.checks import Checked, Count, Counts, Index, Range, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import padded
@@ -50,11 +51,13 @@ class Booster(State):
     first: Trees = part(Trees, "trees_0")
     second: Trees = part(Trees, "trees_1")
     third: Trees = part(Trees, "trees_2")
-    slots: Ints = array(np.int32, 3, saved="slots")  # They say which trees each view has, and the draft.
-    labels: int = integer("labels")
-    fitted_at: Longs = array(np.int64, len(VIEWS), saved="fitted_at")  # The view's last fit began then.
-    view: int = integer("view")  # It is being fitted, if `fit` has rows.
-    review_at: int = integer("review_at")
+    # They say which trees each view has, and the draft.
+    slots: Checked[Ints] = array(np.int32, 3, saved="slots")
+    labels: Count = integer("labels")
+    # The view's last fit began then.
+    fitted_at: Counts[Longs] = array(np.int64, len(VIEWS), saved="fitted_at")
+    view: Annotated[int, Index(len(VIEWS))] = integer("view")  # It is being fitted, if `fit` has rows.
+    review_at: Annotated[int, Range(0, NEVER)] = integer("review_at")
 
     def __init__(
         self,
@@ -82,6 +85,22 @@ class Booster(State):
         first, second, third = (trees.sizes() for trees in self.all_trees)
         return {axis: max(size, second[axis], third[axis]) for axis, size in first.items()}
 
+    def check(self) -> None:
+        require(sorted(self.slots) == [0, 1, 2], "its views share their trees")
+        fit, draft = self.fit, self.all_trees[self.slots[DRAFT]]
+        if self.review_at != NEVER:
+            return require(fit.rows or not draft.columns, "it has new trees, and no fit")
+        bins = fit.bins[: fit.columns * fit.rows].reshape(fit.columns, fit.rows)
+        return require(
+            fit.rows
+            and draft.planned
+            and draft.most_leaves <= MOST_LEAVES
+            and (fit.columns, fit.outputs) == (draft.columns, draft.outputs)
+            and (bins.max(axis=1) < draft.bins[: fit.columns]).all()
+            and (fit.outputs == 1 or Index(fit.outputs).covers(fit.targets[: fit.rows])),
+            "its fit does not match its new trees",
+        )
+
     def free(self, kept: Kept) -> None:
         """The trees take a dropped column as missing, which it already was if its field had stopped."""
         for trees in self.all_trees:
@@ -100,7 +119,7 @@ class Booster(State):
         if self.labels < self.review_at:
             return {}
         self._end_fit()
-        efforts = np.clip(self._efforts(), LEAST_EFFORT, 1)
+        efforts = np.clip(np.nan_to_num(self._efforts()), LEAST_EFFORT, 1)
         self.window.most_rows = int(MOST_ROWS * efforts.max())
         periods = np.maximum(self.fitted_at * GROWTH, LEAST_PERIOD) / np.where(self.fitted_at, efforts, 1)
         due_at = self.fitted_at + np.minimum(periods, MOST_PERIOD).astype(np.int64)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from awoe.core.checks import Index, require
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, load, store
@@ -72,6 +73,13 @@ class Refit(Expert):
 
     def allow(self, max_bytes: int) -> None:
         self.booster.allow(max_bytes)
+
+    def check(self) -> None:
+        require(
+            Index(self.row.classes).covers(self.booster.window.targets)
+            and all(trees.outputs <= self.row.classes for trees in self.booster.all_trees),
+            "its boosted trees have an unknown class",
+        )
 
     def free(self, kept: Kept) -> None:
         window, codes = self.booster.window, kept.codes("classes")

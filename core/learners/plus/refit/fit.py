@@ -3,15 +3,16 @@
 All of it is saved, so a fit goes on after a restore exactly as it would have.
 """
 
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
 import numpy as np
 
+from awoe.core.checks import AnyValue, Checked, Count, Range
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH
 from awoe.core.compiled.maths import scramble
 from awoe.core.compiled.state import Floats, Longs, Sizes, State, array, integer, link, real
-from awoe.core.learners.plus.refit.grower import Grower
+from awoe.core.learners.plus.refit.grower import MOST_ROWS, Grower
 from awoe.core.learners.plus.refit.trees import Bytes, Singles, Trees
 
 
@@ -30,14 +31,15 @@ class Loss(Protocol):
 
 class Fit(State):
     grower: Grower = link(Grower)
-    rows: int = integer("rows")
-    columns: int = integer("columns")
-    outputs: int = integer("outputs")
-    seed: int = integer("seed")  # It changes with each tree.
+    rows: Annotated[int, Range(0, MOST_ROWS)] = integer("rows")
+    columns: Count = integer("columns")
+    outputs: Count = integer("outputs")
+    seed: AnyValue[int] = integer("seed")  # It changes with each tree.
     rate: float = real("rate")
     column_share: float = real("column_share")  # A tree may split on this share of the columns.
-    salts: Longs = array(np.int64, "fit_columns", saved="salts")  # They decide which columns a tree draws.
-    bins: Bytes = array(np.uint8, "fit_bins", saved="bins")  # They go by column and row.
+    # They decide which columns a tree draws.
+    salts: AnyValue[Longs] = array(np.int64, "fit_columns", saved="salts")
+    bins: Checked[Bytes] = array(np.uint8, "fit_bins", saved="bins")  # They go by column and row.
     targets: Singles = array(np.float32, "fit_rows", saved="targets")
     weights: Singles = array(np.float32, "fit_rows", saved="weights")
     scores: Singles = array(np.float32, "fit_scores", saved="scores")  # They go by row and output.

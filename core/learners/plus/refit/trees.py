@@ -1,8 +1,11 @@
 """Holds the trees of one fit, with the bins in which they see each column."""
 
+from typing import Annotated
+
 import numpy as np
 from numpy.typing import NDArray
 
+from awoe.core.checks import Checked, Count, Flags, Index, Range, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Floats, Ints, Sizes, State, array, integer, scratch
 
@@ -26,19 +29,23 @@ def is_in_set(nodes: Nodes, node: int, bin_: int) -> int:
 class Trees(State):
     """Several of these share their axes, so their owner declares the greatest of their `sizes`."""
 
-    count: int = integer("count")
-    planned: int = integer("planned")  # There will be this many trees when the fit is done.
-    most_leaves: int = integer("most_leaves")
-    outputs: int = integer("outputs")
-    columns: int = integer("columns")
-    most_bins: int = integer("most_bins")
-    sources: Ints = array(np.int32, "refit_columns", saved="sources")  # Each is the window's column, or GONE.
-    is_category: Bytes = array(np.uint8, "refit_columns", saved="is_category")
-    bins: Ints = array(np.int32, "refit_columns", saved="bins")
+    count: Count = integer("count")
+    # There will be this many trees when the fit is done.
+    planned: Annotated[int, Range(0, LEAF)] = integer("planned")
+    most_leaves: Annotated[int, Range(0, LEAF)] = integer("most_leaves")
+    outputs: Count = integer("outputs")
+    columns: Count = integer("columns")
+    most_bins: Annotated[int, Range(0, MOST_BINS)] = integer("most_bins")
+    # Each is the window's column, or GONE.
+    sources: Annotated[Ints, Index("window_columns", least=GONE)] = array(
+        np.int32, "refit_columns", saved="sources"
+    )
+    is_category: Flags[Bytes] = array(np.uint8, "refit_columns", saved="is_category")
+    bins: Checked[Ints] = array(np.int32, "refit_columns", saved="bins")
     # Each bin but MISSING has its least number here, or its category.
     edges: Singles = array(np.float32, "refit_columns", "refit_bins", saved="edges")
     baseline: Floats = array(np.float64, "refit_outputs", saved="baseline")
-    nodes: Nodes = array(np.uint16, "refit_trees", "refit_leaves", "refit_node", saved="nodes")
+    nodes: Checked[Nodes] = array(np.uint16, "refit_trees", "refit_leaves", "refit_node", saved="nodes")
     values: Singles = array(np.float32, "refit_trees", "refit_leaves", "refit_outputs", saved="values")
 
     binned: Bytes = scratch(np.uint8, "refit_columns")
@@ -54,6 +61,25 @@ class Trees(State):
             "refit_columns": self.columns,
             "refit_bins": self.most_bins,
         }
+
+    def check(self) -> None:
+        require(
+            self.count <= self.planned
+            and (not self.planned or min(self.most_leaves, self.outputs, self.columns) > 0)
+            and Range(2, self.most_bins).covers(self.bins[: self.columns])
+            and Index(self.columns).covers(self.nodes[..., COLUMN])
+            and (not self.count or self._lead_to_leaves()),
+            "its boosted trees are linked wrongly",
+        )
+
+    def _lead_to_leaves(self) -> bool:
+        """A node's children come after it, so no descent can meet a cycle. An unused node is blank."""
+        children = self.nodes[: self.count, : self.most_leaves, CHILDREN:SET].astype(np.int64)
+        if (children % LEAF >= self.most_leaves).any():
+            return False
+        is_used, trees = np.zeros(children.shape[:2], bool), np.arange(self.count)[:, None, None]
+        is_used[:, 0] = is_used[trees, np.where(children < LEAF, children, 0)] = True
+        return bool((children > np.arange(self.most_leaves)[:, None])[is_used].all())
 
     def clear(self) -> None:
         self.count = self.planned = self.most_leaves = self.outputs = self.columns = self.most_bins = 0

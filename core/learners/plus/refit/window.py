@@ -1,10 +1,12 @@
 """Keeps the latest labelled rows in a ring, which grows as far as the model's memory allows."""
 
 from collections.abc import Mapping
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from awoe.core.checks import AnyValue, Checked, Count, Flag, Flags, Positive, Range, require
 from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.kept import Kept, Mask
 from awoe.core.compiled.lanes import padded
@@ -35,18 +37,18 @@ class Window(State):
 
     inputs: InputVector = link(InputVector)
     entity_store: EntityStore = link(EntityStore)
-    size: int = integer("size")
-    most_rows: int = integer("most_rows")  # It grows no further, since no fit would use the rows.
-    head: int = integer("head")
-    held: int = integer("held")
-    patience: int = integer("patience")
-    columns: int = integer("columns")
-    width: int = integer("width")  # A row has this many halves.
-    needs_columns: int = integer("needs_columns")
+    size: Positive = integer("size")
+    most_rows: Count = integer("most_rows")  # It grows no further, since no fit would use the rows.
+    head: Annotated[int, Range(0, "window_rows")] = integer("head")
+    held: Annotated[int, Range(0, "window_rows")] = integer("held")
+    patience: Count = integer("patience")
+    columns: Count = integer("columns")
+    width: Count = integer("width")  # A row has this many halves.
+    needs_columns: Flag = integer("needs_columns")
     # A column has an input's number here, or the complement of a categorical field's column.
-    sources: Ints = array(np.int32, "window_columns", saved="sources")
-    is_field: Bytes = array(np.uint8, "window_columns", saved="is_field")
-    halves: Halves = array(np.uint16, "window_halves", saved="halves")
+    sources: Checked[Ints] = array(np.int32, "window_columns", saved="sources")
+    is_field: Flags[Bytes] = array(np.uint8, "window_columns", saved="is_field")
+    halves: AnyValue[Halves] = array(np.uint16, "window_halves", saved="halves")
     targets: Singles = array(np.float32, "window_rows", saved="targets")
     weights: Singles = array(np.float32, "window_rows", saved="weights")
     values: Singles = scratch(np.float32, "window_columns")  # These are the current record's.
@@ -90,6 +92,13 @@ class Window(State):
         due = [~column for column in categoricals if ~column not in known][:room]
         is_field = [True] * len(due) + (inputs.recipes[count : inputs.count, KIND] <= Kind.WEEKDAY).tolist()
         return np.array([*due, *range(count, inputs.count)], np.int64), np.array(is_field, bool)
+
+    def check(self) -> None:
+        require(
+            Range(-self.inputs.row.columns, self.inputs.count - 1).covers(self.sources[: self.columns])
+            and self.width == self.columns + np.count_nonzero(self.is_field[: self.columns]),
+            "its window has an unknown column",
+        )
 
     def kept_axes(self, kept: Kept) -> Mapping[str, Mask]:
         sources = self.sources[: self.columns].tolist()
