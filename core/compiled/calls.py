@@ -14,14 +14,14 @@ class Calls(State):
 
     def __init__(self, states: Iterable[State], method: str) -> None:
         """States that lack the method are left out. It takes no argument, and returns a bool or nothing."""
-        self._calls = [(getattr(type(each), method), each) for each in states if hasattr(each, method)]
-        super().__init__(calls=len(self._calls))
+        self.methods = [(getattr(type(each), method), each) for each in states if hasattr(each, method)]
+        super().__init__(calls=len(self.methods))
 
     def is_compiled(self) -> bool:
-        return all(is_cached(*call) for call in self._calls)
+        return all(is_cached(*call) for call in self.methods)
 
     def load(self) -> None:
-        for at, (method, state) in enumerate(self._calls):
+        for at, (method, state) in enumerate(self.methods):
             self.addresses[at] = address_of(method, state), state.address
 
     @inlined

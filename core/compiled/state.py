@@ -6,6 +6,7 @@ addresses and shapes.
 """
 
 import math
+import struct
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, NoReturn
 
@@ -55,10 +56,15 @@ class Array(Field):
     ) -> None:
         self.dtype, self.axes, self.fill, self.saved = np.dtype(dtype), axes, fill, saved
         self.words, self.holds = 1 + len(axes), holds
+        self.least_shape = tuple(axis if isinstance(axis, int) else 0 for axis in axes)
+        self._pack = struct.Struct(f"{self.words}q").pack_into
 
     def __set__(self, state: "State", values: NDArray[Any]) -> None:
         vars(state)[self.name] = values
-        state.table[self.offset : self.offset + self.words] = (values.ctypes.data, *values.shape)
+        self.point_at(values, state.table)
+
+    def point_at(self, values: NDArray[Any], table: Longs) -> None:
+        self._pack(table.data, table.itemsize * self.offset, values.ctypes.data, *values.shape)
 
     def allocate(self, shape: tuple[int, ...]) -> NDArray[Any]:
         if 0 in shape:
@@ -119,6 +125,9 @@ class State:
     fields: ClassVar[dict[str, Any]] = {}
     words: ClassVar[int] = 0
     _numba_type_: ClassVar[Any]
+    # Each batch makes several states, so they start from a copy of this table, and share these arrays.
+    _blank_table: ClassVar[Longs]
+    _empty_arrays: ClassVar[dict[str, NDArray[Any]]]
 
     def __init_subclass__(cls) -> None:
         own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
@@ -127,17 +136,23 @@ class State:
             cls.words += field.words
         cls.fields = cls.fields | own
         cls._numba_type_ = state_type.register(cls)
+        cls._blank_table, cls._empty_arrays = np.zeros(cls.words, np.int64), {}
+        for name, field in cls.fields.items():
+            if isinstance(field, Array) and 0 in field.least_shape:
+                cls._empty_arrays[name] = field.allocate(field.least_shape)
+                field.point_at(cls._empty_arrays[name], cls._blank_table)
 
     def __init__(self, **sizes: int) -> None:
         """Axes that are not given start empty."""
-        self.table = np.zeros(self.words, np.int64)
+        self.table = self._blank_table.copy()
+        vars(self).update(self._empty_arrays)
         # Python reads and writes a memory view several times faster than an array.
         self.words_as: dict[str, Any] = {"i": self.table.data, "f": self.table.view(np.float64).data}
         self.address: int = self.table.ctypes.data
+        given = sizes.keys()
         for name, field in self.fields.items():
-            if isinstance(field, Array):
-                shape = tuple(axis if isinstance(axis, int) else sizes.get(axis, 0) for axis in field.axes)
-                setattr(self, name, field.allocate(shape))
+            if isinstance(field, Array) and not (name in self._empty_arrays and given.isdisjoint(field.axes)):
+                setattr(self, name, field.allocate(field.shape(sizes, field.least_shape)))
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a copy would point at the original's arrays: use export and restore")
