@@ -218,11 +218,17 @@ def _from_format_1(old: Arrays) -> Arrays:
     return new | {"names": to_array(names | {"fixed": True})}
 
 
+def _columns_and_classes(arrays: Arrays) -> tuple[int, int]:
+    """The names are counted, since a stored count could ask for far more memory than the file has."""
+    names = from_array(arrays["names"], dict[str, Any])
+    return len(names["features"]), len(names["labels"])
+
+
 def _with_trials(arrays: Arrays) -> Arrays:
     """Format 2 salted a category's key with its column's number, and put no column or class on trial."""
     if "engine/row.salts" in arrays:
         return arrays
-    columns, classes = len(arrays["habits/largest"]), len(arrays["class_census/seen"])
+    columns, classes = _columns_and_classes(arrays)
     experts = {name.removeprefix("engine/experts."): one for name, one in arrays.items()}
     most_tallied = np.array([32 if "ledger.used" in experts else 1 << 50])  # The learner's code implied it.
     arrays = arrays | {"engine/row.salts": np.arange(columns), "engine/row.most_tallied": most_tallied}
@@ -293,7 +299,7 @@ def _with_refit(arrays: Arrays, settings: Settings) -> Arrays:
     new = {
         name: one for name, one in new.items() if name.startswith(("refit.", "pairs.", "blend."))
     } | experts
-    new["pairs.offsets"] = np.zeros(len(arrays["class_census/seen"]), np.int64)
+    new["pairs.offsets"] = np.zeros(_columns_and_classes(arrays)[1], np.int64)
     # The pairs and the trees on the fields come before the ring's place.
     weights, leads = (np.insert(experts[f"blend.{name}"][:6], 3, [0, 0]) for name in ("weights", "leads"))
     cheap = np.where(np.arange(8) == 5, 0, weights) + 1e-9 * (np.arange(8) == 0)
