@@ -108,10 +108,10 @@ def test_a_code_that_does_not_exist_is_refused(label, mode, published):
 def test_arrays_of_other_settings_or_with_gaps_are_refused():
     arrays = STREAM.engine().export()
     with pytest.raises(UserError, match="another shape"):
-        Engine.restore(Settings(buffer_size=50), MAX_BYTES, arrays)
+        Engine.restore(Settings("awoe", buffer_size=50), MAX_BYTES, arrays)
     del arrays["weights"]
     with pytest.raises(UserError, match="lacks weights"):
-        Engine.restore(Settings(), MAX_BYTES, arrays)
+        Engine.restore(Settings("awoe"), MAX_BYTES, arrays)
 
 
 def test_model_bytes_are_what_is_saved():

@@ -28,7 +28,7 @@ def test_a_warm_start_predicts_the_second_half_as_one_whole_run_does(through_a_f
     options = Options.of({"members": 5, "label_field": "class"})
     whole = Stream(options).process(batch).predictions
     expected = [
-        pair for made in whole for pair in zip(made.labels(), made.probabilities.tolist(), strict=True)
+        pair for made in whole for pair in zip(made.labels(), made.probabilities[:, :2].tolist(), strict=True)
     ]
     first_half = Stream(options)
     first_half.process(batch.take(slice(3_000)))
