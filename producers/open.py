@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, count
-from pathlib import Path
 
 import numpy as np
 
@@ -13,8 +12,9 @@ from awoe.core.errors import UserError
 from awoe.core.records.batch import Batch, first_rows
 from awoe.core.records.time_texts import ORDER_IN_DOUBT
 from awoe.producers.feed import Feed, Reading
-from awoe.producers.folders import files_of, open_files
+from awoe.producers.folders import open_files
 from awoe.producers.generators import cards
+from awoe.producers.listing import Part, parts_of
 from awoe.producers.names import check_named_columns
 from awoe.producers.ordering import in_time_order
 from awoe.producers.sources import NAMES, TIMED, check_amounts, open_source
@@ -30,13 +30,13 @@ def open_feed(
     if is_named(source):
         return _open_named(source.lower(), reading, records, seed, forever)
     check_amounts(records, seed)
-    if not (paths := files_of(source)):
+    if not (parts := parts_of(source)):
         raise UserError(f"{source!r} is neither a file nor one of {', '.join(NAMES)}")
     if forever and reading.options.fields.time_field is not None:
         raise UserError("--forever would turn a file's time back: leave it or --time-field out")
-    feed = _in_either_date_order(lambda own: _open_files(source, paths, own, records, seed), reading)
+    feed = _in_either_date_order(lambda own: _open_files(source, parts, own, records, seed), reading)
     if forever:
-        again = (_open_files(source, paths, reading, records, seed).batches for _ in count())
+        again = (_open_files(source, parts, reading, records, seed).batches for _ in count())
         return replace(feed, batches=chain(feed.batches, chain.from_iterable(again)))
     return feed
 
@@ -56,8 +56,8 @@ def _in_either_date_order(read: Callable[[Reading], Feed], reading: Reading) -> 
         return feeds[0]
 
 
-def _open_files(source: str, paths: list[Path], reading: Reading, records: int | None, seed: int) -> Feed:
-    feed = open_files(source, paths, reading)
+def _open_files(source: str, parts: list[Part], reading: Reading, records: int | None, seed: int) -> Feed:
+    feed = open_files(source, parts, reading)
     first = next(feed.batches)
     feed = replace(feed, batches=chain([first], feed.batches), has_label_times=first.label_times is not None)
     if (time_field := reading.options.fields.time_field) is not None:

@@ -3,6 +3,7 @@
 A table gives what its rows would give as dicts. No table library is imported for it.
 """
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -49,8 +50,9 @@ class MemoryTable:
             raise UserError(f"X must have one row for each label or record, not the shape {table.shape}")
         self.is_array = not self.has_names
         self.rows, self.columns = len(table), {str(name): column for name, column in pairs}
-        if len(self.columns) < len(pairs):
-            raise UserError("two columns have the same name; give each its own")
+        self._repeated = [
+            name for name, times in Counter(str(name) for name, _ in pairs).items() if times > 1
+        ]
 
     def rename(self, names: Sequence[str]) -> None:
         self.columns = dict(zip(names, self.columns.values(), strict=True))
@@ -67,6 +69,8 @@ class MemoryTable:
         """The batch has no labels. Numbers in `categorical` are codes, and booleans in `numeric` numbers."""
         fields, limits = options.fields, options.limits
         names = fields.features_among(self.columns)
+        for name in (name for name in self._repeated if name in names or name in fields.time_fields):
+            raise UserError(f"two columns have the same name, {quoted(name)}; give each its own")
         if len(names) > limits.features:
             raise limits.refusal("the table has too many columns", "features")
         numbers, others, codes = (
@@ -137,6 +141,8 @@ def _array(values: Any) -> Any:
 
 def _values(column: Any) -> list[Any]:
     library = library_of(column)
+    if library == "pyarrow" and hasattr(column.type, "key_type"):  # Arrow gives a map as a list of pairs.
+        return [dict(pairs or ()) for pairs in column.to_pylist()]
     return list(
         column.to_pylist() if library == "pyarrow" else column.to_list() if library else listed(column)
     )

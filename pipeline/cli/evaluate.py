@@ -17,7 +17,7 @@ from awoe.pipeline.cli.source_options import SourceOptions
 from awoe.pipeline.evaluate.warm_up import WarmUp
 from awoe.pipeline.state.model_file import read_model_file, write_model_file
 from awoe.pipeline.terminal import out, printable
-from awoe.producers.folders import files_of
+from awoe.producers.listing import files_of
 from awoe.producers.open import is_named, open_feed
 from awoe.producers.ordering import counted
 from awoe.producers.sources import TIMED

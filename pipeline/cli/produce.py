@@ -16,9 +16,9 @@ from awoe.pipeline.cli.learning_options import FieldOptions
 from awoe.pipeline.cli.source_options import SourceOptions, default_topic
 from awoe.producers.feed import Reading
 from awoe.producers.files import is_json_lines
-from awoe.producers.folders import files_of, name_of
 from awoe.producers.label_column import label_guess
 from awoe.producers.late_labels import Labelling
+from awoe.producers.listing import files_of, name_of
 from awoe.producers.messages import Message, encoded_messages, verbatim_messages
 from awoe.producers.open import is_named, open_feed
 from awoe.producers.sources import check_amounts

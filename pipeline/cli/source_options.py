@@ -10,9 +10,9 @@ from awoe.core.config.options import Given, Options
 from awoe.core.config.timeout import Timeout
 from awoe.core.errors import UserError
 from awoe.producers.feed import Reading
-from awoe.producers.folders import name_of
 from awoe.producers.generators.cards import FIELD_OPTIONS
 from awoe.producers.late_labels import Labelling
+from awoe.producers.listing import name_of
 from awoe.producers.open import is_named
 from awoe.producers.sources import TIMED
 

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from awoe.core.config.limits import Limits
 from awoe.core.errors import UserError
 from awoe.producers.files.cells import clean
 from awoe.producers.files.chunks import Chunk, Row, in_chunks
+from awoe.producers.files.sizes import most_columns, too_wide
 
 # A quote opens only where a value starts, so that a line is not searched to its end from every stray one.
 _QUOTED = r"""(?<![^\s,{])(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
@@ -25,10 +27,10 @@ class Attribute(NamedTuple):
     values: tuple[str, ...] = ()  # A nominal attribute declares these.
 
 
-def read_arff(lines: Iterator[str]) -> Iterator[Chunk]:
+def read_arff(lines: Iterator[str], limits: Limits) -> Iterator[Chunk]:
     texts = (_without_comment(line).strip() for line in lines)
     numbered = ((number, text) for number, text in enumerate(texts, 1) if text)
-    attributes = _header(numbered)
+    attributes = _header(numbered, limits)
     is_numeric = {attribute.name: attribute.is_numeric for attribute in attributes}
     for chunk in in_chunks(list(is_numeric), _rows(numbered, attributes), is_numeric):
         for attribute in attributes:
@@ -36,7 +38,7 @@ def read_arff(lines: Iterator[str]) -> Iterator[Chunk]:
         yield chunk
 
 
-def _header(lines: Lines) -> list[Attribute]:
+def _header(lines: Lines, limits: Limits) -> list[Attribute]:
     attributes: dict[str, Attribute] = {}
     for number, text in lines:
         if text.lower() == "@data" and attributes:
@@ -45,6 +47,8 @@ def _header(lines: Lines) -> list[Attribute]:
             attribute = _attribute(_unquote(match[1]), match[2], number)
             if attributes.setdefault(attribute.name, attribute) is not attribute:
                 raise UserError(f"line {number}: attribute {attribute.name!r} is declared twice")
+            if len(attributes) > most_columns(limits):
+                raise too_wide("it", limits)
         elif not text.lower().startswith("@relation"):
             raise UserError(f"line {number}: expected @relation, @attribute or @data, not {text[:40]!r}")
     raise UserError("it has no @data line")

@@ -1,7 +1,6 @@
 """This module reads .xlsx. Cells pass through text, so that a sheet gives the result of its export."""
 
 import logging
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime, time
@@ -9,23 +8,24 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-from openpyxl import load_workbook
-
-from awoe.core.config.limits import quoted
+from awoe.core.config.limits import Limits, quoted
 from awoe.core.errors import UserError
+from awoe.producers.files import sizes
 from awoe.producers.files.cells import MARK_IN_DOUBT, NO_NUMBER, is_number, shown_mark
 from awoe.producers.files.chunks import Chunk
 from awoe.producers.files.grid import SAMPLE_ROWS, find_grid
+from awoe.producers.files.workbook import open_workbook
 
+LAST_ROW = 1 << 20  # No spreadsheet has more, and each row that a sheet leaves out takes time.
 _Values = tuple[int, list[Any]]  # This is a row's number, and its cells as the sheet types them.
 
 log = logging.getLogger(__name__)
 
 
-def read_excel(path: Path, mark: str | None) -> tuple[str, Iterator[Chunk]]:
+def read_excel(path: Path, mark: str | None, limits: Limits) -> tuple[str, Iterator[Chunk]]:
     """Returns the decimal mark and the table. Real numbers are spelt as those stored as text are."""
-    rows = _rows(path)
-    sample = list(islice(rows, SAMPLE_ROWS))
+    rows = _rows(path, limits)
+    sample = sizes.some_of(rows, SAMPLE_ROWS, lambda some: sum(_characters_in(cells) for _, cells in some))
     mark = mark or _decimal_mark(sample)
     width = max((len(values) for _, values in sample), default=0)
     # A sheet does not store a row's last cells if they are empty.
@@ -53,46 +53,52 @@ def _decimal_mark(sample: Sequence[_Values]) -> str:
     return "."
 
 
-def _rows(path: Path) -> Iterator[_Values]:
-    with _as_user_error(), closing(_open(path, has_formulas=False)) as book:
-        sheets = [one for one in book.worksheets if one.sheet_state == "visible" and any(_cells(one))]
+def _rows(path: Path, limits: Limits) -> Iterator[_Values]:
+    with _as_user_error(), closing(open_workbook(path, False, limits)) as book:
+        sheets = [one for one in book.worksheets if one.sheet_state == "visible" and any(_cells(one, limits))]
         if not sheets:
             return
-        sheet = max(sheets, key=lambda one: (_holds_a_table(one), one is book.active))
+        sheet = max(sheets, key=lambda one: (_holds_a_table(one, limits), one is book.active))
         if sheets[1:]:
             log.warning(
                 "of %d sheets only %s is read; for another, save the file with that one open",
                 len(sheets),
                 quoted(sheet.title),
             )
-        _check_formulas(path, sheet)
-        yield from _cells(sheet)
+        _check_formulas(path, sheet, limits)
+        yield from _cells(sheet, limits)
 
 
-def _open(path: Path, has_formulas: bool) -> Any:
-    with warnings.catch_warnings(action="ignore"):  # They are about styles and other unread things.
-        return load_workbook(path, read_only=True, data_only=not has_formulas, keep_links=False)
-
-
-def _holds_a_table(sheet: Any) -> bool:
+def _holds_a_table(sheet: Any, limits: Limits) -> bool:
     """Notes fill one column, or one row."""
-    rows = (values for _, values in islice(_cells(sheet), SAMPLE_ROWS))
+    rows = (values for _, values in islice(_cells(sheet, limits), SAMPLE_ROWS))
     return sum(len(values) - values.count(None) > 1 for values in rows) > 1
 
 
-def _cells(sheet: Any) -> Iterator[_Values]:
+def _cells(sheet: Any, limits: Limits) -> Iterator[_Values]:
     sheet.reset_dimensions()  # Some programs declare the wrong ones, and rows past them would be lost.
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        if number > LAST_ROW:
+            raise UserError(f"it has a row past {LAST_ROW:,}, which is the limit of a sheet")
         cells = list(values)
-        while cells and not _as_text(cells[-1]).strip():
+        while cells and (cells[-1] is None or not _as_text(cells[-1]).strip()):
             cells.pop()
-        if cells:
-            yield number, cells
+        if not cells:
+            continue
+        if len(cells) > sizes.most_columns(limits):
+            raise sizes.too_wide(f"row {number}", limits)
+        if _characters_in(cells) > sizes.most_characters(limits):
+            raise sizes.too_long(f"row {number}", limits)
+        yield number, cells
 
 
-def _check_formulas(path: Path, sheet: Any) -> None:
+def _characters_in(cells: Sequence[Any]) -> int:
+    return sum(len(one) for one in cells if type(one) is str)
+
+
+def _check_formulas(path: Path, sheet: Any, limits: Limits) -> None:
     """A program that is no spreadsheet saves formulas without their results."""
-    with closing(_open(path, has_formulas=True)) as book:
+    with closing(open_workbook(path, True, limits)) as book:
         (written := book[sheet.title]).reset_dimensions()
         rows = zip(written.iter_rows(), sheet.iter_rows(), strict=False)
         for formulas, results in islice(rows, SAMPLE_ROWS):

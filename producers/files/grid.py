@@ -4,7 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ from pyarrow import compute
 from awoe.core.errors import UserError
 from awoe.producers.feed import NoRecords
 from awoe.producers.files.cells import NO_NUMBER, as_whole_number, clean, is_number
-from awoe.producers.files.chunks import Chunk, Row, in_chunks
+from awoe.producers.files.chunks import Chunk, Row, by_name, characters_in, in_chunks, repeats_among
+from awoe.producers.files.sizes import some_of
 
 SAMPLE_ROWS = 200
 _TOTALS = ("total", "totals", "grand total")
@@ -28,13 +29,16 @@ class Grid(NamedTuple):
     used: list[int]  # This has each column's place among a row's cells.
     header: list[str]  # This is the header as it is spelt, gaps and all.
     unit: str
+    repeated: dict[str, str]
+    row_names: str | None
 
     def chunks(self, rows: Iterable[Row]) -> Iterator[Chunk]:
-        return in_chunks(self.names, _used_cells(rows, self.used, self.header, self.unit), {})
+        chunks = in_chunks(self.names, _used_cells(rows, self.used, self.header, self.unit), {})
+        return (chunk._replace(repeated=self.repeated, row_names=self.row_names) for chunk in chunks)
 
     def plain_chunk(self, columns: Sequence[pa.Array], first_line: int) -> Chunk | None:
         """Takes rows of one line each. Returns None if one may be empty, a header, a total or too wide."""
-        unused = (column for at, column in enumerate(columns) if at not in self.used)
+        unused = (columns[at] for at in set(range(len(columns))).difference(self.used))
         if len(columns) <= self.used[-1] or (
             len(columns) > len(self.used) and not all(map(_is_empty, unused))
         ):
@@ -45,8 +49,8 @@ class Grid(NamedTuple):
         rows = (self.header, [""] * len(columns))
         if compute.any(is_odd).as_py() or any(_holds_row(columns, row) for row in rows):
             return None
-        named = dict(zip(self.names, columns, strict=True))
-        return Chunk(named, np.arange(first_line, first_line + len(first)), {})
+        lines = np.arange(first_line, first_line + len(first))
+        return Chunk(by_name(self.names, columns), lines, {}, self.repeated, self.row_names)
 
 
 def _holds_row(columns: Sequence[pa.Array], row: Sequence[str]) -> bool:
@@ -64,17 +68,40 @@ def _is_empty(column: pa.Array) -> bool:
 
 def find_grid(rows: Iterator[Row], unit: str = "line") -> tuple[Grid, Iterator[Row]]:
     """Takes the rows that are not empty. Returns the grid, and the rows that are records."""
-    if not (sample := list(islice(rows, SAMPLE_ROWS))):
+    if not (sample := some_of(rows, SAMPLE_ROWS, characters_in)):
         raise NoRecords("it holds no records")
+    if has_row_names := _lacks_a_first_name(sample):
+        sample[0] = sample[0][0], ["", *sample[0][1]]
+        log.warning("the header has a name too few, so the first column is taken as the rows' names")
     used = _used_columns(sample)
     sample = _without_titles(sample, used, unit)
-    if _is_header(sample, used, unit):
-        row = _take_header(sample, used, unit)
-        names, header = _names(row, used, unit), [row[1][column].strip() for column in used]
+    if has_row_names or _is_header(sample, used, unit):
+        line, cells = _take_header(sample, used, unit)
+        names = [clean(cells[column]) or f"column_{column + 1}" for column in used]
+        header = [cells[column].strip() for column in used]
+        has_row_names |= not header[0] and _numbers_the_rows(sample, used[0])
     else:
         log.info("%s %d is data, not a header, so the columns are named by position", unit, sample[0][0])
-        names = header = [f"column_{column + 1}" for column in used]
-    return Grid(names, used, header, unit), chain(sample, rows)
+        line, names = 0, [f"column_{column + 1}" for column in used]
+        header = names
+    repeated = repeats_among(names, f"{unit} {line}: the header")
+    return Grid(names, used, header, unit, repeated, names[0] if has_row_names else None), chain(sample, rows)
+
+
+def _lacks_a_first_name(sample: Sequence[Row]) -> bool:
+    """R's `write.table` puts no name over the rows' names. A title has a header below it, with no numbers."""
+    first, *below = (cells for _, cells in sample)
+    if len(first) < 2 or len(below) < 2 or any(len(cells) != len(first) + 1 for cells in below):
+        return False
+    is_full = all(map(str.strip, first)) and any(cells[-1].strip() for cells in below)
+    are_names = len({cells[0] for cells in below}) == len(below)
+    return is_full and are_names and any(map(is_number, below[0])) and not any(map(is_number, first))
+
+
+def _numbers_the_rows(sample: Sequence[Row], column: int) -> bool:
+    """pandas and R's `write.csv` save the rows' numbers under an empty name."""
+    numbers = {as_whole_number(cells[column]) for _, cells in sample if len(cells) > column}
+    return None not in numbers and len(numbers) == len(sample) > 1
 
 
 def _used_columns(sample: Sequence[Row]) -> list[int]:
@@ -155,15 +182,6 @@ def _is_second_header(sample: Sequence[Row], used: Sequence[int]) -> bool:
     texts = [(top, below) for top, *below in zip(*rows, strict=True) if top not in NO_NUMBER]
     is_new = not any(top in below for top, below in texts)
     return is_new and any(2 * sum(map(is_number, below)) > len(below) for _, below in texts)
-
-
-def _names(header: Row, used: Sequence[int], unit: str) -> list[str]:
-    line, cells = header
-    names = [clean(cells[column]) or f"column_{column + 1}" for column in used]
-    name, times = Counter(names).most_common(1)[0]
-    if times > 1:
-        raise UserError(f"{unit} {line}: the header names {times} columns {name!r}; give each its own name")
-    return names
 
 
 def _used_cells(rows: Iterable[Row], used: Sequence[int], header: list[str], unit: str) -> Iterator[Row]:

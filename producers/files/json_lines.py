@@ -1,7 +1,7 @@
 """This module reads JSON Lines or one JSON array. Each line or element is a message, as a worker gets it."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -19,7 +19,7 @@ from awoe.core.formats.json import parse_json
 from awoe.core.formats.warnings import Warnings
 from awoe.core.records.batch import Batch
 from awoe.core.records.times import read_times, settled
-from awoe.core.records.values import UNPARSED, number_of, text_of
+from awoe.core.records.values import UNPARSED, Value, number_of, text_of
 from awoe.producers.feed import NoRecords, Reading
 from awoe.producers.files.json_array import array_elements
 from awoe.producers.files.text import read_blocks, read_lines
@@ -53,7 +53,11 @@ def unit_of(path: Path) -> str:
 def read_documents(path: Path, options: Options) -> Iterator[list[Line]]:
     lines: list[Line] = []
     size, count, unit = 0, 0, unit_of(path)
-    texts = read_lines(path) if unit == "line" else array_elements(read_blocks(path), options.limits)
+    texts = (
+        read_lines(path, options.limits)
+        if unit == "line"
+        else array_elements(read_blocks(path), options.limits)
+    )
     for number, line in enumerate(texts, 1):
         if text := line.strip().encode():
             lines.append(Line(unit, number, text, _parse(unit, number, text, options)))
@@ -68,10 +72,14 @@ def read_documents(path: Path, options: Options) -> Iterator[list[Line]]:
         yield lines
 
 
-def read_json_lines(path: Path, reading: Reading) -> tuple[Fields, Iterator[Batch]]:
+def read_json_lines(
+    path: Path, reading: Reading, partition: Mapping[str, Value]
+) -> tuple[Fields, Iterator[Batch]]:
     """Returns the options for this file's fields, and its batches, of which the first has been read."""
     options = reading.options
     blocks = (lines for wrapped in read_documents(path, options) if (lines := _unwrapped(wrapped, options)))
+    if partition:
+        blocks = ([one._replace(document={**partition, **one.document}) for one in some] for some in blocks)
     if (first := next(blocks, None)) is None:
         raise NoRecords("it holds no records, only changes that teach nothing")
     names = {name for line in first for name in _names(line.document, options.limits)}

@@ -43,12 +43,12 @@ class ChunkConverter:
         self._fields, self._key = reading.options.fields, reading.key_field
         self._numbers, self._unit, self._task = numbers, unit, reading.options.settings.task
         self._classes, self._cleans_labels = reading.options.initial_classes, reading.options.cleans_labels
+        self._limits = reading.options.limits
         self._is_numeric: dict[str, bool] = {}
         self._with_numbers, self._with_text = set[str](), set[str]()  # Both hold numeric columns.
         self._label_time, self._baseline = reading.label_time_field, reading.baseline_field
         times = list(filter(None, (self._fields.time_field, self._label_time)))
-        self._times = TimeReader(first, times, self._fields, unit)
-        others = [name for name in first.columns if name not in reading.side_fields().values()]
+        others = [name for name in first.names() if name not in reading.side_fields().values()]
         self.label = label_column(others or list(first.columns), reading, label_field != "label")
         if self._fields.id_field == self.label:
             raise UserError(f"the last column is the id, {self.label!r}: name the label with --label-field")
@@ -57,6 +57,8 @@ class ChunkConverter:
         own = {"label": self.label, "id": self._id}
         fallbacks = tuple(usual for usual, name in own.items() if name and usual not in columns)
         self._fields = replace(self._fields, label_field=self.label, fallback_field=fallbacks)
+        self._used = {self.label, self._id, self._key, *reading.side_fields().values()}
+        self._times = TimeReader(first, times, self._fields, unit)
 
     def model_fields(self) -> Fields:
         """Returns the options under which a model reads messages as this table's first chunk was read."""
@@ -73,10 +75,7 @@ class ChunkConverter:
         return replace(fields, numeric_field=numeric, category_field=categories)
 
     def batch(self, chunk: Chunk) -> Batch:
-        chosen = filter(self._fields.selects, self._fields.features_among(chunk.columns))
-        features = [name for name in chosen if name not in (self.label, self._id)]
-        if not features:
-            raise UserError("no column is left to be a feature")
+        features = self._features_of(chunk)
         for name in features:
             if name not in self._is_numeric:
                 self._choose_type(chunk, name)
@@ -98,6 +97,20 @@ class ChunkConverter:
             label_times=self._times.read(chunk, self._label_time, are_of_labels=True),
             baselines=self._read_baselines(chunk, self._baseline) if self._baseline else None,
         )
+
+    def _features_of(self, chunk: Chunk) -> list[str]:
+        chosen = filter(self._fields.selects, self._fields.features_among(chunk.columns))
+        features = [name for name in chosen if name not in (self.label, self._id)]
+        if chunk.row_names in features and not self._fields.spells(chunk.row_names):
+            features.remove(chunk.row_names)
+        for name in (name for name in chunk.repeated if name in self._used or name in features):
+            remedy = "" if name in self._used else ", or leave them out with --ignore-field"
+            raise UserError(f"{chunk.repeated[name]}; give each its own name{remedy}")
+        if not features:
+            raise UserError("no column is left to be a feature")
+        if (count := len(set(features) - chunk.sparse)) > self._limits.features:
+            raise self._limits.refusal(f"its {count:,} columns are too many features", "features")
+        return features
 
     def _read_baselines(self, chunk: Chunk, name: str) -> NDArray[Any]:
         self._numbers.settle_mark(chunk, (name,))

@@ -7,32 +7,34 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+from awoe.core.config.limits import Limits
 from awoe.core.errors import UserError
+from awoe.producers.files.sizes import most_characters, too_long
 
-MAX_LINE_CHARACTERS = 1 << 24
 BLOCK_CHARACTERS = 1 << 18
 
 
-def read_lines(path: Path) -> Iterator[str]:
-    return chain.from_iterable(map(io.StringIO, _read(path, io.DEFAULT_BUFFER_SIZE, is_by_line=True)))
+def read_lines(path: Path, limits: Limits) -> Iterator[str]:
+    return chain.from_iterable(map(io.StringIO, _read(path, io.DEFAULT_BUFFER_SIZE, limits)))
 
 
 def read_blocks(path: Path) -> Iterator[str]:
     """This is for text whose line ends mean nothing, and which may have none."""
-    return _read(path, BLOCK_CHARACTERS, is_by_line=False)
+    return _read(path, BLOCK_CHARACTERS, None)
 
 
-def _read(path: Path, size: int, is_by_line: bool) -> Iterator[str]:
+def _read(path: Path, size: int, limits: Limits | None) -> Iterator[str]:
+    """With `limits`, each text ends with a whole line."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    number = 1
+    number, most = 1, most_characters(limits) if limits else 0
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
             while text := file.read(size):
-                text += file.readline(MAX_LINE_CHARACTERS + 1) if is_by_line else ""
+                text += file.readline(most + 2) if limits else ""
                 ends = text.encode().count(b"\n")  # A byte that is not UTF-8 shows here, at a known place.
-                if len(text) - text.rfind("\n", 0, -1) - 1 > MAX_LINE_CHARACTERS:
+                if limits and len(text) - text.rfind("\n", 0, -1) - 1 > most + 1:
                     number += text.count("\n", 0, -1)
-                    raise UserError(f"line {number} is longer than {MAX_LINE_CHARACTERS:,} characters")
+                    raise too_long(f"line {number}", limits)
                 yield text
                 number += ends
     except UnicodeEncodeError as error:

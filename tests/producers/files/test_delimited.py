@@ -40,6 +40,7 @@ SAVED = {
     "padded cells": CLEAN.replace(",", " , ").replace("\n", " \n"),
     "padded quotes": CLEAN.replace("Köln", ' "Köln" ').replace("fraud", '"fraud" '),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "every empty column of a sheet": CLEAN.replace("\n", "," * 16_380 + "\n"),
     "spelt-out gaps": CLEAN.replace("\n,,", "\nNA,?,"),
     "capital booleans": CLEAN.replace("true", "TRUE").replace("false", "False"),
     "spaces": CLEAN.replace("\n,,", "\n?,?,").replace(",", " "),
@@ -273,3 +274,25 @@ def test_a_label_is_its_number_however_it_is_spelt(path):
     records = read(path, "x,label\n1,+1\n2,1.000000000000000000e+00\n3,0E-10\n4,1e3\n5,N/A\n")
     assert [label for _, label, _ in records] == [1, 1, 0, "1e3", None]
     assert read(path, declared_classes=["N/A"])[-1][1] == "N/A"
+
+
+def test_a_name_may_repeat_among_columns_that_are_not_used(path):
+    text = "note,x,note,label\n" + "a,1,b,ok\n" * 10_500
+    assert read(path, text, ignore_field=["note"]) == [({"x": 1}, "ok", None)] * 10_500
+    assert read(path, "n,x,n,label\na,1,b,ok\n", feature_field=["x"]) == [({"x": 1}, "ok", None)]
+    with pytest.raises(UserError, match="names 2 columns 'n'"):
+        read(path, "n,x,n\na,1,b\n", ignore_field=["n"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"x" "label"\n"1" 1.5 "a"\n"2" 2.5 "b"\n',
+        '"x","label"\n"Mazda RX4",1.5,"a"\n"Fiat 128",2.5,"b"\n',
+        '"","x","label"\n"1",1.5,"a"\n"2",2.5,"b"\n',
+        ",x,label\n7,1.5,a\n0,2.5,b\n",
+    ],
+)
+def test_the_row_names_of_r_and_pandas_are_no_feature_unless_an_option_names_them(path, text):
+    assert read(path, text) == [({"x": 1.5}, "a", None), ({"x": 2.5}, "b", None)]
+    assert "column_1" in read(path, category_field=["column_1"])[0][0]

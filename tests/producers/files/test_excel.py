@@ -40,7 +40,7 @@ def edited(path, pattern, replacement):
     name = "xl/worksheets/sheet1.xml"
     parts[name], count = re.subn(pattern, replacement, parts[name])
     assert count
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in parts.items():
             archive.writestr(name, data)
     return path

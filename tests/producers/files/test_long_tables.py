@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from awoe.core.config.fields import Fields
+from awoe.core.config.limits import Limits
 from awoe.core.errors import UserError
 from awoe.core.records.times import read_times
 from awoe.producers.feed import Reading
@@ -48,7 +49,7 @@ def test_any_edit_is_read_as_the_strict_reader_would(tmp_path, caplog, monkeypat
         assert outcome(path, caplog) == expected
 
     check()
-    assert len(delimited._plain_columns(TAIL.splitlines(keepends=True), ",")) == 5
+    assert len(delimited._plain_columns(TAIL.splitlines(keepends=True), ",", Limits())) == 5
 
 
 def test_lines_are_counted_through_plain_blocks_and_cells_that_span_two(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 from datetime import date
 from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -103,3 +104,21 @@ def test_whole_numbers_too_long_for_a_float_are_codes(tmp_path, kind):
 def test_labels_of_any_type_are_those_of_the_csv_export(tmp_path, labels):
     parquet.write_table(pa.table({"x": [1, 2, 3], "label": labels}), tmp_path / "data.parquet")
     assert [label for _, label, _ in read(tmp_path / "data.parquet")] == [0, 1, None]
+
+
+def test_uuids_are_their_usual_text(tmp_path):
+    ids = pa.array([UUID(int=2**127 + 5).bytes, None], pa.uuid())
+    parquet.write_table(pa.table({"id": ids, "card": ids, "label": ["a", "b"]}), tmp_path / "data.parquet")
+    text = "80000000-0000-0000-0000-000000000005"
+    assert read(tmp_path / "data.parquet") == [({"card": text}, "a", text), ({}, "b", None)]
+
+
+def test_a_map_is_a_column_for_each_key_whichever_a_file_has(tmp_path):
+    for number, maps in enumerate([[None], [{"net": 1.5, "fee": 2}, {}], [{"tax": 3}]]):
+        columns = {"amount": pa.array(maps, pa.map_(pa.string(), pa.float64())), "x": [1] * len(maps)}
+        parquet.write_table(pa.table(columns | {"y": ["a"] * len(maps)}), tmp_path / f"{number}.parquet")
+    found = [{}, {"amount.net": 1.5, "amount.fee": 2}, {}, {"amount.tax": 3}]
+    assert read(tmp_path) == [({"x": 1} | one, "a", None) for one in found]
+    assert read(tmp_path, ignore_field=["amount"]) == [({"x": 1}, "a", None)] * 4
+    with pytest.raises(UserError, match=r"'amount' has too many keys.*--limit features=1"):
+        read(tmp_path / "1.parquet", features=1)
