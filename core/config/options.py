@@ -19,6 +19,9 @@ _GROUPS = {"settings": Settings, "limits": Limits, "fields": Fields}
 COVERAGE = 0.9
 _TIMEOUTS = ("label_timeout", "key_timeout")
 SETTING_NAMES = tuple(setting.name for setting in fields(Settings))
+FIELD_NAMES = tuple(option.name for option in fields(Fields))
+# `awoe set` changes these, and the models need not be built anew for them.
+SETTABLE_NAMES = ("threshold", "coverage", "ignore_field", "label_timeout", *LIMIT_NAMES)
 
 
 class OptionConflict(UserError):
@@ -81,6 +84,12 @@ class Options:
         if self.settings.regresses:
             return ()
         return self.declared_classes + (() if self.default_label is None else (self.default_label,))
+
+    @property
+    def label_clock(self) -> tuple[bool, str | None] | None:
+        """Says what a wait is measured in. Under another clock, every wait must begin anew."""
+        timeout = self.label_timeout
+        return timeout and (timeout.is_duration, self.fields.time_field if timeout.is_duration else None)
 
     @classmethod
     def of(cls, given: Given) -> "Options":

@@ -24,3 +24,11 @@ class Timeout:
 
     def __str__(self) -> str:
         return f"{self.length}ms" if self.is_duration else str(self.length)
+
+
+def in_largest_unit(text: str) -> str:
+    """Spells a timeout as a user would: 2h, and not 7200000ms."""
+    if not (timeout := Timeout.parse(text, "a timeout")).is_duration:
+        return text
+    unit = max((unit for unit, ms in _UNIT_MS.items() if timeout.length % ms == 0), key=_UNIT_MS.__getitem__)
+    return f"{timeout.length // _UNIT_MS[unit]}{unit}"

@@ -83,7 +83,6 @@ class Contents:
             self.engine = Engine.restore(options.settings, most, under(ENGINE, saved))
         else:
             self.engine = Engine(options.settings, most)
-        self.engine.learner.row.most_entities = options.limits.entities
         self.monitors = Monitors(saved)
         self.codebook = Codebook(self.monitors.watch)
         self.address = self.codebook.address
@@ -286,7 +285,13 @@ class Contents:
         codebook.takes_numbers = regresses = self._options.settings.regresses
         if (default := self._options.default_label) is not None:
             codebook.default_target = float(default) if regresses else self.declared_codes()[-1]
-        self.engine.row.coverage = self._options.coverage or COVERAGE
+        self._follow_options()
+
+    def _follow_options(self) -> None:
+        """These may have changed since the model was saved or evicted."""
+        row, options = self.engine.row, self._options
+        row.coverage, row.most_entities = options.coverage or COVERAGE, options.limits.entities
+        row.threshold_class = -1
         self._set_threshold()
 
     def declared_codes(self) -> list[int]:

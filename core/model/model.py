@@ -44,6 +44,7 @@ class Model(Contents):
         if names != self.encoded_names():  # The keys of one topic often have the same fields and classes.
             self._take_names(names)
         self.monitors.take_over(monitor_rules)
+        self._follow_options()
         self.engine.unbind()
         self._note_change()
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from awoe.core.config.fields import Fields
 from awoe.core.config.limits import quoted
 from awoe.core.errors import UserError
 from awoe.core.model.model import Model
@@ -36,6 +37,14 @@ def forget(stream: Stream, fields: Sequence[str], classes: Sequence[str]) -> For
             seed.forget(*names)
             pool.seed = seed.export()
     return forgotten
+
+
+def forget_ignored(stream: Stream) -> None:
+    """Drops the fields of --ignore-field, which would otherwise count as missing, and raise an alarm."""
+    if ignored := stream.options.fields.ignore_field:
+        names = {name for model in stream.pool.by_key.values() for name in model.load().feature_names}
+        variants = names.difference(Fields(ignore_field=ignored).features_among(names))
+        forget(stream, [*ignored, *sorted(variants)], ())
 
 
 def _find(

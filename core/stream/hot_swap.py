@@ -12,11 +12,12 @@ from awoe.core.model.contents import Growth
 from awoe.core.model.features import Feature
 from awoe.core.model.model import MakeRoom, Model
 from awoe.core.model.texts import mask_of
-from awoe.core.records.values import Value
+from awoe.core.records.values import Key, Value
 from awoe.core.stream import stored_waiting
 from awoe.core.stream.pool import ModelPool
 from awoe.core.stream.renumbering import Held, rewrite
 from awoe.core.stream.stream_state import StreamState
+from awoe.core.stream.waiting import Waiting
 
 
 def hand_over(stream: StreamState, pool: ModelPool) -> int:
@@ -42,32 +43,47 @@ def take_waiting(new: StreamState, old: StreamState) -> int:
 
     Returns how many records found no room.
     """
-    for key, model in old.pool.by_key.items():
-        if model.pending and key not in new.pool.by_key:
+    for key in _waiting_keys(old) if new.pool.is_keyed else ():
+        if key not in new.pool.by_key:
             with suppress(Refusal):
                 new.pool.make_room(new.pool.candidate(key), Growth())
     lost = _move_to(new.pool, old, keeps_uses=new.options.key_timeout == old.options.key_timeout)
-    keeps_time = new.options.label_timeout == old.options.label_timeout
-    arrays = stored_waiting.export_all(old.waiting, new.pool.by_address)
-    for model in new.pool.by_key.values():
+    wait_anew(new, old.waiting, keeps_time=new.options.label_clock == old.options.label_clock)
+    return lost
+
+
+def wait_anew(stream: StreamState, waiting: Waiting, keeps_time: bool) -> None:
+    """Gives a stream these records, which are its models' already, under its own limits and timeout."""
+    pool, arrays = stream.pool, stored_waiting.export_all(waiting, stream.pool.by_address)
+    stream.waiting = Waiting(stream.options, pool.room_for_waiting)
+    for model in pool.by_key.values():
         model.pending = 0  # Restoring counts them again.
     stored_waiting.restore(
-        new.waiting, arrays, [], {one.name: one for one in new.pool.by_key.values()}, keeps_time
+        stream.waiting, arrays, [], {one.name: one for one in pool.by_key.values()}, keeps_time
     )
-    return lost
+
+
+def _waiting_keys(stream: StreamState) -> list[Key]:
+    if stream.pool.is_keyed:
+        return [key for key, model in stream.pool.by_key.items() if model.pending]
+    return list(dict.fromkeys(stream.waiting.packed().keys.tolist()))
 
 
 def _move_to(pool: ModelPool, stream: StreamState, keeps_uses: bool = True) -> int:
     pool.take_last_uses(stream.pool if keeps_uses else pool)
     with_records = {key for key, model in stream.pool.by_key.items() if model.pending}
+    is_split = pool.is_keyed and not stream.pool.is_keyed
 
     def translate(held: Held) -> tuple[Held, Translation] | None:
-        if not (new := pool.by_key.get(held.model.key)):
+        key = held.key if is_split else held.model.key
+        if not (new := pool.by_key.get(key if pool.is_keyed else None)):
             return None
-        return _translated(held, new.load(), pool.make_room), _take_over(held.model, new.load())
+        # No key may get the histories of a whole stream, which would multiply them.
+        translate_for = _translation if is_split else _take_over
+        return _translated(held, new.load(), pool.make_room), translate_for(held.model, new.load())
 
     loaders = {address: model.load for address, model in stream.pool.by_address.items()}
-    lost = rewrite(stream.waiting, loaders, translate)
+    lost = rewrite(stream.waiting, loaders, translate, by_key=is_split)
     # Loading thousands of keys takes long, so one without waiting records is loaded only for its entities.
     if stream.options.fields.entity_field or not pool.is_keyed:
         for key, model in stream.pool.by_key.items():
@@ -77,12 +93,16 @@ def _move_to(pool: ModelPool, stream: StreamState, keeps_uses: bool = True) -> i
 
 
 def _take_over(model: Model, new: Model) -> Translation:
+    new.take_over(translation := _translation(model, new))
+    return translation
+
+
+def _translation(model: Model, new: Model) -> Translation:
     """Two models number their columns and classes differently, so these go by name."""
     columns = [own.column if (own := _counterpart(feature, new)) else -1 for feature in model.features]
     classes = [-1 if (code := new.code_of(text)) is None else code for text in model.classes.texts]
     learners = model.engine.learner, new.engine.learner
-    new.take_over(translation := Translation(*learners, np.array([*columns, -1]), np.array([*classes, -1])))
-    return translation
+    return Translation(*learners, np.array([*columns, -1]), np.array([*classes, -1]))
 
 
 def _translated(held: Held, new: Model, make_room: MakeRoom) -> Held:

@@ -87,6 +87,7 @@ class Outcome:
     detections: list[int] = field(default_factory=list)
     refusals: list[tuple[int, str]] = field(default_factory=list)  # Each has a position and a cause.
     warnings: list[str] = field(default_factory=list)  # Each is one line, with users' text quoted.
+    new_fields: list[str] = field(default_factory=list)  # Models took these up after their first record.
     label_delays_ms: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     labels: Counter[str] = field(default_factory=Counter)
     counts: Counter[str] = field(default_factory=Counter)  # Python adds counts of its own.
@@ -100,7 +101,7 @@ class Outcome:
         return [alarm for alarm in self.alarms if isinstance(alarm, Alarm)]
 
     def add(self, later: "Outcome") -> None:
-        for name in ("predictions", "scored", "alarms", "detections", "refusals", "warnings"):
+        for name in ("predictions", "scored", "alarms", "detections", "refusals", "warnings", "new_fields"):
             getattr(self, name).extend(getattr(later, name))
         self.label_delays_ms = np.concatenate([self.label_delays_ms, later.label_delays_ms])
         self.labels += later.labels

@@ -137,6 +137,21 @@ class ModelPool:
         self._idle.set_clock(state.timer)
         self._line_up(marks)
 
+    def follow_limits(self) -> None:
+        """Gives restored models their allowances under other limits, or refuses limits that they exceed."""
+        sizes = [model.size for model in self.by_key.values()]
+        if len(sizes) > self._limits.models:
+            raise self._limits.refusal(f"{self._name} has {len(sizes):,} models", "models")
+        if max(sizes, default=0) > self._limits.model_bytes:
+            raise self._limits.refusal(f"a model has {max(sizes):,} bytes", "model_bytes")
+        if sum(sizes) > self._budget:
+            cause = f"the models have {sum(sizes):,} bytes, and get three quarters of the memory"
+            raise self._limits.refusal(cause, "partition_bytes")
+        if self.is_keyed:
+            self.review()
+        else:
+            self._allow(self.by_key[None], self._budget, was=self._allowed)
+
     def export(self) -> PoolState:
         uses = {address: (tick, time) for address, tick, time in self._marks()}
         ordered = ((self.by_address[address], uses.get(address)) for address in uses or self.by_address)

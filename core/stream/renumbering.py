@@ -1,5 +1,6 @@
 """Keeps waiting records right when their model loses columns or classes, or is replaced."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ from awoe.core.compiled.state import Floats, Longs
 from awoe.core.features.row import NO_OUTPUT
 from awoe.core.features.translation import CachedFeatures, Translation
 from awoe.core.model.model import Model
+from awoe.core.records.batch import distinct_of
+from awoe.core.records.values import Key
 from awoe.core.stream.waiting import Packed, Waiting, spans
 
 _CHUNK = 4_096  # So many records are translated at once, which bounds the memory that it takes.
@@ -20,6 +23,7 @@ class Held(NamedTuple):
     model: Model
     pending: Any  # Its type is PENDING.
     values: Any  # It has a row for each record.
+    key: Key = None  # The first record's message had it.
 
 
 # It gives the records with their new model, widths and values, and the translation for the rest; or None.
@@ -42,23 +46,29 @@ def prune(waiting: Waiting, model: Model, translation: Translation) -> int:
     return len(lost)
 
 
-def rewrite(waiting: Waiting, loaders: Mapping[int, Callable[[], Model]], change: Change) -> int:
-    """Changes the records of the models at these addresses. Returns how many no model took."""
-    packed = waiting.packed()
+def rewrite(
+    waiting: Waiting, loaders: Mapping[int, Callable[[], Model]], change: Change, by_key: bool = False
+) -> int:
+    """Changes the records of the models at these addresses. Returns how many no model took.
+
+    `by_key` deals with each message key's records apart, for a stream that has had one model.
+    """
+    packed, taken = waiting.packed(), Counter[int]()
     marks, columns = packed.marks, packed.columns
     columns["start"] = spans(columns)[1]
     is_changed = np.isin(marks["model"], list(loaders))
     pieces = [(np.flatnonzero(~is_changed), packed.values[np.repeat(~is_changed, spans(columns)[0])])]
-    for rows in _by_model(marks["model"], np.flatnonzero(is_changed)):
+    owners = distinct_of(packed.keys.tolist())[1] if by_key else marks["model"]
+    for rows in _by_owner(owners, np.flatnonzero(is_changed)):
         old, model = columns[rows], loaders[int(marks["model"][rows[0]])]()
         values = cells_of(packed.values, old["start"], old["width"]).cells
-        if not (changed := change(Held(model, old.copy(), values))):
+        if not (changed := change(Held(model, old.copy(), values, packed.keys[rows[0]]))):
             marks["model"][rows] = 0
             for name in ("width", "cached", "outputs"):
                 columns[name][rows] = 0
             continue
         task, classes = model.task, model.classes
-        (model, pending, values), translation = changed
+        (model, pending, values, _), translation = changed
         pending["target"] = model.task.carry_targets(old["target"], task, classes, translation.classes)
         if model.task is not task:
             old["published"], old["outputs"] = NO_OUTPUT, 0
@@ -76,7 +86,8 @@ def rewrite(waiting: Waiting, loaders: Mapping[int, Callable[[], Model]], change
             own = CachedFeatures(values[some], np.arange(values.shape[1]) < pending["width"][some, None])
             cells, is_used = CachedFeatures.joined([own, cached, CachedFeatures(outputs, is_output)])
             pieces.append((rows[some], cells[is_used]))
-        marks["model"][rows], columns[rows], model.pending = model.address, pending, len(rows)
+        taken[model.address] += len(rows)
+        marks["model"][rows], columns[rows], model.pending = model.address, pending, taken[model.address]
     floats, starts = spans(columns)
     flat, is_kept = np.empty(floats.sum()), marks["model"] != 0
     while pieces:
@@ -86,10 +97,33 @@ def rewrite(waiting: Waiting, loaders: Mapping[int, Callable[[], Model]], change
     return int(np.count_nonzero(~is_kept))
 
 
-def _by_model(addresses: Longs, rows: Longs) -> list[Longs]:
-    """Groups the rows, in an order of models that does not depend on their addresses."""
-    rows = rows[np.argsort(addresses[rows], kind="stable")]
-    groups = np.split(rows, np.flatnonzero(np.diff(addresses[rows])) + 1) if len(rows) else []
+def take_features(waiting: Waiting, others: Waiting) -> None:
+    """A record that is among the others too takes its values and cached features from there.
+
+    Both must number their columns alike. What was published for a record stays, since that is scored.
+    """
+    ours, theirs = waiting.packed(), others.packed()
+    columns, starts = ours.columns, spans(ours.columns)[1]
+    _, rows, sources = np.intersect1d(columns["offset"], theirs.columns["offset"], return_indices=True)
+    is_same = ours.marks["model"][rows] == theirs.marks["model"][sources]
+    rows, sources, output_starts = (
+        rows[is_same],
+        sources[is_same],
+        starts + columns["width"] + columns["cached"],
+    )
+    starts[rows] = len(ours.values) + spans(theirs.columns)[1][sources]
+    for name in ("width", "cached"):
+        columns[name][rows] = theirs.columns[name][sources]
+    firsts = np.column_stack([starts, output_starts]).ravel()
+    counts = np.column_stack([columns["width"] + columns["cached"], columns["outputs"]]).ravel()
+    cells = np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+    waiting.refill(ours._replace(values=np.concatenate([ours.values, theirs.values])[cells]))
+
+
+def _by_owner(owners: Longs, rows: Longs) -> list[Longs]:
+    """Groups the rows, in an order that does not depend on the owners' numbers."""
+    rows = rows[np.argsort(owners[rows], kind="stable")]
+    groups = np.split(rows, np.flatnonzero(np.diff(owners[rows])) + 1) if len(rows) else []
     return sorted(groups, key=lambda group: group[0])
 
 

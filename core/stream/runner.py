@@ -125,7 +125,12 @@ class BatchRunner:
         features, label = self.encoded.record_at(row)
         model = pool.by_key[key].load() if key in pool.by_key else pool.candidate(key)
         label = None if self.loop.is_paused else label
+        known = len(model.features)
         self._grow(model, features, label)
+        if known:
+            self._reporter.events.new_fields += [
+                one.name for one in model.features[known:] if not one.flag_of
+            ]
         if self.encoded.kinds[row] == LEARN_ONLY and label is not None:
             model.add_class(label)
         self._bind(model)

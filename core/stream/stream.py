@@ -22,11 +22,11 @@ from awoe.core.records.values import Key, is_clean_label
 from awoe.core.stream.encoded_batch import EncodedBatch
 from awoe.core.stream.explanations import Explaining
 from awoe.core.stream.health import Health, health_of
-from awoe.core.stream.hot_swap import hand_over
+from awoe.core.stream.hot_swap import hand_over, wait_anew
 from awoe.core.stream.loop import Loop, advance
 from awoe.core.stream.outcome import Outcome
 from awoe.core.stream.pool import ModelPool
-from awoe.core.stream.renumbering import prune
+from awoe.core.stream.renumbering import prune, take_features
 from awoe.core.stream.runner import BatchRunner, compiled_loop
 from awoe.core.stream.task_switch import SWITCHED, regressors_for
 from awoe.core.stream.waiting import Waiting
@@ -102,6 +102,28 @@ class Stream:
         self.options = options
         self.waiting.early.encode_anew(task_of(options.settings))
         return [SWITCHED] * has_learnt
+
+    def check_successor(self, options: Options) -> None:
+        """Refuses models of the other task, unless it is still open which this stream has."""
+        is_open = self.options.settings.task == "auto" and not any(
+            one.labels_seen for one in self.models.values()
+        )
+        if options.settings.regresses != self.options.settings.regresses and not is_open:
+            kinds = ("numbers", "classes") if options.settings.regresses else ("classes", "numbers")
+            raise UserError(f"those models predict {kinds[0]}, and the present ones {kinds[1]}")
+
+    def take_models(self, new: "Stream") -> int:
+        """Takes the other's models and options, and spoils it. Returns how many waiting records are lost."""
+        for model in new.pool.by_key.values():
+            model.pending = 0
+        lost, old, self.options = hand_over(self, new.pool), self.options, new.options
+        if len(new.waiting):
+            take_features(self.waiting, new.waiting)
+        if old.settings.regresses != new.options.settings.regresses:
+            self.waiting.early.encode_anew(task_of(new.options.settings))
+        if old.label_clock != new.options.label_clock:
+            wait_anew(self, self.waiting, keeps_time=False)
+        return lost
 
     def for_questions(self, key: Key) -> "Stream":
         """Returns this stream or, for a key without a model, one with the model that it would start from."""
