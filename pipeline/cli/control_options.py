@@ -1,5 +1,6 @@
-"""`pause`, `resume` and `restore` share these options."""
+"""`pause`, `resume`, `set` and `restore` share these options."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from awoe.pipeline.control.client import GroupClient
     from awoe.pipeline.kafka.reading import Place
     from awoe.pipeline.state.control import Receipt
+
+log = logging.getLogger(__name__)
 
 
 @Parameter(name="*", group="Group")
@@ -37,7 +40,7 @@ class ControlOptions:
         return GroupClient(kafka.connect(), job)
 
     def set_learning(self, kafka: KafkaOptions, is_paused: bool) -> None:
-        from awoe.pipeline.control.listener import EVERY_PLACE
+        from awoe.pipeline.control.commands import EVERY_PLACE
         from awoe.pipeline.state.control import Learning
 
         client = self.client(kafka)
@@ -55,8 +58,11 @@ class ControlOptions:
                     refused.append(f"{name_of(place)} is as it was: {one.refusal}")
                     continue
                 lost = f"; {one.lost_records:,} waiting records found no room" if one.lost_records else ""
-                line = f"{name_of(place)}: {done} from {point_of(one.progress)}, at {time_of(one.time)}{lost}"
-                print(printable(line), flush=True)
+                version = f", as version {one.version}" if one.command in ("set", "restore") else ""
+                line = f"{name_of(place)}: {done} from {point_of(one.progress)}, at {time_of(one.time)}"
+                print(printable(line + version + lost), flush=True)
+                for warning in one.warnings:
+                    log.warning("%s: %s", name_of(place), warning)
         except NotRunning:
             print(printable(f"Group {self.group} is not running. Its next worker does this first."))
         if refused:

@@ -56,15 +56,15 @@ def inspect(
         from awoe.pipeline.control.restore import models_at
         from awoe.pipeline.recovery.job import parse_start
 
-        saved = models_at(options.client(kafka), parse_start(at, "--at") or 0)
+        saved, notices = models_at(options.client(kafka), parse_start(at, "--at") or 0)
     else:
         from awoe.pipeline.control.formatting import pauses_of
         from awoe.pipeline.recovery.models import read_group_models
-        from awoe.pipeline.state.topic import StateTopic
+        from awoe.pipeline.state.topic import open_state
 
         cluster, group = kafka.connect(), options.group
         saved = read_group_models(cluster, group, state_topic)
-        notices = pauses_of(StateTopic(cluster, state_topic or f"{group}.state", group))
+        notices = pauses_of(open_state(cluster, group, state_topic))
     if save:  # This comes first, so that a closed pipe cannot cost the file.
         write_model_file(save, saved)
         log.info("wrote %s", save)

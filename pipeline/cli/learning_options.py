@@ -119,7 +119,7 @@ class LearningOptions:
 @Parameter(name="*", group="Explanations")
 @dataclass(frozen=True, kw_only=True)
 class ExplainOptions:
-    explain: int = 0
+    explain: int | None = None
     """Add to each prediction the features that moved it most: so many, at most."""
     explain_class: str | None = None
     """Explain only the predictions of this class."""
@@ -127,7 +127,10 @@ class ExplainOptions:
     def explaining(self) -> "Explaining":
         from awoe.core.stream.explanations import Explaining
 
-        return Explaining(self.explain, self.explain_class)
+        return Explaining(self.explain or 0, self.explain_class)
+
+    def given(self) -> dict[str, Any]:
+        return _without_none(vars(self))
 
 
 def _without_none(values: dict[str, Any]) -> dict[str, Any]:

@@ -26,9 +26,12 @@ COMMANDS = {
     "evaluate": "Score learners on a generator, a data set or a file, without Kafka.",
     "reproduce": "Write the paper's tables and figures as a report.",
     "inspect": "Show what a group's models or a model file have learnt, or save them.",
+    "status": "Say how a group is, and what to do about each problem.",
+    "compare": "Score a group and its challengers on the same records.",
+    "set": "Change a running group's threshold, explanations, timeout or limits.",
     "pause": "Stop a running group's learning, and let it predict on.",
     "resume": "Let a paused group learn again.",
-    "restore": "Put a checkpoint's or a file's models back into a running group.",
+    "restore": "Put a checkpoint's, a file's or a challenger's models into a running group.",
     "reset": "Replace a stopped group's models, or move its offsets.",
     "topics": "Print the topics, settings and ACLs that a worker needs.",
 }

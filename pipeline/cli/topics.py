@@ -52,7 +52,9 @@ def topics(
         if job.replicas is None:
             print("Two brokers get the replication of --replication-factor 2, and a lone one its defaults.")
         print(f"\nACLs to allow the worker's principal:\n{_table(acls)}")
-        print("\nOnly checkpoints, pause, resume and restore need the topics for control and checkpoints.")
+        print(
+            "\nOnly checkpoints, pause, resume, set and restore need the topics for control and checkpoints."
+        )
 
 
 def _table(rows: list[dict[str, Any]]) -> str:

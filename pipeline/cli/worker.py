@@ -132,7 +132,7 @@ def worker(
     from awoe.core.model.saved import starting_options
     from awoe.pipeline.monitoring.metrics import Metrics
 
-    job = replace(group.job(learning, fields), explaining=explanations.explaining())
+    job = replace(group.job(learning, fields), explaining=explanations.given())
     every = Timeout.parse(options.checkpoint_every, "--checkpoint-every")
     job = replace(job, checkpoint_every=every, checkpoints_kept=options.checkpoints)
     outputs = options.outputs(job)

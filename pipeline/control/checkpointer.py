@@ -21,8 +21,9 @@ from awoe.pipeline.control.formatting import name_of, now, point_of
 from awoe.pipeline.control.task import ControlledTask
 from awoe.pipeline.control.topics import open_topic
 from awoe.pipeline.kafka.cluster import Unavailable
+from awoe.pipeline.partition.partition import only_models
 from awoe.pipeline.recovery.job import Job
-from awoe.pipeline.state.control import Checkpoint, ChunkLocation, Restore
+from awoe.pipeline.state.control import Checkpoint, ChunkLocation
 from awoe.pipeline.state.records import Progress
 from awoe.pipeline.state.topic import StateTopic, Write
 
@@ -66,22 +67,28 @@ class Checkpointer:
             self._warn(error)
             self._retry_at = time.monotonic() + RETRY_SECONDS
 
-    def take_before(self, task: ControlledTask, command: Restore) -> Iterator[None]:
-        """Makes a restore undoable. The successor of a worker that died after this does not repeat it."""
-        taken_at, retry_at = command.time or now(), 0.0
+    def take_before(
+        self, task: ControlledTask, command: str, given_at: int, restoring: ChunkLocation | None = None
+    ) -> Iterator[None]:
+        """Makes a command undoable. The successor of a worker that died after this does not repeat it."""
+        taken_at, retry_at = given_at or now(), 0.0
         while self._job.checkpoints_kept != 0 and taken_at not in (
             c.time for c in task.control_state.checkpoints
         ):
             yield
             try:
                 if time.monotonic() >= retry_at:
-                    yield from self._take(task, taken_at, command.location)
+                    yield from self._take(task, taken_at, command, restoring)
             except Unavailable as error:
                 self._warn(error)
                 retry_at = time.monotonic() + 1
 
     def _take(
-        self, task: ControlledTask, taken_at: int = 0, restoring: ChunkLocation | None = None
+        self,
+        task: ControlledTask,
+        taken_at: int = 0,
+        before: str = "",
+        restoring: ChunkLocation | None = None,
     ) -> Iterator[None]:
         while task.is_saving:
             yield
@@ -106,7 +113,7 @@ class Checkpointer:
         for write in earlier:
             task.record(write)
             yield
-        old, before = task.control_state.checkpoints, "restore" if restoring else ""
+        old = task.control_state.checkpoints
         new = Checkpoint(taken_at, progress, location, alarms=alarms, before=before, **described)
         # A worker that takes over after a crash at this point must still find the models to restore.
         kept = retention.kept((*old, new), self._job.checkpoints_kept, spared=restoring)
@@ -137,4 +144,4 @@ class Checkpointer:
             if (manifest := stored.manifest()).progress != progress:
                 return None
             slot = retention.free_slot(task.control_state.checkpoints)
-            return chunks.plan(topic, stored.parts(manifest), task.state_partition, slot)
+            return chunks.plan(topic, only_models(stored.parts(manifest)), task.state_partition, slot)

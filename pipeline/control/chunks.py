@@ -7,12 +7,11 @@ import msgspec
 
 from awoe.core.errors import UserError
 from awoe.pipeline.kafka.reading import Place
-from awoe.pipeline.partition.partition import without_waiting
 from awoe.pipeline.state import snapshot
 from awoe.pipeline.state.control import ChunkLocation
 from awoe.pipeline.state.topic import StateTopic, Write
 
-FILE_SLOT = "file"  # `restore --from` uses this slot, and checkpoints use numbers.
+FILE_SLOT = "file"  # `restore --from` and `--from-group` use this slot, and checkpoints use numbers.
 _WRITES_PER_TRANSACTION = 4  # Predictions wait while a write commits, so each is small.
 
 
@@ -20,7 +19,7 @@ def plan(
     topic: StateTopic, parts: Mapping[str, bytes], partition: int, slot: str
 ) -> tuple[ChunkLocation, list[Write]]:
     """Returns where the models will be, and the writes that put them there, each for a transaction."""
-    data = msgspec.msgpack.encode(without_waiting(parts))
+    data = msgspec.msgpack.encode(parts)
     chunks = snapshot.split(data)
     location = ChunkLocation(partition % topic.partitions, slot, len(chunks), sha256(data).hexdigest())
     entries: list[snapshot.Entry] = list(zip(_names(location), chunks, strict=True))

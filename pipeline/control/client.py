@@ -7,8 +7,8 @@ from contextlib import closing
 from functools import cached_property
 
 from awoe.core.errors import UserError
+from awoe.pipeline.control.commands import EVERY_PLACE, entry_name
 from awoe.pipeline.control.formatting import name_of
-from awoe.pipeline.control.listener import EVERY_PLACE
 from awoe.pipeline.control.topics import open_topic
 from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.membership import assignments_of
@@ -16,7 +16,7 @@ from awoe.pipeline.kafka.offsets import LATEST, offsets_at
 from awoe.pipeline.kafka.reading import Inbox, Place, Reader
 from awoe.pipeline.kafka.transactions import Transactions
 from awoe.pipeline.recovery.job import Job
-from awoe.pipeline.state.control import ControlState, Learning, Receipt, Restore
+from awoe.pipeline.state.control import Command, ControlState, Receipt
 from awoe.pipeline.state.records import seal
 from awoe.pipeline.state.snapshot import CONTROL, Stored
 from awoe.pipeline.state.topic import StateTopic, Write
@@ -51,20 +51,18 @@ class GroupClient:
         with self._sender.transaction([], None):
             write.topic.write(self._sender, place, write.partition, write.entries)
 
-    def command(
-        self, commands: Mapping[Place, Learning | Restore], seconds: float
-    ) -> Iterator[tuple[Place, Receipt]]:
+    def command(self, commands: Mapping[Place, Command], seconds: float) -> Iterator[tuple[Place, Receipt]]:
         """Sends the commands in one transaction, and yields each partition's receipt as it comes."""
         control, state, numbers = self.control, self.state, range(self.state.partitions)
         ends = offsets_at(self.cluster, state.name, numbers, LATEST)
         with self._sender.transaction([], None):
             for place, command in commands.items():
-                control.write(self._sender, place, 0, [("command", seal(command))])
+                control.write(self._sender, place, 0, [(entry_name(command), seal(command))])
         if not (members := assignments_of(self.cluster, self.job.group)):
             raise NotRunning
         awaited = set(commands) - {EVERY_PLACE}
         if not awaited:  # The state may also hold topics that the group has stopped reading.
-            topics = {topic for places in members for topic, _ in places}
+            topics = self.job.inputs or {topic for places in members for topic, _ in places}
             awaited = {place for place in state.served() if place[0] in topics or not topics}
         inboxes = [Inbox((state.name, number), end) for number, end in zip(numbers, ends, strict=True)]
         with closing(Reader(self.cluster, self.job.group)) as reader:
@@ -85,13 +83,11 @@ class GroupClient:
             if awaited and time.monotonic() > deadline:
                 raise UserError(
                     f"no answer yet from {', '.join(map(name_of, sorted(awaited)))}. The command takes effect"
-                    " there when a worker reads it, unless a later one replaces it. That worker needs the"
+                    " there when a worker reads it, and `awoe status` will show it. That worker needs the"
                     f" right to read topic {self.control.name}; see `awoe topics`."
                 )
 
     def _own(self, data: bytes | None) -> Receipt | None:
         control_state = Stored(0, {CONTROL: data}).control_state() if data else ControlState()
-        return next(
-            (one for one in (control_state.learning, control_state.restore) if one and one.id == self.id),
-            None,
-        )
+        receipts = (control_state.learning, *control_state.history)
+        return next((one for one in receipts if one and one.id == self.id), None)

@@ -4,7 +4,9 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from awoe.core.config.options import Given
+from awoe.core.config.timeout import in_largest_unit
 from awoe.pipeline.kafka.reading import Place
+from awoe.pipeline.state.control import OptionChanges, Receipt
 from awoe.pipeline.state.records import Progress
 from awoe.pipeline.state.topic import StateTopic
 
@@ -29,13 +31,30 @@ def point_of(progress: Progress) -> str:
     return f"offset {', '.join(map(str, progress.offsets))}{also}"
 
 
-def option_changes(old: Given, new: Given, verb: str) -> list[str]:
-    """Describes each of the `new` options that differs, as in "learner awoe becomes awoe-plus"."""
+def changes_between(old: Given, new: Given) -> OptionChanges:
+    return {name: (old[name], value) for name, value in new.items() if value != old[name]}
 
-    def shown(value: object) -> str:
-        return "none" if value in (None, ()) else ", ".join(value) if isinstance(value, tuple) else str(value)
 
-    return [f"{name} {shown(old[name])} {verb} {shown(one)}" for name, one in new.items() if one != old[name]]
+def in_words(changes: OptionChanges, verb: str = "becomes") -> list[str]:
+    """Describes each change, as in "learner awoe becomes awoe-plus"."""
+    return [f"{name} {_shown(name, old)} {verb} {_shown(name, new)}" for name, (old, new) in changes.items()]
+
+
+def option_changes(old: Given, new: Given, verb: str = "becomes") -> list[str]:
+    return in_words(changes_between(old, new), verb)
+
+
+def description_of(receipt: Receipt) -> str:
+    told = "; ".join(filter(None, [receipt.source, *in_words(receipt.changes)]))
+    return told or ("no option differed" if receipt.command == "set" else "")
+
+
+def _shown(name: str, value: object) -> str:
+    if isinstance(value, tuple | list):
+        return ", ".join(value) or "none"
+    if value is None:
+        return "none"
+    return in_largest_unit(str(value)) if name.endswith("_timeout") else str(value)
 
 
 def pauses_of(state: StateTopic) -> list[str]:

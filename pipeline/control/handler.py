@@ -6,30 +6,37 @@ crash before that snapshot commits leaves the command to the next worker.
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from awoe.core.config.options import OptionConflict
+from awoe.core.config.options import OptionConflict, Options
 from awoe.core.errors import UserError
+from awoe.core.stream.explanations import prepare_to_explain
+from awoe.core.stream.forgetting import forget_ignored
+from awoe.core.stream.stream import Stream
 from awoe.pipeline.background import in_background
-from awoe.pipeline.control import chunks
+from awoe.pipeline.control import chunks, set_options
 from awoe.pipeline.control.checkpointer import Checkpointer
-from awoe.pipeline.control.formatting import name_of, now, point_of
-from awoe.pipeline.control.listener import EVERY_PLACE, Listener
+from awoe.pipeline.control.formatting import changes_between, description_of, name_of, now, point_of
+from awoe.pipeline.control.listener import Listener
 from awoe.pipeline.control.task import ControlledTask
 from awoe.pipeline.control.topics import open_topic
 from awoe.pipeline.kafka.cluster import Unavailable
 from awoe.pipeline.partition.partition import Partition
 from awoe.pipeline.recovery.job import Job
-from awoe.pipeline.state.control import ChunkLocation, Learning, Receipt, Restore
+from awoe.pipeline.state.control import Learning, Receipt, Restore, SetOptions, version_of
 from awoe.pipeline.state.topic import StateTopic
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+Work = Generator[None, None, T]  # It does a little on every turn of the worker's loop.
+
 _RETRY_SECONDS = 1.0
+_CANCELLED = "the group was reset after the command was given"
 
 
 class CommandHandler:
@@ -37,13 +44,13 @@ class CommandHandler:
         self._job, self._cluster = job, state.cluster
         self._listener = None if state.cluster.is_embedded else Listener(state.cluster, job)
         self._checkpoints = Checkpointer(job, state)
-        self._work: dict[ControlledTask, Iterator[None]] = {}  # Each does a little on every turn.
-        self._restoring: dict[ControlledTask, str] = {}  # The value is the command's id.
+        self._work: dict[ControlledTask, Iterator[None]] = {}
+        self._commands: dict[ControlledTask, str] = {}  # The value is the id of the command in hand.
         self._started: set[ControlledTask] = set()
 
     def is_done_with(self, task: ControlledTask) -> bool:
-        is_waiting = task not in self._started or task in self._work or self._checkpoints.is_due(task)
-        return not (self._listener and is_waiting)
+        is_busy = task not in self._started or task in self._work or task in self._commands
+        return not (self._listener and (is_busy or self._checkpoints.is_due(task)))
 
     def handle(self, task: ControlledTask) -> bool:
         """Returns whether the task may work. Commands from before its start go before its first record."""
@@ -51,23 +58,25 @@ class CommandHandler:
             return True
         if not self._listener.is_ready:
             return False
-        commands, done = self._listener.commands, task.control_state.restore
-        learning, restore = commands.get(EVERY_PLACE), commands.get(task.place)
-        self._set_learning(task, learning if isinstance(learning, Learning) else None)
-        if isinstance(restore, Restore) and restore.id not in (done and done.id, self._restoring.get(task)):
-            self._work[task], self._restoring[task] = self._restore(task, restore), restore.id
+        commands = self._listener.commands
+        self._set_learning(task, commands.learning)
+        if due := commands.due(task.place, task.control_state):
+            offset, command = due[0]
+            if command.id != self._commands.get(task):
+                self._work[task] = self._carry_out(task, command, (commands.topic_id, offset + 1))
+                self._commands[task] = command.id
+        else:
+            self._commands.pop(task, None)
+            self._started.add(task)
         if task not in self._work and self._checkpoints.is_due(task):
             self._work[task] = self._checkpoints.take(task)
         if task in self._work and next(self._work[task], True):
             del self._work[task]
-            self._restoring.pop(task, None)
-        if task not in self._restoring:
-            self._started.add(task)
         return task in self._started
 
     def forget(self, task: ControlledTask) -> None:
         self._work.pop(task, None)
-        self._restoring.pop(task, None)
+        self._commands.pop(task, None)
         self._started.discard(task)
 
     def close(self) -> None:
@@ -77,9 +86,12 @@ class CommandHandler:
     def _set_learning(self, task: ControlledTask, command: Learning | None) -> None:
         stream, done = task.partition.stream, task.control_state.learning
         if command and not (done and done.id == command.id):
-            is_repeated = done and done.is_paused == command.is_paused
-            done = done if done and is_repeated else _receipt(task, command.id, command.is_paused)
-            task.control_state = replace(task.control_state, learning=replace(done, id=command.id))
+            if done and done.is_paused == command.is_paused:
+                task.control_state = replace(task.control_state, learning=replace(done, id=command.id))
+            else:
+                name = "pause" if command.is_paused else "resume"
+                receipt = replace(_receipt(task, command.id, name), is_paused=command.is_paused)
+                task.control_state = task.control_state.after(receipt, learning=receipt)
         elif stream.is_paused == task.control_state.is_paused:  # They differ after a reset.
             return None
         if stream.is_paused == task.control_state.is_paused:
@@ -89,39 +101,76 @@ class CommandHandler:
         log.info("%s: learning is %s from %s", name_of(task.place), state, point_of(task.progress))
         return task.snapshot(is_forced=True)
 
-    def _restore(self, task: ControlledTask, command: Restore) -> Iterator[None]:
+    def _carry_out(
+        self, task: ControlledTask, command: Restore | SetOptions, next_command: tuple[str, int]
+    ) -> Work[None]:
+        work = self._restore(task, command) if isinstance(command, Restore) else self._set(task, command)
+        name, place = "restore" if isinstance(command, Restore) else "set", name_of(task.place)
         try:
-            if task.control_state.reset != command.reset or task.progress.messages < command.messages:
-                raise UserError("the group was reset after the restore was asked for")
-            loading = in_background(partial(self._load, task, command.location))
-            while not loading.done():
-                yield
-            new = loading.result()
-            yield from self._checkpoints.take_before(task, command)
+            receipt = replace((yield from work), version=version_of(command.id, command.time or now()))
+            done = "its models are restored" if name == "restore" else "its options are set"
+            told = f"{point_of(task.progress)}, as version {receipt.version}"
+            log.info("%s: %s from %s: %s", place, done, told, description_of(receipt))
         except UserError as error:
-            log.warning("%s is not restored: %s", name_of(task.place), error)
-            task.control_state = replace(
-                task.control_state, restore=_receipt(task, command.id, refusal=str(error))
-            )
-            task.record()
-            return
-        lost = task.take_models(new)
-        task.control_state = replace(
-            task.control_state, restore=_receipt(task, command.id, lost_records=lost)
+            log.warning("%s refuses a %s: %s", place, name, error)
+            receipt = _receipt(task, command.id, name, refusal=str(error))
+        was = task.control_state
+        task.control_state = was.after(
+            receipt,
+            next_command=next_command,
+            restore=receipt if name == "restore" else was.restore,
+            changed_options=tuple(dict.fromkeys([*was.changed_options, *receipt.changes])),
         )
-        log.info("%s: its models are restored from %s", name_of(task.place), point_of(task.progress))
+        task.partition.follow(task.control_state)
         task.snapshot(is_forced=True)
 
-    def _load(self, task: ControlledTask, location: ChunkLocation) -> Partition:
+    def _restore(self, task: ControlledTask, command: Restore) -> Work[Receipt]:
+        if task.control_state.reset != command.reset or task.progress.messages < command.messages:
+            raise UserError(_CANCELLED)
+        new = yield from _meanwhile(partial(self._load, task, command))
+        task.partition.stream.check_successor(new.options)
+        yield from self._checkpoints.take_before(task, "restore", command.time, command.location)
+        changes = changes_between(task.partition.options.flat(), new.options.flat())
+        lost = task.take_models(new)
+        return _receipt(
+            task, command.id, "restore", lost_records=lost, source=command.source, changes=changes
+        )
+
+    def _set(self, task: ControlledTask, command: SetOptions) -> Work[Receipt]:
+        if task.control_state.reset not in command.resets:
+            raise UserError(_CANCELLED)
+        set_options.check(task.partition, command)
+        present = _options_of(task)
+        wanted = set_options.options_after(present, command)
+        if wanted["explain"] and not present["explain"]:
+            yield from _meanwhile(partial(_compile_explainer, task.partition.options))
+        if set(wanted["ignore_field"]) - set(present["ignore_field"]):
+            yield from self._checkpoints.take_before(task, "set", command.time)
+        warnings = tuple(set_options.unknown_names(task.partition, command))
+        changes = changes_between(present, wanted)
+        explaining = {name: wanted[name] for name in task.control_state.explain_options}
+        if others := {name: wanted[name] for name in changes if name not in explaining}:
+            task.change_options(others)
+        task.control_state = replace(task.control_state, **explaining)
+        return _receipt(task, command.id, "set", changes=changes, warnings=warnings)
+
+    def _load(self, task: ControlledTask, command: Restore) -> Partition:
+        location, given = command.location, task.partition.options.flat() | command.options
         while True:
             try:
                 store = open_topic(self._cluster, self._job.group, self._job.checkpoints(), "Read")
-                parts = chunks.load(store, task.place, location)
-                new = Partition.from_checkpoint(task.place, parts, task.partition.options.flat())
-                untrained = [one.location for one in task.control_state.checkpoints if not one.labels_seen]
-                if not (new.labels_seen or new.stream.pool.seed or location in untrained):
+                new = Partition.restore(
+                    *task.place, chunks.load(store, task.place, location), given, None, True
+                )
+                was_trained = any(
+                    c.labels_seen for c in task.control_state.checkpoints if c.location == location
+                )
+                if was_trained and not (new.labels_seen or new.stream.pool.seed):
                     raise UserError("those models were trained under another --model-per")
+                forget_ignored(new.stream)
                 new.stream.warm_up()
+                if task.control_state.explain:
+                    _compile_explainer(new.options)
                 return new
             except OptionConflict as error:
                 raise UserError(
@@ -134,5 +183,24 @@ class CommandHandler:
                 time.sleep(_RETRY_SECONDS)
 
 
-def _receipt(task: ControlledTask, command: str, is_paused: bool = False, **outcome: Any) -> Receipt:
-    return Receipt(command, now(), task.progress, is_paused, **outcome)
+def _meanwhile(call: Callable[[], T]) -> Work[T]:
+    """Runs a call in another thread, while the task goes on predicting."""
+    running = in_background(call)
+    while not running.done():
+        yield
+    return running.result()
+
+
+def _compile_explainer(options: Options) -> None:
+    prepare_to_explain(Stream(options).pool.some_model())
+
+
+def _options_of(task: ControlledTask) -> dict[str, Any]:
+    return task.partition.options.flat() | task.control_state.explain_options
+
+
+def _receipt(task: ControlledTask, id_: str, command: str, **outcome: Any) -> Receipt:
+    state = task.control_state
+    return Receipt(
+        id_, now(), task.progress, state.is_paused, command=command, version=state.version, **outcome
+    )

@@ -57,7 +57,8 @@ def _row(
     for title, (name, style) in columns.items():
         values = [one.scores[name] for one in checkpoints if name in one.scores]
         row[title] = format(np.mean(values), style) if values else "-"
-    return row | {"alarms": _alarms(checkpoints), "taken before": checkpoints[0].before or "-"}
+    row |= {"alarms": _alarms(checkpoints), "taken before": checkpoints[0].before or "-"}
+    return row | {"version": ", ".join(dict.fromkeys(one.version for one in checkpoints))}
 
 
 def _alarms(checkpoints: Iterable[Checkpoint]) -> str:

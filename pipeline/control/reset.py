@@ -15,7 +15,7 @@ from awoe.core.errors import UserError
 from awoe.core.model.saved import EVERY_MODEL, starting_options
 from awoe.core.stream.forgetting import forget
 from awoe.pipeline.control import chunks, retention
-from awoe.pipeline.control.formatting import name_of, now, option_changes, time_of
+from awoe.pipeline.control.formatting import changes_between, in_words, name_of, now, option_changes, time_of
 from awoe.pipeline.control.reset_offsets import OffsetPlanner, PartitionReset
 from awoe.pipeline.control.topics import open_topic
 from awoe.pipeline.kafka.cluster import Cluster
@@ -23,7 +23,8 @@ from awoe.pipeline.kafka.membership import assignments_of
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.kafka.topics import FoundTopic, ensure_topics, find_topics
 from awoe.pipeline.kafka.transactions import Transactions
-from awoe.pipeline.partition.partition import Partition
+from awoe.pipeline.partition.partition import Partition, only_models
+from awoe.pipeline.partition.score_log import ScoreLog
 from awoe.pipeline.recovery.group_options import inherited
 from awoe.pipeline.recovery.job import Job
 from awoe.pipeline.recovery.models import carry_over, latest_models
@@ -31,12 +32,13 @@ from awoe.pipeline.recovery.positions import joined
 from awoe.pipeline.recovery.regrouping import is_regrouping, merge_waiting, split_waiting
 from awoe.pipeline.recovery.saving import plan_snapshot
 from awoe.pipeline.state.arrays import UnreadableState
-from awoe.pipeline.state.control import Checkpoint, ControlState
+from awoe.pipeline.state.control import Checkpoint, ControlState, OptionChanges, Receipt, version_of
 from awoe.pipeline.state.records import seal
-from awoe.pipeline.state.snapshot import CONTROL, MANIFEST, PROGRESS, SnapshotWriter, Stored
+from awoe.pipeline.state.snapshot import CONTROL, MANIFEST, PROGRESS, REPORT, SnapshotWriter, Stored
 from awoe.pipeline.state.topic import StateTopic, Write
 
 Fate = Literal["keep", "discard", "replace"]  # This is what becomes of the models.
+_SOURCES = {"keep": "the same models", "discard": "new models", "replace": "a file's models"}
 
 
 class Forgetting(NamedTuple):
@@ -70,7 +72,7 @@ class Reset:
         self._state = StateTopic(cluster, job.state_topic, job.group)
         self._state.require_compaction()
         self._summaries = self._state.summaries()
-        self._time = now()
+        self._id, self._time = uuid.uuid4().hex, now()
         self._offsets = OffsetPlanner(cluster, job, self._summaries)
 
     def plan(self, numbers: list[int] | None) -> list[PartitionReset]:
@@ -125,7 +127,10 @@ class Reset:
             change.keeps_waiting = not (self._discards_options or moves_back)
             change.is_of_whole_topic = is_one_model or was_one_model
             whole = partitions[0] if was_one_model and partitions else None
-            partitions.append(self._plan_models(change, whole, is_one_model))
+            models = self._plan_models(change, whole, is_one_model)
+            if partitions and (whole or CONTROL not in models.stored.entries):
+                models.control_state = models.control_state.following(partitions[0].control_state)
+            partitions.append(models)
         self._pass_waiting_on(partitions)
         for models in partitions:
             self._plan_writes(models, changes if is_one_model else None)
@@ -159,9 +164,11 @@ class Reset:
     def _plan_writes(self, models: _Models, whole_topic: list[PartitionReset] | None) -> None:
         """`whole_topic` is given if the topic will have one model, which its partition 0 then holds."""
         change, stored, old, new = models.change, models.stored, models.old, models.new
+        changes: OptionChanges = {}
         if new:
-            change.forgotten = forget(new.stream, *self._forgetting)
-            change.remarks[:0] = self._options_in_words(change, new.options)
+            change.forgotten, new.score_log = forget(new.stream, *self._forgetting), ScoreLog()
+            changes, kept = self._option_changes(change, new.options)
+            change.remarks[:0] = [f"Option {one}." for one in in_words(changes) + kept]
             if self._fate == "replace" or (self._fate == "keep" and models.was_in_use):
                 change.progress = replace(change.progress, has_snapshot=True)
                 if whole_topic:
@@ -177,9 +184,28 @@ class Reset:
         # The parts go first, so that the transaction in which many partitions switch stays small.
         switch = [(name, data) for name, data in last if data is None or name.startswith(MANIFEST)]
         earlier.append([(name, data) for name, data in last if data and not name.startswith(MANIFEST)])
-        switch += [(CONTROL, seal(models.control_state)), (PROGRESS, seal(change.progress))]
+        control_state = self._with_receipt(models, changes)
+        switch += [(CONTROL, seal(control_state)), (REPORT, None), (PROGRESS, seal(change.progress))]
         change.preparations += [Write(self._state, stored.state_partition, one) for one in earlier if one]
         change.switch.append(Write(self._state, stored.state_partition, switch))
+
+    def _with_receipt(self, models: _Models, changes: OptionChanges) -> ControlState:
+        state = models.control_state
+        receipt = Receipt(
+            self._id,
+            self._time,
+            models.change.progress,
+            state.is_paused,
+            command="reset",
+            version=version_of(self._id, self._time),
+            source=_SOURCES[self._fate],
+            changes=changes,
+        )
+        if self._fate == "discard" or self._discards_options:  # The next worker's options count again.
+            state = replace(state, changed_options=())
+        if self._discards_options:
+            state = replace(state, explain=0, explain_class=None)
+        return state.after(receipt, reset=self._id)
 
     def _old_models(self, change: PartitionReset, stored: Stored) -> Partition | None:
         """Returns the models in use, or the untrained ones that an earlier reset left."""
@@ -246,10 +272,11 @@ class Reset:
             return 0  # Models that were restored have their records already.
         return carry_over(old, new) if new and self._keeps_waiting(models) else old.pending_records
 
-    def _options_in_words(self, change: PartitionReset, options: Options) -> list[str]:
+    def _option_changes(self, change: PartitionReset, options: Options) -> tuple[OptionChanges, list[str]]:
+        """Returns the changes, and in words those of the file's options that are not taken."""
         saved, file = self._offsets.saved(change.place), self._job.initial
         if not saved:
-            return []
+            return {}, []
         old = Options.of(saved.options).flat() | {"label_topic": saved.progress.label_topic}
         new = options.flat() | {"label_topic": change.progress.label_topic}
         unused = (
@@ -257,18 +284,14 @@ class Reset:
             if file
             else {}
         )
-        changed, kept = (
-            option_changes(old, new, "becomes"),
-            option_changes(new, unused, "stays, though the file has"),
-        )
-        return [f"Option {one}." for one in changed + kept]
+        return changes_between(old, new), option_changes(new, unused, "stays, though the file has")
 
     def _checkpoint(self, change: PartitionReset, stored: Stored, old: Partition | None) -> ControlState:
         """Plans a checkpoint of the old models, and returns the state that lists it."""
         try:
-            control_state = replace(stored.control_state(), reset=uuid.uuid4().hex)
+            control_state = stored.control_state()
         except UnreadableState:
-            control_state = ControlState(reset=uuid.uuid4().hex)
+            control_state = ControlState()
             change.losses.append("the list of checkpoints, which is damaged")
         if not (old and old.labels_seen) or self._cluster.is_embedded:
             return control_state
@@ -277,7 +300,8 @@ class Reset:
         except UserError as error:
             change.remarks.append(f"No checkpoint can be kept: {error}.")
             return control_state
-        parts, listed = old.export(everything=True).changed, control_state.checkpoints
+        old.follow(control_state)
+        parts, listed = only_models(old.export(everything=True).changed), control_state.checkpoints
         location, writes = chunks.plan(topic, parts, stored.state_partition, retention.free_slot(listed))
         progress, described = stored.progress() or change.progress, retention.description(old)
         new = Checkpoint(

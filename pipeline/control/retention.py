@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import count
-from math import floor, isnan, log2
+from math import floor, log2
 from typing import Any
 
 from awoe.pipeline.partition.partition import Partition
@@ -19,7 +19,7 @@ def kept(
 ) -> tuple[Checkpoint, ...]:
     """Keeps the `most` latest scheduled checkpoints or, if that is None, thins them with age.
 
-    Those from before a restore or a reset are counted apart, so that they push no good one out.
+    Those from before a command are counted apart, so that they push no good one out.
     """
     scheduled = [one for one in checkpoints if not one.before]
     chosen = _thinned(scheduled) if most is None else scheduled[-most:]
@@ -34,13 +34,11 @@ def free_slot(checkpoints: Sequence[Checkpoint]) -> str:
 
 def description(partition: Partition) -> dict[str, Any]:
     """Returns the fields of a checkpoint that describe its models."""
-    health, recent = partition.health(), partition.scores()
-    scores = {"accuracy": recent.accuracy, "roc_auc": health.roc_auc, "log_loss": health.log_loss}
-    scores |= {"mae": recent.numbers.mae, "r2": recent.numbers.r2, "coverage": recent.numbers.coverage}
     return {
         "labels_seen": partition.labels_seen,
-        "scores": {name: float(score) for name, score in scores.items() if not isnan(score)},
-        "firing": sorted({finding.kind for finding in health.firing}),
+        "scores": partition.recent_scores(),
+        "firing": sorted({finding.kind for finding in partition.health().firing}),
+        "version": partition.version,
     }
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 
-from confluent_kafka import IsolationLevel, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, TopicPartition
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from awoe.pipeline.kafka.cluster import Cluster, Unavailable
@@ -30,14 +30,27 @@ def offsets_at(
             time.sleep(0.1)
 
 
-def _ask(cluster: Cluster, places: list[TopicPartition], time_ms: int, patience: float) -> list[int]:
+def stable_ends(cluster: Cluster, topic: str, partitions: Iterable[int]) -> list[int]:
+    """Returns where each partition ends for a `read_committed` reader, before any open transaction."""
+    places = [TopicPartition(topic, partition) for partition in partitions]
+    with cluster.trying_to(f"look up offsets of topic {topic}"):
+        return _ask(cluster, places, LATEST, REQUEST_SECONDS, IsolationLevel.READ_COMMITTED)
+
+
+def _ask(
+    cluster: Cluster,
+    places: list[TopicPartition],
+    time_ms: int,
+    patience: float,
+    isolation: IsolationLevel = IsolationLevel.READ_UNCOMMITTED,
+) -> list[int]:
     admin = cluster.shared_admin
     # The client would go on naming a leader that has changed, and be refused, until it is told to look again.
     admin.list_topics(places[0].topic, timeout=patience)
     named = {EARLIEST: OffsetSpec.earliest(), LATEST: OffsetSpec.latest()}  # type: ignore[no-untyped-call]
     answers = admin.list_offsets(
         dict.fromkeys(places, named.get(time_ms) or OffsetSpec.for_timestamp(time_ms)),
-        isolation_level=IsolationLevel.READ_UNCOMMITTED,
+        isolation_level=isolation,
         request_timeout=patience,
     )
     return [answers[place].result().offset for place in places]
@@ -46,6 +59,15 @@ def _ask(cluster: Cluster, places: list[TopicPartition], time_ms: int, patience:
 def offset_range(cluster: Cluster, topic: str, partition: int) -> tuple[int, int]:
     (first,), (end,) = (offsets_at(cluster, topic, [partition], edge) for edge in (EARLIEST, LATEST))
     return first, end
+
+
+def committed_places(cluster: Cluster, group: str) -> list[tuple[str, int]]:
+    """Returns the partitions in which the group has an offset. It waits for no transaction."""
+    with cluster.trying_to(f"read the offsets of group {group}"):
+        answers = cluster.shared_admin.list_consumer_group_offsets(
+            [ConsumerGroupTopicPartitions(group)], request_timeout=REQUEST_SECONDS
+        )
+        return [(one.topic, one.partition) for one in answers[group].result().topic_partitions]
 
 
 def committed_offset(cluster: Cluster, group: str, topic: str, partition: int) -> int | None:

@@ -35,7 +35,7 @@ class Decoder:
     """A decoder may raise RegistryUnavailable, and the same messages can then be tried again."""
 
     def __init__(self, options: Options, schemas: Schemas) -> None:
-        self._options, self._limits, self.schemas = options, options.limits, schemas
+        self.options, self._limits, self.schemas = options, options.limits, schemas
         self._records, self._labels = JsonDecoder(), JsonDecoder()
         self._unwrapper, self.warnings = Unwrapper(options), Warnings()
         self.spans_topic = options.model_per == "topic"
@@ -44,14 +44,14 @@ class Decoder:
         """Yields one batch, or several if the records share few fields."""
         documents, faults, skipped = self._documents(inputs, is_label_topic=False)
         start = 0
-        for batch in read_records(documents, self._options, faults, self.warnings):
+        for batch in read_records(documents, self.options, faults, self.warnings):
             yield _with_origins(batch, inputs, start, skipped, is_label_topic=False)
             start += len(batch)
 
     def labels(self, inputs: Inputs) -> Batch:
         """Decodes the messages of a label topic."""
         documents, faults, skipped = self._documents(inputs, is_label_topic=True)
-        batch = read_labels(documents, self._options, faults)
+        batch = read_labels(documents, self.options, faults)
         return _with_origins(batch, inputs, 0, skipped, is_label_topic=True)
 
     def _documents(self, inputs: Inputs, is_label_topic: bool) -> tuple[list[Any], dict[int, str], list[int]]:

@@ -6,12 +6,14 @@ given the later inputs again, in batches of any size, gives the same bytes.
 
 from collections.abc import Mapping
 from dataclasses import replace
+from math import isnan
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from awoe.core.config.options import SETTING_NAMES, Given, OptionConflict, Options
+from awoe.core.config.limits import quoted
+from awoe.core.config.options import SETTABLE_NAMES, SETTING_NAMES, Given, OptionConflict, Options
 from awoe.core.formats.schemas import Lookup, Schemas
 from awoe.core.model.evicted import DamagedModel
 from awoe.core.model.migrations import migrate_options, migrate_waiting
@@ -21,8 +23,8 @@ from awoe.core.records.times import NO_TIME
 from awoe.core.records.values import Key
 from awoe.core.stream import stored_waiting
 from awoe.core.stream.explanations import Explaining
+from awoe.core.stream.forgetting import forget_ignored
 from awoe.core.stream.health import Health
-from awoe.core.stream.hot_swap import hand_over
 from awoe.core.stream.ids import id_hashes
 from awoe.core.stream.outcome import Outcome
 from awoe.core.stream.pool import PoolState
@@ -33,13 +35,16 @@ from awoe.core.tasks.task import UNFIT
 from awoe.pipeline.partition import splice
 from awoe.pipeline.partition.inputs import Decoder, Inputs, require_registry
 from awoe.pipeline.partition.outputs import OFFSET_BITS, Encoder, Headers
+from awoe.pipeline.partition.score_log import ScoreLog
 from awoe.pipeline.state.arrays import UnreadableState, pack, unpack
-from awoe.pipeline.state.control import FIRST_VERSION
+from awoe.pipeline.state.control import FIRST_VERSION, ControlState
 from awoe.pipeline.state.stored_models import MODEL, StoredModels
 
 __all__ = ["Export", "Inputs", "Outputs", "Partition"]
 
-_INDEX, _WAITING = "partition", "waiting"
+_INDEX, _WAITING, _SCORED = "partition", "waiting", "scored"
+_CLASS_SCORES = "roc_auc", "average_precision", "log_loss", "base_rate_log_loss"
+_NUMBER_SCORES = "mae", "rmse", "r2", "coverage"
 _UNLABELLED_RECORDS_TO_WARN = 10_000
 _ONE_OR_MANY = (
     "they were trained under --model-per {}, and --model-per {} needs other models: start anew, or start"
@@ -67,10 +72,15 @@ class _Index(msgspec.Struct):
     schemas: dict[str, list[str]]
     is_paused: bool = False
     has_other_topics: bool = False
+    scored: int = 0  # So many labels were added to the score log.
 
 
-def without_waiting(parts: Mapping[str, bytes]) -> dict[str, bytes]:
-    return {name: data for name, data in parts.items() if name.partition("/")[0] != _WAITING}
+def only_models(parts: Mapping[str, bytes]) -> dict[str, bytes]:
+    return {name: data for name, data in parts.items() if name.partition("/")[0] not in (_WAITING, _SCORED)}
+
+
+def without_scores(parts: Mapping[str, bytes]) -> dict[str, bytes]:
+    return {name: data for name, data in parts.items() if name.partition("/")[0] != _SCORED}
 
 
 def _model_name(topic: str, partition: int, options: Options) -> str:
@@ -112,30 +122,38 @@ class Partition:
             saved = Options.of(migrate_options(index.options))
             models = StoredModels(parts, index.pool.layouts, saved.settings, name)
             options = saved.updated(given, SETTING_NAMES if override else None)
-            is_same, name = options == saved or not override, _model_name(topic, partition, saved)
+            options, name = options if override else saved, _model_name(topic, partition, saved)
+            flat, saved_flat = options.flat(), saved.flat()
             if name != _model_name(topic, partition, options):
                 raise OptionConflict(_ONE_OR_MANY.format(saved.model_per, options.model_per))
-            stream = Stream(saved if is_same else options, name, SavedModels(saved, models), is_empty=is_same)
-            if is_same:
+            keeps_pool = all(flat[one] == saved_flat[one] for one in flat.keys() - SETTABLE_NAMES)
+            stream = Stream(options, name, SavedModels(saved, models), is_empty=keeps_pool)
+            if keeps_pool:
                 stream.pool.restore(index.pool, models.as_stored)
+                if options.limits != saved.limits:
+                    stream.pool.follow_limits()
             if _WAITING in parts or not override:  # A checkpoint has no waiting records.
                 segments = (read(part) for part in parts if part.startswith(f"{_WAITING}/"))
-                keeps_time = options.label_timeout == saved.label_timeout
+                keeps_time = options.label_clock == saved.label_clock
                 stored_waiting.restore(
                     stream.waiting, migrate_waiting(read(_WAITING)), segments, stream.models, keeps_time
                 )
+            logged = {
+                int(part.partition("/")[2]): read(part)["rows"] for part in parts if part.startswith(_SCORED)
+            }
         except (KeyError, msgspec.DecodeError, DamagedModel) as error:
             raise UnreadableState(f"the state of {name} is incomplete: {error}") from error
         stream.is_paused = index.is_paused
         restored = cls.__new__(cls)
         restored._start(topic, partition, stream, Schemas(lookup, index.schemas))
         restored._is_seed_saved, restored._has_other_topics = True, index.has_other_topics
+        restored.score_log = ScoreLog(index.scored if logged else 0, logged)
         return restored
 
     @classmethod
     def from_checkpoint(cls, place: tuple[str, int], parts: Mapping[str, bytes], given: Given) -> "Partition":
         """Loads models that were stored without their waiting records. `given` replaces their options."""
-        return cls.restore(*place, without_waiting(parts), given, override=True)
+        return cls.restore(*place, only_models(parts), given, override=True)
 
     def _start(self, topic: str, partition: int, stream: Stream, schemas: Schemas) -> None:
         self.place, self._schemas = (topic, partition), schemas
@@ -144,7 +162,7 @@ class Partition:
         # These two decide nothing. They are set after the replay, which publishes nothing.
         self.explaining, self.version = Explaining(), FIRST_VERSION
         self._is_seed_saved = self._has_other_topics = self._has_unsaved_change = False
-        self._records_since_label = 0
+        self.score_log, self._unlabelled_records = ScoreLog(), 0
 
     @property
     def options(self) -> Options:
@@ -180,6 +198,10 @@ class Partition:
             self._schemas = Schemas(require_registry, known)
             self.decoder = Decoder(self.options, self._schemas)
 
+    def follow(self, control_state: ControlState) -> None:
+        self.explaining = Explaining(control_state.explain, control_state.explain_class)
+        self.version = control_state.version
+
     def warm_up(self) -> None:
         """Loads or compiles all that `process` runs."""
         self.stream.warm_up()
@@ -191,6 +213,14 @@ class Partition:
 
     def health(self) -> Health:
         return self.stream.health()
+
+    def recent_scores(self) -> dict[str, float]:
+        """Returns the chief ones by name, and leaves out those that are undefined."""
+        health, recent = self.health(), self.scores()
+        scores = {"accuracy": recent.accuracy}
+        scores |= {name: getattr(health, name) for name in _CLASS_SCORES}
+        scores |= {name: getattr(recent.numbers, name) for name in _NUMBER_SCORES}
+        return {name: float(score) for name, score in scores.items() if not isnan(score)}
 
     def process(self, inputs: Inputs) -> Outputs:
         """Decodes the messages and takes them. RegistryUnavailable is raised before anything changes."""
@@ -207,7 +237,7 @@ class Partition:
         for batch in batches:
             self._take(batch, label_topic, reports_labels, outputs)
         outputs.outcome.warnings += self.decoder.warnings.take()
-        self._warn_if_unlabelled(outputs.outcome)
+        self._warn_if_unlabelled(outputs.outcome, bool(label_topic))
         return outputs
 
     def _take(self, batch: Batch, label_topic: str | None, reports_labels: bool, outputs: Outputs) -> None:
@@ -222,6 +252,8 @@ class Partition:
         outcome.counts["tombstones"] += int(np.count_nonzero(kinds == SKIPPED))
         self._warn_if_timeless(batch, outcome)
         outputs.outcome.add(outcome)
+        for scored in outcome.scored:
+            self.score_log.add(scored, self.stream.pool.by_address)
         number = None if self.decoder.spans_topic else self.place[1]
         encoder = Encoder(self.place[0], number, batch, self.version, label_topic)
         for made in outcome.predictions:
@@ -244,7 +276,14 @@ class Partition:
         """Returns the parts that changed since the last export. If that was lost, ask for everything."""
         pool, models = self.stream.pool, self.stream.models
         schemas, is_paused = self._schemas.export(), self.stream.is_paused
-        index = _Index(self.options.flat(), pool.export(), schemas, is_paused, self._has_other_topics)
+        index = _Index(
+            self.options.flat(),
+            pool.export(),
+            schemas,
+            is_paused,
+            self._has_other_topics,
+            self.score_log.count,
+        )
         changed = {
             _INDEX: pack({"index": to_array(index)}),
             _WAITING: pack(stored_waiting.export_head(self.stream.waiting)),
@@ -256,6 +295,10 @@ class Partition:
             names.append(f"{_WAITING}/{number}")
             if arrays:
                 changed[names[-1]] = pack(arrays)
+        for number, rows in self.score_log.export(everything):
+            names.append(f"{_SCORED}/{number}")
+            if rows is not None:
+                changed[names[-1]] = pack({"rows": rows})
         if pool.seed:
             names.append(MODEL + EVERY_MODEL)
             if everything or not self._is_seed_saved:
@@ -269,7 +312,25 @@ class Partition:
 
     def take_models(self, new_models: "Partition") -> int:
         """Returns how many waiting records are lost. The next export must be of everything."""
-        return hand_over(self.stream, new_models.stream.pool)
+        lost = self.stream.take_models(new_models.stream)
+        self._follow_options()
+        return lost
+
+    def change_options(self, given: Given) -> None:
+        """It changes nothing if it raises. Either way, the next export must be of everything.
+
+        The stream is restored from its own export, so it goes on just as a successor's would.
+        """
+        parts = without_scores(self.export(everything=True).changed)
+        stream = Partition.restore(*self.place, parts, given, override=True).stream
+        if "ignore_field" in given:
+            forget_ignored(stream)
+        self.stream, stream.warned = stream, self.stream.warned
+        self._follow_options()
+
+    def _follow_options(self) -> None:
+        if self.decoder.options != self.options:
+            self.decoder = Decoder(self.options, self._schemas)
 
     def _warn_if_timeless(self, batch: Batch, outcome: Outcome) -> None:
         if batch.times is not None and np.any((batch.all_kinds() == RECORD) & (batch.times == NO_TIME)):
@@ -278,12 +339,18 @@ class Partition:
                 self.stream.warned.add(warning)
                 outcome.warnings.append(warning)
 
-    def _warn_if_unlabelled(self, outcome: Outcome) -> None:
+    def _warn_if_unlabelled(self, outcome: Outcome, has_label_topic: bool) -> None:
+        """Records that wait for labels are no fault, and labels that find no record raise an alarm."""
         has_label = any(outcome.labels[kind] for kind in ("inline", "learn_only", "matched"))
-        before = self._records_since_label
-        self._records_since_label = 0 if has_label else before + outcome.counts["records"]
-        if before < _UNLABELLED_RECORDS_TO_WARN <= self._records_since_label:
+        before = self._unlabelled_records
+        self._unlabelled_records = 0 if has_label else before + outcome.counts["records"]
+        if not before < _UNLABELLED_RECORDS_TO_WARN <= self._unlabelled_records:
+            return
+        told = f"{_UNLABELLED_RECORDS_TO_WARN:,} records came without a label"
+        if not self.pending_records:
+            outcome.warnings.append(f"{told}, and none waits for one: check --label-field and --id-field")
+        elif not (self.labels_seen or self.options.label_timeout or has_label_topic):
             outcome.warnings.append(
-                f"{_UNLABELLED_RECORDS_TO_WARN:,} records came without a label, and learning needs labels:"
-                " check --label-field and --id-field"
+                f"{told}, and wait for theirs. That is right if labels come late. If each record holds its"
+                f" own, it is not in the field {quoted(self.options.fields.label_field)}"
             )

@@ -1,14 +1,20 @@
-"""New models inherit the options that their group already has."""
+"""New models inherit the options that their group already has, and a command's go before a worker's."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from awoe.core.config.options import SETTING_NAMES, Given
 from awoe.core.model.saved import with_fallbacks
 from awoe.pipeline.kafka.reading import Place
+from awoe.pipeline.recovery.job import Job
 from awoe.pipeline.state.arrays import UnreadableState
+from awoe.pipeline.state.control import ControlState
 from awoe.pipeline.state.records import Manifest
 from awoe.pipeline.state.snapshot import Stored
+
+_MOST_VALUES = 8  # A rolling restart or a rollback may bring an earlier command line back.
 
 
 def manifests_of(summaries: Mapping[Place, Stored], topic: str) -> dict[int, Manifest]:
@@ -45,3 +51,20 @@ def inherited(saved: Manifest | None, given: Given, from_file: bool) -> Given:
     if given.get("label_timeout") == "none":
         dropped.append("default_label")
     return {**{name: value for name, value in options.items() if name not in dropped}, **given}
+
+
+def up_to_date(given: Given, control_state: ControlState) -> Given:
+    """A worker restarts with its old options. This leaves out those that a command has changed since."""
+    changed, earlier = control_state.changed_options, control_state.worker_options
+    return {
+        name: one for name, one in given.items() if not (name in changed and one in earlier.get(name, ()))
+    }
+
+
+def started_with(control_state: ControlState, job: Job) -> ControlState:
+    """Notes a worker's options. Those for explanations decide nothing, so they replace the saved ones."""
+    noted = dict(control_state.worker_options)
+    for name, value in {**job.given, **job.explaining}.items():
+        noted[name] = [*(one for one in noted.get(name, ()) if one != value), value][-_MOST_VALUES:]
+    state = replace(control_state, worker_options=noted, **up_to_date(job.explaining, control_state))
+    return state if state.explain else replace(state, explain_class=None)

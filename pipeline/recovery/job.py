@@ -16,7 +16,6 @@ from awoe.pipeline.state import topic as state_topic
 
 if TYPE_CHECKING:
     from awoe.core.formats.schemas import Lookup
-    from awoe.core.stream.explanations import Explaining
 
 
 _LONGEST_STEM = 249 - len(".checkpoints")
@@ -40,14 +39,17 @@ class Job:
     initial: SavedModels | None = None
     lookup: "Lookup | None" = None
     replicas: int | None = None  # The topics that it creates get so many, as in `Topic`.
-    explaining: "Explaining | None" = None
+    explaining: Given = field(default_factory=dict)  # It has those of --explain's options that were given.
     checkpoint_every: Timeout | None = None
     checkpoints_kept: int | None = 0  # None thins them with age.
 
     def reset_command(self, topic: str | None, *options: str) -> str:
+        return self.command("reset", *(["--topic", topic] if topic else []), *options)
+
+    def command(self, name: str, *options: str) -> str:
+        """Spells a command for this group, for a message. The options must be safe for a shell."""
         renamed = [] if self.state_topic == f"{self.group}.state" else ["--state-topic", self.state_topic]
-        narrowed = ["--topic", topic] if topic else []
-        command = shlex.join(["awoe", "reset", "--group", self.group, *narrowed, *renamed])
+        command = shlex.join(["awoe", name, "--group", self.group, *renamed])
         return f"`{' '.join([command, *options])}`"
 
     def require_saved_models_of(self, topics: Collection[str]) -> None:

@@ -9,17 +9,18 @@ from awoe.core.stream.hot_swap import take_waiting
 from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.partition.partition import Partition
+from awoe.pipeline.recovery.regrouping import is_regrouping
 from awoe.pipeline.recovery.replay import CannotReplay, Replay
 from awoe.pipeline.state.arrays import UnreadableState
 from awoe.pipeline.state.snapshot import Stored
-from awoe.pipeline.state.topic import StateTopic
+from awoe.pipeline.state.topic import StateTopic, open_state
 
 log = logging.getLogger(__name__)
 
 
 def read_group_models(cluster: Cluster, group: str, state_topic: str | None = None) -> SavedModels:
     """Returns every model of the group under its name, as a model file holds them."""
-    state = StateTopic(cluster, state_topic or f"{group}.state", group)
+    state = open_state(cluster, group, state_topic)
     partitions = (read_partition(state, place) for place in sorted(state.summaries()))
     saved = [partition.stream.saved() for partition in partitions if partition]
     if not saved:
@@ -58,7 +59,7 @@ def latest_models(
 def carry_over(old: Partition, new: Partition) -> int:
     """Gives new models the waiting records and the known schemas. Returns how many records are lost."""
     new.decoder.schemas.adopt(old.decoder.schemas)
-    if new.options.model_per != old.options.model_per:
+    if is_regrouping(old.options.model_per, new.options.model_per):
         return old.pending_records
     return take_waiting(new.stream, old.stream)
 

@@ -22,7 +22,13 @@ from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.kafka.topics import FoundTopic, find_topics
 from awoe.pipeline.partition.partition import Partition
 from awoe.pipeline.recovery.digest import DIGEST_VERSION
-from awoe.pipeline.recovery.group_options import group_manifest, inherited, manifests_of
+from awoe.pipeline.recovery.group_options import (
+    group_manifest,
+    inherited,
+    manifests_of,
+    started_with,
+    up_to_date,
+)
 from awoe.pipeline.recovery.job import Job
 from awoe.pipeline.recovery.models import carry_over, read_partition
 from awoe.pipeline.recovery.positions import find_gaps, joined
@@ -31,7 +37,7 @@ from awoe.pipeline.recovery.replay import CannotReplay, Replay
 from awoe.pipeline.state.arrays import UnreadableState
 from awoe.pipeline.state.control import ControlState
 from awoe.pipeline.state.records import KnownGaps, LabelProgress, Manifest, Progress
-from awoe.pipeline.state.snapshot import SnapshotWriter, Stored
+from awoe.pipeline.state.snapshot import CONTROL, SnapshotWriter, Stored
 from awoe.pipeline.state.topic import StateTopic
 
 log = logging.getLogger(__name__)
@@ -47,12 +53,21 @@ class Recovered:
     replayed: int | None = None  # This is None for a new model.
     control_state: ControlState = field(default_factory=ControlState)
 
+    def origin(self) -> str:
+        """Says for the log where its models are from."""
+        if self.replayed is not None:
+            return f"its snapshot and {self.replayed} replayed"
+        if labels := self.partition.labels_seen:
+            return f"the model from --initial-model, which has learnt {labels:,} labels"
+        return "a copy of --initial-model for each key" if self.partition.stream.pool.seed else "a new model"
+
 
 class Recovery:
     def __init__(self, job: Job, state: StateTopic, place: Place, cancel: Event | None = None) -> None:
         self._job, self._state, self._place, self._cancel = job, state, place, cancel
         self._cluster = state.cluster
         self._lookup: Lookup | None = None
+        self._control_state, self._given = ControlState(), job.given
         self._spans_topic = True  # A reset of the whole topic works whatever it turns out to have.
 
     def run(self) -> Recovered | None:
@@ -63,6 +78,7 @@ class Recovery:
         stored = self._state.read(self._place, self._cancel)
         try:
             progress = stored.progress()
+            self._take_options(self._control_state_in(stored))
             if progress and committed is None and not self._cluster.is_embedded:
                 log.info("%s/%d: the group's offset has expired; taking it from the state", *self._place)
             if progress and progress.has_snapshot:
@@ -89,7 +105,8 @@ class Recovery:
             remedy = (
                 f"Leave the option out, or run {self._job.reset_command(topic)} to start new models. To keep"
                 " the models, add `--keep-model` and the option to that command; this does not work for"
-                " --learner, --detector, --set, or a change to --model-per topic"
+                " --learner, --detector, --set, or a change to --model-per topic. A threshold, a timeout or"
+                " a limit can also be changed with `awoe set`"
             )
             raise self._refusal(str(error), remedy) from None
 
@@ -110,7 +127,25 @@ class Recovery:
         """These are the options of a new model. A file cannot change the learner that siblings use."""
         job, saved = self._job, self._saved
         from_file = bool(job.initial and saved and not saved.progress.has_snapshot)
-        return starting_options(inherited(saved, job.given, from_file), job.initial)
+        return starting_options(inherited(saved, self._given, from_file), job.initial)
+
+    def _take_options(self, control_state: ControlState) -> None:
+        job = self._job
+        self._given, self._control_state = (
+            up_to_date(job.given, control_state),
+            started_with(control_state, job),
+        )
+        given = {**job.given, **job.explaining}
+        if names := sorted(given.keys() - up_to_date(given, control_state).keys()):
+            told = "keeps what `awoe set` or a restore made of this worker's options"
+            log.info("%s/%d %s: %s", *self._place, told, ", ".join(names))
+
+    def _control_state_in(self, stored: Stored) -> ControlState:
+        """A partition that was added follows the sibling whose options it takes."""
+        if CONTROL in stored.entries or stored.progress() or not self._manifests:
+            return stored.control_state()
+        sibling = max(self._manifests, key=lambda number: self._manifests[number].progress.has_snapshot)
+        return ControlState().following(self._summaries[self._place[0], sibling].control_state())
 
     def _refuse_to_drop_waiting_records(self) -> None:
         """Partitions recover apart from one another, so only a reset can move records between them."""
@@ -131,7 +166,7 @@ class Recovery:
                 f"--label-topic {job.label_topic} conflicts with the model, which reads {saved_label_topic}"
             )
         lookup = self._look_up if job.lookup else None
-        partition = Partition.restore(*self._place, stored.parts(manifest), job.given, lookup)
+        partition = Partition.restore(*self._place, stored.parts(manifest), self._given, lookup)
         replay = Replay(self._cluster, job.group, self._place, self._cancel)
         replay.run(partition, manifest.progress, progress, stored.journal())
         self._lookup = job.lookup
@@ -141,7 +176,7 @@ class Recovery:
         writer.has_base = progress == replayed_to and progress.digest_version == DIGEST_VERSION
         replayed = progress.messages - manifest.progress.messages
         return Recovered(
-            self._place, partition, progress, writer, stored.state_partition, replayed, stored.control_state()
+            self._place, partition, progress, writer, stored.state_partition, replayed, self._control_state
         )
 
     def _look_up(self, schema_id: SchemaId) -> list[str] | None:
@@ -162,7 +197,7 @@ class Recovery:
             log.warning("%s/%d: %d records that waited do not fit the new options", *self._place, lost)
         writer = SnapshotWriter(stored.entries, own.parts if own else None)
         return Recovered(
-            self._place, partition, progress, writer, stored.state_partition, None, stored.control_state()
+            self._place, partition, progress, writer, stored.state_partition, None, self._control_state
         )
 
     def _begin(self, stored: Stored, committed: int | None) -> Recovered:

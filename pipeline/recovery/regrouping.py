@@ -1,4 +1,4 @@
-"""Waiting records follow a change between one model for a topic and one for each of its partitions.
+"""Waiting records follow a change between one model for a topic and models of each of its partitions.
 
 Each function spoils the old partitions, and returns how many records are lost.
 """
@@ -19,7 +19,7 @@ from awoe.pipeline.partition.partition import Partition
 
 
 def is_regrouping(old_model_per: str, new_model_per: str) -> bool:
-    return {old_model_per, new_model_per} == {"topic", "partition"}
+    return (old_model_per == "topic") != (new_model_per == "topic")
 
 
 def split_waiting(old: Partition, new: Mapping[int, Partition]) -> int:

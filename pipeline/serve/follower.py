@@ -153,6 +153,7 @@ class _Copy(Replay):
             partition = self._models.partitions[self._place]
         else:
             raise CannotReplay("its last replay failed")
+        partition.version = stored.control_state().version
         self._models.partitions.setdefault(self._place, partition)  # A snapshot is better than no model.
         self.run(partition, self._reached, progress, stored.journal())
         self._models.partitions[self._place] = partition

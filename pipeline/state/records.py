@@ -51,6 +51,7 @@ class Progress(Struct, frozen=True):
     digest_version: int = 1  # A worker's first snapshot raises it.
     other_offsets: tuple[int, ...] | None = None  # Under --model-per topic, partitions 1 and up are there.
     known_gaps: tuple[KnownGaps, ...] = ()
+    counts: dict[str, int] = {}  # These count the records, the dead letters, and the labels by outcome.
 
     @property
     def spans_topic(self) -> bool:

@@ -29,11 +29,14 @@ from awoe.pipeline.state.records import (
     unseal,
     unseal_journal,
 )
+from awoe.pipeline.state.report import Report
 
 Entry = tuple[str, bytes | None]  # None deletes the entry.
 
 PROGRESS, MANIFEST, JOURNAL = "progress", "manifest/", "journal/"
 CONTROL = "steering"  # The entry of the `ControlState` is stored under this name.
+REPORT = "report"
+SMALL_ENTRIES = PROGRESS, CONTROL, REPORT  # These are no part of a snapshot.
 CHUNK_BYTES = 900_000
 TRANSACTION_BYTES = 16 << 20
 
@@ -65,6 +68,9 @@ class Stored:
             unseal(data, ControlState, "its record of commands and checkpoints") if data else ControlState()
         )
 
+    def report(self) -> Report | None:
+        return unseal(self.entries[REPORT], Report, "its report") if REPORT in self.entries else None
+
     def manifest(self) -> Manifest:
         if not (chunks := self._series(MANIFEST)):
             raise UnreadableState("its snapshot is damaged: the manifest is missing")
@@ -91,7 +97,7 @@ class SnapshotWriter:
     """Plans entries on the assumption that all it planned before is committed first."""
 
     def __init__(self, names: Collection[str] = (), parts: Mapping[str, PartLocation] | None = None) -> None:
-        self._names = set(names) - {PROGRESS, CONTROL}
+        self._names = set(names).difference(SMALL_ENTRIES)
         self._parts = dict(parts or {})
         self._journals = sum(name.startswith(JOURNAL) for name in self._names)
         self._later_journals: list[bytes] = []  # These came after the snapshot that is being written.

@@ -13,7 +13,7 @@ from awoe.core.errors import UserError
 from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.offsets import EARLIEST, LATEST, offsets_at
 from awoe.pipeline.kafka.reading import Place, read_range
-from awoe.pipeline.kafka.topics import find_topics, topic_config
+from awoe.pipeline.kafka.topics import check_topic_name, find_topics, topic_config
 from awoe.pipeline.kafka.transactions import Transactions
 from awoe.pipeline.state.snapshot import CONTROL, MANIFEST, PROGRESS, Entry, Stored
 
@@ -38,7 +38,7 @@ class StateTopic:
         if not found:
             raise UserError(f"group {group} has no state: topic {name} does not exist")
         self.cluster, self.name, self.group = cluster, name, group
-        self.partitions = found.partitions
+        self.id, self.partitions = found.id, found.partitions
         self._prefix = f"{quote(group, safe='')}/"
         self._key = re.compile(re.escape(self._prefix) + r"([^/]+)/([0-9]+)/(.+)", re.DOTALL)
 
@@ -106,3 +106,8 @@ class StateTopic:
                     if (key := self.parse_key(message)) and is_wanted(*key):
                         found.setdefault(key[0], Stored(partition)).apply([(key[1], message.value())])
         return {place: stored for place, stored in found.items() if stored.entries}
+
+
+def open_state(cluster: Cluster, group: str, name: str | None = None) -> StateTopic:
+    check_topic_name(name := name or f"{group}.state")
+    return StateTopic(cluster, name, group)

@@ -57,6 +57,7 @@ class Intake:
         self._spans_topic, self._partitions_checked = start.spans_topic, time.monotonic()
         self._batch, self._merger = merge.LABELS_AT_ONCE, merge.Merger()
         self._schema_count, self._retry_at = len(partition.decoder.schemas.export()), 0.0
+        self._decoder = partition.decoder
         self.outlying_timestamps = 0  # The task counts them, and sets this back.
 
     @property
@@ -122,6 +123,9 @@ class Intake:
 
     def _decode(self, most: int) -> None:
         """Decodes each partition's first messages, unless the registry does not answer."""
+        if self._decoder is not self._partition.decoder:  # A command has changed how messages are read.
+            self._decoder = self._partition.decoder
+            self._drop_decoded()
         if time.monotonic() < self._retry_at:
             return
         try:
@@ -135,8 +139,11 @@ class Intake:
             # A replay will know the new schema, and could read a message that was refused without it.
             if (count := len(self._partition.decoder.schemas.export())) != self._schema_count:
                 self._schema_count = count
-                for source in self._sources:
-                    source.batches = []
+                self._drop_decoded()
+
+    def _drop_decoded(self) -> None:
+        for source in self._sources:
+            source.batches = []
 
     def _decode_more(self, most: int) -> None:
         """One call serves all the partitions, since a few messages take nearly as long as a hundred."""

@@ -115,11 +115,12 @@ class Worker:
 
     def _work(self) -> None:
         began = time.monotonic()
+        ready = [task for task in self._tasks.values() if self._commands.handle(task)]
+        for task in ready:
+            self._follow_options(task)
         for feed in self._feeds.values():
             feed.fetch()
-        count = sum(
-            task.work(self._publisher.release) for task in self._tasks.values() if self._commands.handle(task)
-        )
+        count = sum(task.work(self._publisher.release) for task in ready)
         if count:
             self._busy_at = time.monotonic()
             fitting = int(count * BATCH_SECONDS / max(self._busy_at - began, 0.001))
@@ -147,7 +148,6 @@ class Worker:
 
     def _adopt(self, recovered: Recovered) -> None:
         place, progress = recovered.place, recovered.progress
-        recovered.partition.explaining = self._job.explaining or recovered.partition.explaining
         recovered.partition.prepare(len(self._job.inputs) > 1, has_registry=bool(self._job.lookup))
         labels = self._cursor(recovered.partition, progress.labels) if progress.labels else None
         is_first = place == (min(self._job.inputs), 0)
@@ -155,20 +155,28 @@ class Worker:
         intake = Intake(self._cluster, recovered.partition, progress)
         self._tasks[place] = Task(recovered, intake, labels, reports_labels=is_first)
         self._metrics.of(place).start(recovered.replayed, shares_labels=bool(labels) and not is_alone)
-        how = (
-            "a new model" if recovered.replayed is None else f"its snapshot and {recovered.replayed} replayed"
-        )
         offsets = ", ".join(map(str, progress.offsets))
-        log.info("%s: at offset %s with %s", recovered.partition.stream.name, offsets, how)
+        log.info("%s: at offset %s with %s", recovered.partition.stream.name, offsets, recovered.origin())
 
     def _cursor(self, partition: Partition, start: LabelProgress) -> LabelCursor:
         """Partitions that read labels alike share a feed."""
-        if (key := (start.topic, partition.options)) not in self._feeds:
+        if (key := (start.topic, partition.decoder.options)) not in self._feeds:
             lookup = self._job.lookup or (require_registry if partition.decoder.schemas.export() else None)
-            decoder = Decoder(partition.options, Schemas(lookup))
+            decoder = Decoder(partition.decoder.options, Schemas(lookup))
             self._feeds[key] = LabelFeed(self._cluster, self._job.group, start.topic, decoder)
         self._feeds[key].decoder.schemas.adopt(partition.decoder.schemas)
         return LabelCursor(self._feeds[key], start)
+
+    def _follow_options(self, task: Task) -> None:
+        """A command may have changed how the task's labels are read."""
+        if task.labels and task.labels.feed.decoder.options != task.partition.decoder.options:
+            task.close()
+            task.labels = self._cursor(task.partition, task.labels.progress())
+            self._close_unused_feeds()
+
+    def _close_unused_feeds(self) -> None:
+        for key in [key for key, feed in self._feeds.items() if not feed.cursors]:
+            self._feeds.pop(key).close()
 
     def _on_assign(self, places: list[Place]) -> None:
         self._busy_at = time.monotonic()
@@ -223,8 +231,7 @@ class Worker:
                 task.close()
                 self._commands.forget(task)
                 self._metrics.of(place).stop()
-        for key in [key for key, feed in self._feeds.items() if not feed.cursors]:
-            self._feeds.pop(key).close()
+        self._close_unused_feeds()
 
     def _close(self) -> None:
         self._drop(list(self._tasks))

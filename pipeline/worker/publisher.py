@@ -32,6 +32,7 @@ from awoe.pipeline.worker.task import Task
 log = logging.getLogger(__name__)
 
 _DEAD_LETTER_LOG_SECONDS = 60
+_MOST_LOGGED_FIELDS = 10_000
 _QUOTED = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1).)*+(?:\1(?:\.\.\.)?|$)""")
 
 
@@ -44,6 +45,7 @@ class Publisher:
         self.transactions = transactions
         self._state, self._topics, self._metrics = state, topics, metrics
         self._log_dead_letters_at = 0.0
+        self._logged_fields: set[tuple[Place, str]] = set()  # Every key's model takes a new field up.
         self._thread = ThreadPoolExecutor(1, "publisher")
         self._begun: Future[None] | None = None
         self._is_released = Event()
@@ -144,6 +146,7 @@ class Publisher:
         fields = task.partition.options.fields
         for warning in outputs.outcome.warnings:
             log.warning("%s/%d: %s", *task.place, warning)
+        self._log_new_fields(task, outputs.outcome.new_fields)
         for drift in outputs.outcome.drifts:
             change = f"{drift.error_before:.1%} to {drift.error_after:.1%}"
             log.info(
@@ -161,6 +164,17 @@ class Publisher:
                 *task.place,
                 self._topics.dead_letters,
                 _redacted(cause, fields),
+            )
+
+    def _log_new_fields(self, task: Task, names: list[str]) -> None:
+        new = [name for name in dict.fromkeys(names) if (task.place, name) not in self._logged_fields]
+        for name in new[: max(_MOST_LOGGED_FIELDS - len(self._logged_fields), 0)]:
+            self._logged_fields.add((task.place, name))
+            log.info(
+                "%s: the new field %s is learnt from now on. If it is not known in time, or must not be used,"
+                " run `awoe set --ignore-field`",
+                task.partition.stream.name,
+                quoted(name),
             )
 
 

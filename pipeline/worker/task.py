@@ -14,6 +14,7 @@ from math import inf
 import numpy as np
 from msgspec.structs import replace
 
+from awoe.core.config.options import Given
 from awoe.core.monitors.incidents import FIRING
 from awoe.core.records.batch import Batch, Rows
 from awoe.pipeline.partition.partition import Outputs, Partition
@@ -22,10 +23,11 @@ from awoe.pipeline.recovery.positions import gaps_left
 from awoe.pipeline.recovery.recovery import Recovered
 from awoe.pipeline.recovery.saving import plan_snapshot
 from awoe.pipeline.state.records import OWN, Progress, journal_of, seal
-from awoe.pipeline.state.snapshot import CONTROL, Entry, size_of
+from awoe.pipeline.state.snapshot import CONTROL, REPORT, Entry, size_of
 from awoe.pipeline.state.topic import Write
 from awoe.pipeline.worker.intake import Intake
 from awoe.pipeline.worker.labels import LabelCursor
+from awoe.pipeline.worker.reports import Reports
 from awoe.pipeline.worker.step import Step
 
 log = logging.getLogger(__name__)
@@ -56,21 +58,23 @@ class Task:
         self.progress = recovered.progress
         self.control_state = self._recorded = recovered.control_state  # A change goes with the next step.
         self.is_snapshot_kept = False  # No new one is taken while a checkpoint copies it.
-        self._writer, self._labels, self._reports_labels = recovered.writer, labels, reports_labels
+        self._writer, self.labels, self._reports_labels = recovered.writer, labels, reports_labels
         self._work_seconds = self._snapshot_cost = self._snapshot_at = self._label_seconds = 0.0
         self._snapshot_progress: Progress | None = None
         self._saving: Iterator[list[Entry]] = iter(())
         self._saving_seconds = 0.0
+        self._reports, self._was_held = Reports(self.partition), False
+        self.partition.follow(self.control_state)
         self.snapshot(can_wait=True)
 
     @property
     def is_held(self) -> bool:
-        return bool(self.intake.is_held or (self._labels and self._labels.feed.is_held))
+        return bool(self.intake.is_held or (self.labels and self.labels.feed.is_held))
 
     @property
     def is_caught_up(self) -> bool:
         is_waiting = self.steps or self.is_saving
-        return self.intake.is_drained and not is_waiting and (not self._labels or self._labels.is_drained)
+        return self.intake.is_drained and not is_waiting and (not self.labels or self.labels.is_drained)
 
     @property
     def is_saving(self) -> bool:
@@ -79,10 +83,10 @@ class Task:
     def work(self, after_merge: Callable[[], None] = lambda: None) -> int:
         """Processes what it can, and returns how many messages that was."""
         began = time.monotonic()
-        intake, labels = self.intake, self._labels
+        intake, labels = self.intake, self.labels
         batches, sources = labels.merge(intake, self.partition.decoder.schemas) if labels else intake.take()
         after_merge()
-        step = self._process(batches, sources, began)
+        step, self._was_held = self._process(batches, sources, began), self.is_held
         if step.outputs:
             self._work_seconds += time.monotonic() - began
             self._label_seconds += (
@@ -93,7 +97,7 @@ class Task:
             self._snapshot_with(step)
         elif not (self.is_saving or self.is_snapshot_kept) and self._is_snapshot_due():
             self._snapshot_with(step, can_wait=True)
-        elif step.progress != self.progress:
+        elif step.progress != self.progress or self._reports.is_due(step.progress):
             self._append_with_journal(step)
         return len(step.timestamps)
 
@@ -112,19 +116,24 @@ class Task:
 
     def record(self, *writes: Write) -> None:
         """Adds a step that processes nothing."""
-        self._append(self._with_control_state(Step(self.progress, writes=writes)))
+        self._append(self._with_small_entries(Step(self.progress, writes=writes)))
 
     def take_models(self, new_models: Partition) -> int:
         """A snapshot must come next. Returns how many waiting records are lost."""
         self._writer.is_new = True
         return self.partition.take_models(new_models)
 
+    def change_options(self, given: Given) -> None:
+        """A snapshot must come next, even if this raises."""
+        self._writer.is_new = True
+        self.partition.change_options(given)
+
     def close(self) -> None:
-        if self._labels:
-            self._labels.feed.cursors.remove(self._labels)
+        if self.labels:
+            self.labels.feed.cursors.remove(self.labels)
 
     def _process(self, batches: list[Batch], sources: Rows, began: float) -> Step:
-        labels = self._labels.progress() if self._labels else None
+        labels = self.labels.progress() if self.labels else None
         progress = replace(self.progress.at(self.intake.offsets), labels=labels)
         progress = replace(
             progress, known_gaps=gaps_left(self.place, self.progress, progress, batches, sources)
@@ -151,12 +160,15 @@ class Task:
                 self.control_state, alarms=dict(Counter(self.control_state.alarms) + Counter(fired))
             )
 
-    def _with_control_state(self, step: Step) -> Step:
-        if self.control_state is not self._recorded:
-            step.entries, self._recorded = (
-                [*step.entries, (CONTROL, seal(self.control_state))],
-                self.control_state,
-            )
+    def _with_small_entries(self, step: Step, is_snapshot: bool = False) -> Step:
+        """A report repeats the control state, so that `awoe status` finds both near the topic's end."""
+        has_alarm = step.outputs and step.outputs.outcome.incidents
+        if is_reporting := is_snapshot or has_alarm or self._reports.is_due(step.progress):
+            report = self._reports.make(step.progress, self._was_held, has_new_models=is_snapshot)
+            step.entries = [*step.entries, (REPORT, seal(report))]
+        if is_reporting or self.control_state is not self._recorded:
+            step.entries = [*step.entries, (CONTROL, seal(self.control_state))]
+            self._recorded = self.control_state
         return step
 
     def _is_snapshot_due(self) -> bool:
@@ -178,9 +190,9 @@ class Task:
         self._snapshot_at, self._work_seconds, self._label_seconds = time.monotonic(), 0.0, 0.0
         self._snapshot_cost = self._saving_seconds = self._snapshot_at - began
         if can_wait and writer.bytes_left > SMALL_SNAPSHOT_BYTES:
-            self._append_with_journal(step)
+            self._append_with_journal(step, is_snapshot=True)
         else:
-            step = self._with_control_state(step)
+            step = self._with_small_entries(step, is_snapshot=True)
             while self.is_saving:
                 self._save_next(step)
 
@@ -195,9 +207,9 @@ class Task:
         elif entries:
             self._append(Step(self.progress, entries))
 
-    def _append_with_journal(self, step: Step) -> None:
+    def _append_with_journal(self, step: Step, is_snapshot: bool = False) -> None:
         step.entries = [] if step.journal is None else [self._writer.journal(step.journal)]
-        self._append(self._with_control_state(step))
+        self._append(self._with_small_entries(step, is_snapshot))
 
     def _append(self, step: Step) -> None:
         self.steps.append(step)

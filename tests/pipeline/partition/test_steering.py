@@ -6,7 +6,7 @@ import random
 import pytest
 
 from awoe.core.config.options import OptionConflict
-from awoe.pipeline.partition.partition import Partition, without_waiting
+from awoe.pipeline.partition.partition import Partition, only_models
 from tests.support.records import Driver, Message, label_for, simple_records, unlabelled
 
 GOOD, MORE, PROBES = (
@@ -23,7 +23,7 @@ def pause(driver, is_paused=True):
 
 
 def restore(driver, parts):
-    new_models = Partition.from_checkpoint(("t", 0), without_waiting(parts), driver.partition.options.flat())
+    new_models = Partition.from_checkpoint(("t", 0), only_models(parts), driver.partition.options.flat())
     new_models.stream.warm_up()  # as a worker does
     lost = driver.partition.take_models(new_models)
     driver.parts = driver.partition.export(everything=True).changed

@@ -17,6 +17,8 @@ from awoe.pipeline.kafka.transactions import Transactions
 from awoe.pipeline.partition.partition import Partition
 from awoe.pipeline.recovery.recovery import Recovery
 from awoe.pipeline.state import snapshot
+from awoe.pipeline.state.control import ControlState
+from awoe.pipeline.state.records import unseal
 from awoe.pipeline.worker import labels, lookahead, loop, merge, task
 from awoe.pipeline.worker.publisher import Publisher
 from awoe.pipeline.worker.task import Task
@@ -39,6 +41,7 @@ def after(owner, name, action):
 def install(signal_name, wanted, count):
     visits = itertools.count(1)
 
+    histories = {}  # each task's commands, as they were last sent
     holds_outputs = threading.Event()  # the open transaction does
 
     def strike():
@@ -57,7 +60,7 @@ def install(signal_name, wanted, count):
         if wanted == "mid-recovery" and has_model:  # the replay was too short to reach it
             strike()
 
-    def sent(publisher, _, step):
+    def sent(publisher, task, step):
         def flush():  # so that the log really holds messages of the open transaction
             publisher.transactions._producer.flush(10)
 
@@ -65,8 +68,11 @@ def install(signal_name, wanted, count):
             holds_outputs.set()
         if step.writes:
             reach("mid-checkpoint", flush)
-        if step.snapshot_seconds is not None and not step.outputs and "steering" in dict(step.entries):
-            reach("mid-command", flush)
+        if control_state := dict(step.entries).get("steering"):
+            history = unseal(control_state, ControlState, "it").history
+            if histories.setdefault(task, history) != history:
+                histories[task] = history
+                reach("mid-command", flush)
         if step.snapshot_seconds is not None:
             reach("mid-manifest", flush)
         elif any(name.startswith("part/") for name, _ in step.entries):

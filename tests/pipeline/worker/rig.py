@@ -1,5 +1,6 @@
 """A group with topics of its own on a broker, the workers that serve it, and what they should publish."""
 
+import copy
 import json
 import random
 import shlex
@@ -115,6 +116,12 @@ class Rig:
 
     def steer(self, command, *extra):
         return run([command, "--group", self.group, *map(str, extra), *self.broker])
+
+    def challenger(self):
+        """Returns another group on the same topics, which closes with this one."""
+        other = copy.copy(self)
+        other.group, other.given = f"{self.group}-challenger", {}
+        return other
 
     def follow(self, refusal, *extra):
         """Runs the reset command that a refusal names, word for word."""

@@ -2,21 +2,16 @@
 
 import json
 import re
-import signal
 import threading
 import time
-from collections import Counter, defaultdict
 from itertools import pairwise
 
 import pytest
 
 from awoe.pipeline.control import chunks
-from awoe.pipeline.partition.partition import Inputs, Partition, without_waiting
-from awoe.pipeline.state.control import ControlState, Learning, Restore
-from awoe.pipeline.state.records import unseal
+from awoe.pipeline.partition.partition import Inputs, Partition
 from tests.pipeline.worker.rig import START_MS, Sent, stream
-from tests.pipeline.worker.scenarios import Scenario, as_json
-from tests.support.processes import free_port
+from tests.pipeline.worker.scenarios import as_json
 from tests.support.records import simple_records
 
 OPPOSITE = {"high": "low", "low": "high"}
@@ -119,105 +114,6 @@ def test_an_incident_of_inverted_labels(rig, capsys):
     assert accuracy(restored_at - 1_000) < 0.3
     assert accuracy(restored_at) >= usual - 0.01
     assert gap < 2
-
-
-def history(rig, kind, name, record):
-    """Each version of an entry, in order, by input partition."""
-    state, found = rig.state(), defaultdict(list)
-    for message in rig.read(kind):
-        if (key := state.parse_key(message))[1] == name:
-            found[key[0][1]].append(unseal(message.value(), record, name))
-    return found
-
-
-def steered(rig, number, given, steerings, commands):
-    """What a partition that never died would publish, with the commands at their recorded points."""
-    events = {}  # a dict, as each is recorded again and again
-    for one in steerings:
-        events |= {kept.location.sha256: kept for kept in one.checkpoints}
-        events |= {receipt.id: receipt for receipt in (one.learning, one.restore) if receipt}
-    own, partition = [one for one in rig.sent if one.partition == number], Partition(rig.topic, number, given)
-    parts, start = {}, 0
-    for name, event in [*sorted(events.items(), key=lambda item: item[1].progress.offset), (None, None)]:
-        stop = event.progress.offset if event else len(own)
-        if stop > start:
-            _, keys, values, timestamps, *_ = zip(*own[start:stop], strict=True)
-            yield partition.process(Inputs(values, keys, range(start, stop), timestamps))
-        start, command = stop, commands.get((name, number)) or commands.get((name, 0))
-        if isinstance(command, Learning):
-            partition.stream.is_paused = command.is_paused
-        elif isinstance(command, Restore):
-            new = Partition.from_checkpoint(partition.place, parts[command.location.sha256], {})
-            partition.take_models(new)
-        else:
-            parts[name] = without_waiting(partition.export(everything=True).changed)
-
-
-PAUSE, RESUME, RESTORE = ["pause"], ["resume"], ["restore", "--to", "earliest", "--yes"]
-LIVES = [
-    (None, "mid-checkpoint:2"),
-    (None, None),
-    (PAUSE, "mid-command:1"),
-    (None, "mid-transaction:7"),
-    (RESTORE, "mid-command:2"),
-    (RESUME, "mid-commit:6"),
-    (None, None),
-]
-MORE_LIVES = [
-    (RESTORE, "mid-snapshot:3"),
-    (None, "mid-checkpoint:5"),
-    (PAUSE, "mid-batch:7"),
-    (None, "mid-recovery:1"),
-    (RESUME, "mid-manifest:3"),
-    (RESTORE, "mid-commit:5"),
-    (None, None),
-]
-
-
-@pytest.mark.kills
-@pytest.mark.parametrize(
-    ("given", "lives"),
-    [
-        ({"learner": "awoe", "model_per": "key", "label_timeout": "400", "default_label": "low"}, LIVES),
-        pytest.param({"model_per": "partition"}, LIVES + MORE_LIVES, marks=pytest.mark.slow),
-    ],
-)
-def test_kills_during_commands_and_checkpoints_lose_and_repeat_nothing(make_rig, given, lives):
-    rig, scenario = make_rig(2), Scenario(given, labels="late")
-    records, _ = scenario.messages(1_000 * len(lives), 2)
-    options = [*scenario.arguments(), "--checkpoint-every", 1_000, "--checkpoints", 2, "--exit-when-idle", 0]
-    options, port = [*options, "-X", "group.instance.id=only"], free_port()
-    for number, (command, fault) in enumerate(lives):
-        rig.send(records[number * len(records) // len(lives) : (number + 1) * len(records) // len(lives)])
-        if command:  # a dead worker still counts as a member, and does not answer
-            rig.steer(*command, "--timeout", 0)
-        worker = rig.start(*options, fault=fault and f"SIGKILL:{fault}", port=port)
-        assert worker.process.wait(180) == (-signal.SIGKILL if fault else 0), fault
-
-    steerings, expected = history(rig, "state", "steering", ControlState), defaultdict(list)
-    commands = {
-        (one.id, number): one
-        for number, some in history(rig, "control", "command", Learning | Restore).items()
-        for one in some
-    }
-    for number in range(2):
-        last = steerings[number][-1]
-        assert last.restore and not last.restore.refusal and last.restore.progress.offset > 0
-        assert not last.is_paused and any(one.is_paused for one in steerings[number])
-        befores = Counter(one.before for one in last.checkpoints)
-        assert befores[""] == 2 and 1 <= befores["restore"] <= [one for one, _ in lives].count(RESTORE)
-        for made in steered(rig, number, given, steerings[number], commands):
-            for key, value in zip(made.prediction_keys, made.prediction_values, strict=True):
-                expected["predictions", key].append((value, None))
-            for key, value in made.alarms:
-                expected["drift", key].append((value, None))
-            for key, value, headers in made.dead_letters:
-                expected["dead-letters", key].append((value, headers))
-    assert rig.published() == expected
-    live = {message.key(): message.value() for message in rig.read("checkpoints")}
-    slots = Counter(tuple(key.split(b"/")[2:4]) for key, value in live.items() if value)
-    listed = sum(len(some[-1].checkpoints) for some in steerings.values())
-    assert listed <= len(slots) <= listed + 2  # A kill may leave one more for each partition.
 
 
 def test_a_pause_outlasts_restarts_and_a_reset(make_rig, capsys):
