@@ -84,6 +84,7 @@ class Encoder:
             key, details = alarm.key if is_keyed else alarm.model.encode(), alarm.fields()
         if is_keyed:
             details["key"] = None if key is None else key.decode(errors="backslashreplace")
+            key = alarm.model.encode() if details["kind"] == "labels" else key  # It is no one key's.
         source = self._source(offset) if alarm.origin else self._source_of_row(alarm.position)
         details |= {"model_version": self._version, "timestamp": timestamp, "source": source}
         return key, _json.encode(details)
