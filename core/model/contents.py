@@ -264,6 +264,7 @@ class Contents:
 
     def _index_names(self) -> None:
         self.fields: dict[str, list[Feature]] = {}
+        self._known_columns: Columns | None = None
         for feature in self.features:
             self.fields.setdefault(feature.name, []).append(feature)
         self.text_features = [feature for feature in self.features if feature.is_text]
@@ -307,9 +308,11 @@ class Contents:
         codebook.serials[code] = self.classes_ever.setdefault(text, len(self.classes_ever))
 
     def _columns(self) -> Columns:
-        return {
-            (feature.name, feature.kind is not FieldKind.NUMBER): feature.column for feature in self.features
-        }
+        if self._known_columns is None:  # The monitors ask every few hundred records.
+            self._known_columns = {
+                (one.name, one.kind is not FieldKind.NUMBER): one.column for one in self.features
+            }
+        return self._known_columns
 
     def _note_change(self) -> None:
         self._exported_at, self._measured = -1, (-1, 0)
@@ -334,6 +337,7 @@ class Contents:
             texts = (one.name for one in self.text_features)
             feature.flag_of = next((one for one in texts if name.startswith(flag_name(one, ""))), None)
         self.features.append(feature)
+        self._known_columns = None
         self.fields.setdefault(name, []).append(feature)
         self.codebook.field_admission.admit(column)
         self.codebook.column_stats.reserve(column + 1)

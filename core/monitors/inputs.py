@@ -162,14 +162,15 @@ class InputRules(Struct):
 
     def _judge_field(self, fields: FieldStats, name: str, at: int, now: int, notices: list[Notice]) -> None:
         self._follow_return(fields, name, at)
-        tally, incidents = fields.tallies[at], self.incidents
-        seen = _Seen(
-            fields.measures[at].tolist(), fields.past[at].tolist(), int(tally["gap"]), int(tally["run"])
-        )
+        gap, run, incidents = fields.tallies["gap"].item(at), fields.tallies["run"].item(at), self.incidents
+        seen = _Seen(fields.measures[at].tolist(), fields.past[at].tolist(), gap, run)
         # One fault may show in several ways, and is named after the first.
         named = next((problem for problem in _PROBLEMS if incidents.is_firing(f"{problem} {name}")), None)
         for problem, (rule, held) in _PROBLEMS.items():
-            key, odd, advice = f"{problem} {name}", rule(seen), Advice.HOLD
+            key, odd = f"{problem} {name}", rule(seen)
+            if not odd and key not in incidents.open:
+                continue
+            advice = Advice.HOLD
             finding = odd and Finding("input", name, problem, odd.before, odd.after, f"{name} {odd.words}")
             if problem == "scale" and math.isnan(seen.now[SIZE]):  # The last verdict stands.
                 if not incidents.is_firing(key):

@@ -191,7 +191,8 @@ class Monitors:
         block, rules = self.watch.block, self._rules
         rules.blocks += 1
         if block.commonest:
-            measure, loss, base = LOG_LOSS, block.capped_loss, base_rate_loss(*block.by_class.tolist())
+            counts = block.by_class[: len(rules.classes)].tolist()
+            measure, loss, base = LOG_LOSS, block.capped_loss, base_rate_loss(*counts)
         else:
             measure, loss, base = ABSOLUTE_ERROR, block.loss, block.base_loss
         if base:
