@@ -219,7 +219,7 @@ class _BatchBuilder:
         return is_record
 
     def _mark_learn_only(self, kinds: Any, labels: list[Any]) -> None:
-        for flags in (_given(one.child("learn_only")) for one in self._objects):
+        for flags in (_given(one.child("learn_only")) for one in self._objects if "learn_only" in one.keys):
             is_true, is_false = are(flags.values, True), are(flags.values, False)
             self.features.refuse(flags.rows[~(is_true | is_false)], "`learn_only` is neither true nor false")
             if len(rows := flags.rows[is_true]):

@@ -44,7 +44,7 @@ class Encoder:
 
     def predictions(self, made: ClassPredictions | NumberPredictions) -> tuple[Sequence[Key], list[bytes]]:
         batch, rows = self._batch, made.positions
-        splicer = Splicer(len(rows))
+        splicer = Splicer()
         ids = [None] * len(rows) if batch.ids is None else pick_rising(batch.ids, rows)
         splicer.put_values(b'{"id":', ids)
         splicer.put_lines(b',"model":', splicer.spell([one.model for one in made.classes]) + made.owners)
@@ -135,13 +135,13 @@ class Encoder:
 def _put_classes(splicer: Splicer, lead: bytes, made: ClassPredictions) -> None:
     """Until a model has seen a label, its prediction is null and it has no probabilities."""
     sizes = np.array([len(classes.texts) for classes in made.classes])
-    firsts, has_class = (np.cumsum(sizes) - sizes)[made.owners], made.codes >= 0
+    firsts, has_class = (sizes.cumsum() - sizes)[made.owners], made.codes >= 0
     null = splicer.spell([None, *(label for classes in made.classes for label in classes.labels)])
     splicer.put_lines(lead, null + has_class * (1 + firsts + made.codes))
     names = splicer.spell([text for classes in made.classes for text in classes.texts]) + firsts
     counts = has_class * np.minimum(sizes, made.probabilities.shape[1])[made.owners]
     is_shown = np.arange(made.probabilities.shape[1])[:, np.newaxis] < counts
-    shares = splicer.spell(made.probabilities[is_shown.T].tolist()) + np.cumsum(counts) - counts
+    shares = splicer.spell(made.probabilities[is_shown.T].tolist()) + counts.cumsum() - counts
     splicer.put_pairs(b',"probabilities":{', names, shares, counts)
 
 
@@ -149,5 +149,6 @@ def _put_explanations(splicer: Splicer, made: Published) -> None:
     """Also puts the braces that end the source and the message."""
     explained = (b',"explanation":%s}' % _json.encode(reasons) for reasons in made.explanations.values())
     lines = np.full(len(made.positions), splicer.spell(list(map(msgspec.Raw, [b"}", *explained]))))
-    lines[np.searchsorted(made.positions, list(made.explanations))] += 1 + np.arange(len(made.explanations))
+    if made.explanations:
+        lines[made.positions.searchsorted(list(made.explanations))] += 1 + np.arange(len(made.explanations))
     splicer.put_lines(b"}", lines)

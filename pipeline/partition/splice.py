@@ -5,13 +5,13 @@ kernel copies the lines into the messages.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from awoe.core.compiled.jit import inlined, kernel, long_entry
+from awoe.core.compiled.jit import entry, inlined, kernel, long_entry
 from awoe.core.records.batch import Rows
 
 _Bytes = NDArray[np.uint8]
@@ -23,18 +23,13 @@ _ARRAY, _BINARY, _HEADER_BYTES = 0xDD, 0xC6, 5
 _json = msgspec.json.Encoder()
 
 
-class _Slot(NamedTuple):
-    kind: int
-    lead: int  # the line that comes before it
-    columns: tuple[NDArray[np.integer], ...]
-
-
 class Splicer:
     """Each `put` adds to every message a constant `lead`, and then that message's own part."""
 
-    def __init__(self, messages: int) -> None:
-        self._messages, self._texts, self._lines = messages, [b"\n"], 0
-        self._slots: list[_Slot] = []
+    def __init__(self) -> None:
+        self._texts, self._lines = [b"\n"], 0
+        self._layout: list[tuple[int, int]] = []  # Each slot has a kind, and the line that comes before it.
+        self._columns: list[NDArray[np.integer]] = []
 
     def spell(self, values: Sequence[Any]) -> int:
         """Returns the line of the first value. The others follow it."""
@@ -43,7 +38,7 @@ class Splicer:
         return self._lines - len(values)
 
     def put_values(self, lead: bytes, values: Sequence[Any]) -> None:
-        self.put_lines(lead, self.spell(values) + np.arange(self._messages))
+        self.put_lines(lead, np.arange(self.spell(values), self._lines))
 
     def put_lines(self, lead: bytes, lines: NDArray[np.integer]) -> None:
         self._put(_LINE, lead, lines)
@@ -58,30 +53,22 @@ class Splicer:
     def finish(self) -> list[bytes]:
         text = np.frombuffer(b"".join(self._texts), np.uint8)
         starts = np.flatnonzero(text == _NEWLINE) + 1
-        layout = np.array([slot[:2] for slot in self._slots], np.int64)
-        cells = np.array([column for slot in self._slots for column in slot.columns], np.int64)
-        written = np.empty(self._most_bytes(starts), np.uint8)
+        layout, cells = np.array(self._layout, np.int64), np.array(self._columns, np.int64)
+        written = np.empty(_most_bytes(starts, layout, cells), np.uint8)
         size = _splice(text, starts, layout, cells, written)
         messages: list[bytes] = msgspec.msgpack.decode(written[:size].data)
         return messages
 
     def _put(self, kind: int, lead: bytes, *columns: NDArray[np.integer]) -> None:
-        self._slots.append(_Slot(kind, self.spell([msgspec.Raw(lead)]), columns))
-
-    def _most_bytes(self, starts: Rows) -> int:
-        """A line is counted with its newline, which leaves room for a colon or a comma."""
-        size = _HEADER_BYTES * (1 + self._messages)
-        for kind, lead, columns in self._slots:
-            size += self._messages * (starts[lead + 1] - starts[lead] + _LONGEST_NUMBER * (kind == _NUMBER))
-            if kind in (_LINE, _PAIRS):
-                counts = columns[2] if kind == _PAIRS else 1
-                size += sum((starts[first + counts] - starts[first]).sum() for first in columns[:2])
-        return int(size)
+        self._layout.append((kind, self._lines))
+        self._texts.append(lead + b"\n")
+        self._lines += 1
+        self._columns += columns
 
 
 def warm_up() -> None:
-    """Loads or compiles the kernel."""
-    splicer = Splicer(1)
+    """Loads or compiles the kernels."""
+    splicer = Splicer()
     splicer.put_values(b"", [None])
     splicer.finish()
 
@@ -114,6 +101,21 @@ def _write_number(written: _Bytes, at: int, number: int) -> int:
         written[np.uint64(place)] = np.uint64(_ZERO) + rest % ten
         rest //= ten
     return end
+
+
+@entry
+def _most_bytes(starts: Rows, layout: Rows, cells: Rows) -> int:
+    """A line is counted with its newline, which leaves room for a colon or a comma."""
+    size, column = _HEADER_BYTES * (1 + cells.shape[1]), 0
+    for slot in range(len(layout)):
+        kind, lead = layout[slot, 0], layout[slot, 1]
+        size += cells.shape[1] * (starts[lead + 1] - starts[lead] + _LONGEST_NUMBER * (kind == _NUMBER))
+        for part in range(column, column + (kind != _NUMBER) + (kind == _PAIRS)):
+            for row in range(cells.shape[1]):
+                first, count = cells[part, row], cells[column + 2, row] if kind == _PAIRS else 1
+                size += starts[first + count] - starts[first]
+        column += 3 if kind == _PAIRS else 1
+    return int(size)
 
 
 @long_entry

@@ -14,7 +14,7 @@ ROWS = st.tuples(
 @given(st.lists(ROWS, max_size=5))
 @example([("a\n" * 40_000, -(2**63), {'"\n': 5e-324}), (2**70, 2**63 - 1, {}), (None, 10**18, {"": 1e16})])
 def test_the_bytes_are_those_of_encoding_each_message(rows):
-    splicer, counts = Splicer(len(rows)), np.array([len(pairs) for *_, pairs in rows], np.int64)
+    splicer, counts = Splicer(), np.array([len(pairs) for *_, pairs in rows], np.int64)
     splicer.put_values(b'{"value":', [value for value, *_ in rows])
     splicer.put_numbers(b',"number":', np.array([number for _, number, _ in rows], np.int64))
     keys = splicer.spell([key for *_, pairs in rows for key in pairs])
