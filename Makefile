@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
 # All that the demo imports. The other dependencies take as long again to install, so they follow it.
-DEMO_NEEDS := confluent-kafka cyclopts msgspec numba platformdirs pooch prometheus-client pyarrow rich
+DEMO_NEEDS := confluent-kafka cyclopts filelock msgspec numba platformdirs pooch prometheus-client pyarrow rich
 
 .PHONY: demo install compile test test-slow test-kills lint broker bench
 
@@ -49,7 +49,7 @@ $(BIN)/pip:
 	@echo "Installing what the demo needs in .venv" >&2
 	@$(BIN)/python -c 'import tomllib; print(*tomllib.load(open("$<", "rb"))["project"]["dependencies"], sep="\n")' \
 		| sed 's/\[.*\]//' > .venv/constraints.txt
-	@$(BIN)/pip install --quiet --no-compile --constraint .venv/constraints.txt $(DEMO_NEEDS) >&2
+	@$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --constraint .venv/constraints.txt $(DEMO_NEEDS) >&2
 	@touch $@
 
 .venv/installed: pyproject.toml | $(BIN)/pip

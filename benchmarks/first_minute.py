@@ -15,7 +15,7 @@ from awoe.core.errors import UserError
 from benchmarks.report import span, table
 
 ROOT = Path(__file__).parent.parent
-RELEASE = "0f5e408"
+RELEASE = "1df8da6"
 ROUNDS = 3
 _PREDICTED = re.compile(rb"(sea|led|covertype) +[1-9]")
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[a-zA-Z]")

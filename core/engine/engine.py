@@ -5,7 +5,7 @@ that row's prediction. Results then never depend on how the rows are divided int
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -191,6 +191,16 @@ class Engine:
         """Says whether `prepare` would find all its code on disk."""
         is_step_compiled = is_cached(step, *self.roots)
         return is_step_compiled and all(calls.is_compiled() for calls in self._calls)
+
+    def compilers(self) -> Iterator[tuple[str, Callable[[], object]]]:
+        """Yields the name of each kernel that is still not on disk, and a call that compiles it."""
+        kernels: list[tuple[Any, ...]] = [(step, *self.roots)]
+        for kernel in kernels + [method for calls in self._calls for method in calls.methods]:
+            if not is_cached(*kernel):
+                yield (
+                    f"{type(kernel[1]).__name__}.{kernel[0].__name__}",
+                    functools.partial(address_of, *kernel),
+                )
 
     def _bind(self) -> Callable[[], int]:
         states, kind = self.roots, type(self.learner)

@@ -75,7 +75,7 @@ class Stream:
 
     def warm_up(self) -> None:
         """Loads the compiled code, or compiles it, which takes seconds once for each machine."""
-        compiled_loop()  # It comes first, since the demo compiles the learner while its worker starts.
+        compiled_loop()
         self.pool.some_model().engine.prepare(self.pool.workspaces)
         self.process(replace(_NO_ROWS, timestamps=np.zeros(0, np.int64)))
 

@@ -16,11 +16,10 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
 from rich.live import Live
 
 from awoe.core.config.fields import Fields
-from awoe.core.config.limits import Limits
-from awoe.core.config.settings import Settings
-from awoe.core.engine.engine import Engine
+from awoe.core.config.options import Options
 from awoe.core.errors import UserError
-from awoe.pipeline.compiling import compile_progress
+from awoe.core.stream.stream import Stream
+from awoe.pipeline.compiling import compile_on_two_cores, compile_progress
 from awoe.pipeline.demo.board import Board, Tally
 from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.reading import FETCH_DEFAULTS
@@ -76,12 +75,12 @@ def _open_feeds(records: int) -> Iterator[Feed]:
 
 
 def _compile() -> None:
-    """Compiles only the learner. Meanwhile the worker starts, and compiles the loop."""
-    engine = Engine(Settings(), Limits().model_bytes)
-    if not engine.is_compiled():
+    """The worker starts meanwhile, and then takes its share of the kernels."""
+    stream = Stream(Options.of({}))
+    if not stream.is_compiled():
         log.info("compiling the learner for this machine; only the first run waits for this")
         with compile_progress():
-            engine.prepare()
+            compile_on_two_cores(stream)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from awoe.core.stream.outcome import Outcome
 from awoe.core.stream.stream import Stream
 from awoe.core.tasks.classification import ClassPredictions, ScoredClasses
 from awoe.core.tasks.regression import NumberPredictions, ScoredNumbers
-from awoe.pipeline.compiling import compile_progress
+from awoe.pipeline.compiling import compile_on_two_cores, compile_progress
 from awoe.pipeline.evaluate.alarms import AlarmLog
 from awoe.pipeline.evaluate.classes import RunClasses
 from awoe.pipeline.evaluate.curve import Curve
@@ -82,6 +82,7 @@ class Evaluation:
             log.info("compiling %s; this happens once", self._learner)
         self.explaining = explaining or Explaining()
         with compile_progress():
+            compile_on_two_cores(self.stream)
             self.stream.warm_up()
             if self.explaining.count:  # Compiling must not be timed.
                 prepare_to_explain(self.stream.pool.some_model())

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import Future
 from threading import Event, Lock, Semaphore, Thread
 
+from awoe.pipeline.compiling import compile_on_two_cores
 from awoe.pipeline.kafka.cluster import Unavailable
 from awoe.pipeline.kafka.reading import Cancelled, Place
 from awoe.pipeline.recovery.job import Job
@@ -85,5 +86,6 @@ class Recoveries:
             if not stream.is_compiled():
                 learner = stream.options.settings.learner
                 log.info("compiling %s for this machine, which is done once and may take a minute", learner)
+                compile_on_two_cores(stream)
             recovered.partition.warm_up()
         return recovered

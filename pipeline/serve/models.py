@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 from awoe.core.config.limits import Refusal, quoted
 from awoe.core.model.saved import EVERY_MODEL
 from awoe.core.stream.explanations import prepare_to_explain
-from awoe.pipeline.compiling import compile_progress
+from awoe.pipeline.compiling import compile_on_two_cores, compile_progress
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.partition.answers import answer
 from awoe.pipeline.partition.partition import Inputs, Partition
@@ -35,6 +35,7 @@ class Query(NamedTuple):
 def warm_up(partition: Partition) -> None:
     """Compiles now, so that no request waits for the compiler."""
     with compile_progress():
+        compile_on_two_cores(partition.stream)
         partition.warm_up()
         prepare_to_explain(partition.stream.pool.some_model())
 

@@ -1,0 +1,41 @@
+"""Processes that compile at once share the kernels out."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from awoe.core.config.options import Options
+from awoe.pipeline import compiling
+
+
+@pytest.fixture
+def uncompiled(monkeypatch, tmp_path):
+    """A stream with two kernels to compile, and the list of those that were."""
+    done = []
+    monkeypatch.setattr(compiling, "cache_folder", lambda: tmp_path / "kernels")
+    monkeypatch.setattr(compiling, "compiled_loop", lambda: None)
+    monkeypatch.setattr(compiling, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(compiling.os, "cpu_count", lambda: 1)
+
+    def compilers():
+        return ((name, lambda name=name: done.append(name)) for name in "ab" if name not in done)
+
+    model = SimpleNamespace(engine=SimpleNamespace(compilers=compilers))
+    pool = SimpleNamespace(some_model=lambda: model)
+    return SimpleNamespace(is_compiled=lambda: False, pool=pool, options=Options.of({})), done
+
+
+def test_a_kernel_that_another_process_has_claimed_is_left_to_it(uncompiled):
+    stream, done = uncompiled
+    with compiling._lock("a", 0):
+        compiling.compile_on_two_cores(stream)
+    assert done == ["b"]
+    compiling.compile_on_two_cores(stream)
+    assert done == ["b", "a"]
+
+
+def test_a_cache_that_cannot_be_written_leaves_the_compiling_to_the_warm_up(uncompiled, tmp_path):
+    stream, done = uncompiled
+    (tmp_path / "kernels").touch()
+    compiling.compile_on_two_cores(stream)
+    assert not done
