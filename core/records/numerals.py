@@ -9,6 +9,8 @@ TYPOGRAPHY = str.maketrans(
     "\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH PLUS SIGN}\N{FULLWIDTH FULL STOP}\N{FULLWIDTH COMMA}",
     "--   '%¥-+.,",
 )
+# Most texts fail this at once, which spares them slower tries. Only kr and zł begin with a small letter.
+MAY_BE_NUMERAL = re.compile(r"(?![a-jl-y])\D*+[\d\W_]*+(?:[eE][-+]?\d++)?\D*+")
 
 _LONGEST = 64
 _NUMBERS = {

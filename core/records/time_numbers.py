@@ -3,13 +3,13 @@
 import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 DAY = 86_400_000
-EPOCH, MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 LARGEST_SECONDS = 10**11  # This is the year 5138 in seconds, and 1973 in milliseconds.
 NUMBER = re.compile(r"-?\d+(?:\.\d*)?(?:[eE]\+?\d+)?", re.ASCII)
 
+_EPOCH, _LOCAL_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 _UNITS = {"ms": 1, "s": 1_000, "m": 60_000, "h": 3_600_000, "d": DAY, "excel": DAY}
 _EXCEL_1970 = 25_569
 _DATE = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))(\d{4}|\d{6}|\d{9})?")
@@ -32,17 +32,23 @@ def read_number(number: float, time_format: str | None) -> tuple[int, bool]:
         count = number - _EXCEL_1970 * (time_format == "excel")
         return round(count * _UNITS[time_format]), _UNITS[time_format] < DAY or count % 1 != 0
     if time_format and time_format != "date":
-        width = len(EPOCH.strftime(time_format))  # A number has lost its leading zeros.
+        width = len(_EPOCH.strftime(time_format))  # A number has lost its leading zeros.
         if number % 1 or len(digits := f"{int(number):0{width}}") > width:
             raise ValueError
-        return _milliseconds(datetime.strptime(digits, time_format)), "%H" in time_format
+        return milliseconds_of(datetime.strptime(digits, time_format)), "%H" in time_format
     if date := _as_date(number):
         clock = date[2] or "00"
         moment = datetime.fromisoformat(f"{date[1]}T{clock[:6]}")
-        return _milliseconds(moment) + int(clock[6:] or 0), bool(date[2])
+        return milliseconds_of(moment) + int(clock[6:] or 0), bool(date[2])
     if time_format:
         raise ValueError
     return _by_size(number), True
+
+
+def milliseconds_of(moment: datetime) -> int:
+    """A moment without a zone is in UTC."""
+    span = moment - (_EPOCH if moment.tzinfo else _LOCAL_EPOCH)
+    return span.days * DAY + span.seconds * 1_000 + span.microseconds // 1_000
 
 
 def numbers_among(values: Iterable[object]) -> set[float]:
@@ -89,7 +95,3 @@ def _by_size(number: float) -> int:
         if number < LARGEST_SECONDS * 1000 * per_millisecond:
             return int(number // per_millisecond)
     raise ValueError
-
-
-def _milliseconds(moment: datetime) -> int:
-    return (moment.replace(tzinfo=UTC) - EPOCH) // MILLISECOND

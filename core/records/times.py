@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from awoe.core.config.fields import Fields
 from awoe.core.config.limits import quoted
 from awoe.core.errors import UserError
 from awoe.core.records import time_numbers
-from awoe.core.records.time_numbers import DAY, EPOCH, MILLISECOND, NUMBER, read_number
+from awoe.core.records.time_numbers import DAY, NUMBER, milliseconds_of, read_number
 from awoe.core.records.time_texts import DateOrder, Unreadable, date_orders, read_spelled
 
 NO_TIME = -1
@@ -111,12 +111,12 @@ def _of_text(text: str, order: DateOrder | None, time_format: str | None) -> tup
         moment = datetime.fromisoformat(text)
     elif moment is None:
         moment, has_hour = read_spelled(text, order)
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH) // MILLISECOND, has_hour
+    return milliseconds_of(moment), has_hour
 
 
 def _of_list(parts: Any) -> tuple[int, bool]:
     """Java's Jackson writes a local time as a list of its parts, from the year down to nanoseconds."""
     if type(parts) is not list or len(parts) not in (3, 5, 6, 7) or set(map(type, parts)) != {int}:
         raise ValueError
-    moment = datetime(*parts[:6]).replace(microsecond=sum(parts[6:]) // 1_000, tzinfo=UTC)
-    return (moment - EPOCH) // MILLISECOND, len(parts) > 3
+    moment = datetime(*parts[:6]).replace(microsecond=sum(parts[6:]) // 1_000)
+    return milliseconds_of(moment), len(parts) > 3

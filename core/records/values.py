@@ -5,7 +5,7 @@ import unicodedata
 from decimal import Decimal
 from math import inf, isfinite
 
-from awoe.core.records.numerals import read_lone_numeral, unit_of
+from awoe.core.records.numerals import MAY_BE_NUMERAL, read_lone_numeral, unit_of
 
 Value = float | int | str | bool | None
 Label = str | int | float | bool  # Only a regressor takes a float.
@@ -40,6 +40,8 @@ def is_missing(value: object) -> bool:
 
 def number_of(value: str | float) -> float:
     if isinstance(value, bool):
+        return UNPARSED
+    if type(value) is str and not (value.replace(".", "", 1).isdigit() or MAY_BE_NUMERAL.fullmatch(value)):
         return UNPARSED
     try:
         number = float(value)
