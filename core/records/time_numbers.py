@@ -25,9 +25,11 @@ _OTHER_FORMATS = {
 
 def read_number(number: float, time_format: str | None) -> tuple[int, bool]:
     """Returns the time and whether the number has an hour, or raises ValueError or OverflowError."""
-    if time_format is None and (10**9 <= number < LARGEST_SECONDS or 10**12 <= number < 10**13):
-        # Most times are such seconds or milliseconds, and no date has as many digits.
-        return round(number * 1000) if number < LARGEST_SECONDS else int(number), True
+    if time_format is None:  # Most times have too few or too many digits to be dates.
+        if 10**9 <= number < LARGEST_SECONDS or number < 10**7:
+            return round(number * 1000), True
+        if 10**12 <= number < 10**13:
+            return int(number), True
     if time_format in _UNITS:
         count = number - _EXCEL_1970 * (time_format == "excel")
         return round(count * _UNITS[time_format]), _UNITS[time_format] < DAY or count % 1 != 0

@@ -20,8 +20,11 @@ NO_TIME = -1
 YEAR_10000 = 253_402_300_800_000
 
 _LONGEST = 128
+# These are the marks between the parts of 2021-03-04, 2021-03-04T10:30:00Z and the like.
+_USUAL_ISO = frozenset({"--", *(f"--{t}:{end}" for t in "T " for end in ("", ":", "Z"))})
 _OTHER_ISO = re.compile(  # These have no colons, or only an hour, or a week's number.
-    r"\d{4}-?(\d\d-?\d\d|W\d\d-?\d)[Tt _]\d\d(:?\d\d(:?\d\d([.,]\d+)?)?)? ?(Z|[-+]\d\d(:?[0-5]\d)?)?",
+    r"\d{4}-?(\d\d-?\d\d|W\d\d(-?\d)?)"
+    r"(?P<clock>[Tt _]\d\d(:?\d\d(:?\d\d([.,]\d+)?)?)? ?(Z|[-+]\d\d(:?[0-5]\d)?)?)?",
     re.ASCII,
 )
 
@@ -80,10 +83,10 @@ def _time_of(value: Any, order: DateOrder | None, time_format: str | None, rest_
     try:
         if type(value) is int or type(value) is float:
             time, has_hour = read_number(value, time_format)
+        elif isinstance(value, str) and 0 < len(value) <= _LONGEST:
+            time, has_hour = _of_text(value.strip(), order, time_format)
         elif value is None or value == "":
             return NO_TIME
-        elif isinstance(value, str) and len(text := value.strip()) <= _LONGEST:
-            time, has_hour = _of_text(text, order, time_format)
         else:
             time, has_hour = _of_list(value)
     except (ValueError, OverflowError, KeyError, TypeError):
@@ -98,19 +101,17 @@ def _time_of(value: Any, order: DateOrder | None, time_format: str | None, rest_
 
 
 def _of_text(text: str, order: DateOrder | None, time_format: str | None) -> tuple[int, bool]:
-    has_hour = len(text) > 10
-    if text[4:5] != "-" and NUMBER.fullmatch(text):
+    # Python's reader is the quickest, but it finds a time in much that is none, such as 2021-03-04500.
+    if (marks := text[4:17:3]) in _USUAL_ISO:
+        try:
+            return milliseconds_of(datetime.fromisoformat(text)), marks != "--"
+        except ValueError:
+            pass
+    if NUMBER.fullmatch(text):
         return read_number(int(text) if text.isdigit() else float(text), time_format)
-    try:
-        # Python's reader is the quickest, but it finds a time in much that is none, such as 2021-03-04500.
-        is_usual = not has_hour or (text[10] in "T " and text[13:17:3] in (":", "::", ":Z"))
-        moment = datetime.fromisoformat(text) if is_usual else None
-    except ValueError:
-        moment = None
-    if moment is None and _OTHER_ISO.fullmatch(text):
-        moment = datetime.fromisoformat(text)
-    elif moment is None:
-        moment, has_hour = read_spelled(text, order)
+    if other := _OTHER_ISO.fullmatch(text):
+        return milliseconds_of(datetime.fromisoformat(text)), bool(other["clock"])
+    moment, has_hour = read_spelled(text, order)
     return milliseconds_of(moment), has_hour
 
 
