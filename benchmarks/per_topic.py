@@ -37,7 +37,7 @@ class Run(NamedTuple):
 def _filled(cluster: Cluster, file: Path, flights: int, partitions: int) -> Input:
     """Each label follows its flight, at its own time, under the aircraft's key."""
     ensure_topics(cluster, [Topic(topic := unique_name("flights"), partitions)])
-    fields = [TIME, "--label-time-field=label_time", "--key-field=tailnum"]
+    fields = [TIME, "--label-time-field=label_time", "--key-field=tailnum", "--keep-order"]
     place = [f"--topic={topic}", f"--bootstrap-servers={cluster.servers}"]
     subprocess.run([*AWOE, "produce", str(file), *fields, *place], capture_output=True, check=True)
     return Input(topic, partitions, 2 * flights)

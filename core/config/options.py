@@ -101,7 +101,7 @@ class Options:
             rest[group] = kind(**{one.name: rest.pop(one.name) for one in fields(kind) if one.name in rest})
         for name in _TIMEOUTS:
             text = rest.get(name)
-            rest[name] = None if text in (None, "none") else Timeout.parse(str(text), _flag(name).strip())
+            rest[name] = None if text in (None, "none") else Timeout.parse(str(text), flag_of(name).strip())
         text = rest.get("threshold")
         rest["threshold"] = None if text in (None, "none") else Threshold.parse(str(text))
         return cls(**rest)
@@ -126,10 +126,12 @@ class Options:
         for name, value in updated.flat().items():
             if (fixed is None or name in fixed) and not _agree(name, value, saved[name]):
                 was = (
-                    f"without {_flag(name).strip()}" if saved[name] in (None, ()) else f"with {saved[name]!r}"
+                    f"without {flag_of(name).strip()}"
+                    if saved[name] in (None, ())
+                    else f"with {saved[name]!r}"
                 )
                 raise OptionConflict(
-                    f"{_flag(name)}{value!r} conflicts with the model, which was saved {was}"
+                    f"{flag_of(name)}{value!r} conflicts with the model, which was saved {was}"
                 )
         return updated
 
@@ -146,7 +148,8 @@ def _agree(name: str, given: Any, saved: Any) -> bool:
     return bool(set(given) == set(saved) if is_unordered else given == saved)
 
 
-def _flag(name: str) -> str:
+def flag_of(name: str) -> str:
+    """Returns what stands before this option's value on a command line."""
     if name in PARAMETERS or name in LIMIT_NAMES:
         return f"--{'set' if name in PARAMETERS else 'limit'} {name}="
     return "--class " if name == "declared_classes" else f"--{name.replace('_', '-')} "

@@ -4,26 +4,35 @@ import logging
 import os
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
+from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.core.model.saved import starting_options
-from awoe.pipeline.cli.learning_options import ExplainOptions, FieldOptions, LearningOptions
-from awoe.pipeline.cli.source_options import SourceOptions
+from awoe.pipeline.cli.learning_options import ExplainOptions, FieldOptions, LearningOptions, Texts
+from awoe.pipeline.cli.source_options import SourceOptions, default_topic
+from awoe.pipeline.cli.worker_command import worker_command
 from awoe.pipeline.evaluate.warm_up import WarmUp
+from awoe.pipeline.monitoring.logs import collected_warnings
 from awoe.pipeline.state.model_file import read_model_file, write_model_file
 from awoe.pipeline.terminal import out, printable
+from awoe.producers.label_column import label_guess
 from awoe.producers.listing import files_of
 from awoe.producers.open import is_named, open_feed
 from awoe.producers.ordering import counted
 from awoe.producers.sources import TIMED
 
-PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-PREDICTIONS_SUFFIXES = (".jsonl", ".csv", ".parquet")
+if TYPE_CHECKING:
+    from awoe.pipeline.evaluate.backtest import Backtest
+
+SUFFIXES = {
+    "--plot": (".png", ".svg", ".pdf"),
+    "--predictions": (".jsonl", ".csv", ".parquet"),
+    "--report": (".html", ".htm"),
+}
 COMPARED = ("awoe-plus", "awoe")
 
 log = logging.getLogger(__name__)
@@ -33,11 +42,13 @@ def evaluate(
     source: str,
     *,
     as_json: Annotated[bool, Parameter(name="--json")] = False,
+    report: Path | None = None,
     plot: Path | None = None,
     save: Path | None = None,
     predictions: Path | None = None,
     score_from: str = "0",
     baseline_field: str | None = None,
+    known_field: Texts = None,
     key_field: str | None = None,
     model_per: Literal["partition", "key", "topic"] | None = None,
     stream: SourceOptions = SourceOptions(),
@@ -54,10 +65,11 @@ def evaluate(
     ----------
     source
         sea, led, hyperplane, waveform, friedman, cards, clicks, covertype, electricity, poker,
-        or a file, folder
-        or glob.
+        or a file, folder or glob.
     as_json
         Print one line of JSON for each learner.
+    report
+        Write one .html page for people, with the verdict against the baseline. It needs no network.
     plot
         Draw the accuracy or the error over time, with the alarms, into this .png, .svg or .pdf file.
     save
@@ -69,6 +81,8 @@ def evaluate(
     baseline_field
         Another model's number, its score for the rarer of two classes, or its choice among more.
         It is scored too, and is no feature.
+    known_field
+        This feature is known at the time of the prediction, so do not suspect it of a leak. Repeatable.
     key_field
         The field that would be each message's key.
     model_per
@@ -91,72 +105,87 @@ def evaluate(
         )
         for given in learning.given_per_learner()
     ]
-    all_options, labelling = [one.options for one in readings], stream.labelling(readings[0].options)
+    all_options = [one.options for one in readings]
     warm_up = WarmUp.parse(score_from, all_options[0].fields)
-    _check_outputs(files_of(source), plot, save, predictions, len(all_options))
-    feed = open_feed(source, readings[0], stream.records, stream.seed)
-    if feed.fields:  # A model that is saved then knows its file's label, id and times by name.
-        all_options = [replace(options, fields=feed.fields) for options in all_options]
-    explaining.check(task := all_options[0].settings.task)
-    if task == "auto":
-        from awoe.pipeline.evaluate.task_guess import has_fractions, refusing_whole_quantities
+    outputs = {"--plot": plot, "--save": save, "--predictions": predictions, "--report": report}
+    _check_outputs(files_of(source), {option: path for option, path in outputs.items() if path})
+    if save and len(all_options) > 1:
+        raise UserError("--save writes one model: give one --learner")
+    with collected_warnings() as warnings:
+        feed = open_feed(source, readings[0], stream.records, stream.seed)
 
-        fields_used, batches = all_options[0].fields, feed.batches
-        if not (
-            fields_used.is_categorical(fields_used.label_field, 0.0) or all_options[0].why_only_classes()
-        ):
-            batches = refusing_whole_quantities(batches)
-        first = next(batches)
-        feed = replace(feed, batches=chain([first], batches))
-        if is_paired and has_fractions(first):  # Only the first learner can regress.
-            all_options = all_options[:1]
-    if warm_up.share:
-        feed = counted(feed)
-        warm_up = warm_up.among(feed.records or 0)
+        from awoe.pipeline.evaluate.backtest import Plan, run_backtest
+        from awoe.pipeline.evaluate.evaluation import Evaluation
+        from awoe.pipeline.evaluate.task_guess import with_labels_checked
 
-    from awoe.pipeline.evaluate import summary
-    from awoe.pipeline.evaluate.baseline import Baseline
-    from awoe.pipeline.evaluate.comparison import compare, describe
-    from awoe.pipeline.evaluate.evaluation import Evaluation
-    from awoe.pipeline.evaluate.predictions import PredictionsFile
-
-    keeps_labels = bool(predictions or baseline_field)
-    evaluations = [Evaluation(options, initial, warm_up, keeps_labels, explaining) for options in all_options]
-    file = predictions and PredictionsFile(predictions, evaluations)
-    baseline = Baseline(baseline_field, feed.place) if baseline_field else None
-    results = compare(evaluations, feed, labelling, stream.seed, [one.add for one in (file, baseline) if one])
-    if file:
-        file.write()
-    rival = baseline.finish(evaluations[0], results[0]) if baseline else None
-    description = describe(feed, evaluations[0], results[0])
-    if as_json:
-        for line in description:
-            log.info("%s", line)
-        print(*summary.json_lines(results, rival), sep="\n")
-    else:
-        print(*map(printable, description), sep="\n")
-        out.print(*summary.tables(results, rival), sep="\n")
+        if feed.fields:  # A model that is saved then knows its file's label, id and times by name.
+            all_options = [replace(options, fields=feed.fields) for options in all_options]
+        explaining.check(task := all_options[0].settings.task)
+        if task == "auto":
+            feed, has_fractions = with_labels_checked(feed, all_options[0])
+            if is_paired and has_fractions:  # Only the first learner can regress.
+                all_options = all_options[:1]
+        if warm_up.share:
+            feed = counted(feed)
+            warm_up = warm_up.among(feed.records or 0)
+        keeps_labels = bool(predictions or baseline_field)
+        evaluations = [
+            Evaluation(options, initial, warm_up, keeps_labels, explaining) for options in all_options
+        ]
+        plan = Plan(
+            labelling=stream.labelling(readings[0].options),
+            seed=stream.seed,
+            has_own_delay=stream.label_delay is not None,
+            label_guess=label_guess(feed, readings[0]),
+            known_fields=known_field or (),
+            baseline_field=baseline_field,
+            predictions=predictions,
+            keeps_records=report is not None,
+            studies_all=as_json,
+        )
+        backtest = run_backtest(evaluations, feed, plan)
+    _print(backtest, as_json)
     if save:
         write_model_file(save, evaluations[0].stream.saved(single=True))
     if plot:
         from awoe.pipeline.evaluate.plots import plot_accuracy
 
-        plot_accuracy(plot, feed.name, results)
+        plot_accuracy(plot, feed.name, backtest.results)
+    if report:
+        from awoe.pipeline.evaluate.report.page import Setting, write_report
+
+        options = evaluations[0].stream.options
+        saved = options if save else initial.options if initial else Options()
+        command = worker_command(default_topic(source), options, save or learning.initial_model, saved)
+        compares_learners = len(all_options) > 1 and not is_paired
+        write_report(
+            report, backtest, Setting(warnings, command, bool(save), compares_learners, options.coverage)
+        )
 
 
-def _check_outputs(
-    sources: list[Path], plot: Path | None, save: Path | None, predictions: Path | None, learners: int
-) -> None:
+def _print(backtest: "Backtest", as_json: bool) -> None:
+    from awoe.pipeline.evaluate import summary
+
+    if as_json:
+        for line in backtest.description:
+            log.info("%s", line)
+        if backtest.at_once:
+            log.log(logging.WARNING if backtest.delay_costs[0] else logging.INFO, "%s", backtest.at_once)
+        print(*summary.json_lines(backtest), sep="\n")
+    else:
+        print(*map(printable, backtest.description), sep="\n")
+        out.print(*summary.tables(backtest), sep="\n")
+    for warning in backtest.suspects.values():  # They come last, so that they do not scroll away.
+        log.warning("%s", warning)
+
+
+def _check_outputs(sources: list[Path], outputs: dict[str, Path]) -> None:
     """This comes before the run, so that no run is wasted."""
-    if save and learners > 1:
-        raise UserError("--save writes one model: give one --learner")
-    files = {"--plot": (plot, PLOT_SUFFIXES), "--predictions": (predictions, PREDICTIONS_SUFFIXES)}
-    for option, (path, suffixes) in files.items():
-        if path and path.suffix.lower() not in suffixes:
-            raise UserError(f"{option} takes a file that ends in {', '.join(suffixes)}, not {path}")
-        if path and path == save:
+    for option, path in outputs.items():
+        if option in SUFFIXES and path.suffix.lower() not in SUFFIXES[option]:
+            raise UserError(f"{option} takes a file that ends in {', '.join(SUFFIXES[option])}, not {path}")
+        if option != "--save" and path == outputs.get("--save"):
             raise UserError(f"{option} and --save need two files")
-    for path in filter(None, (plot, save, predictions)):
         try:
             if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
                 raise UserError(f"cannot write {path}: it must be a file in a writable folder that exists")

@@ -1,4 +1,4 @@
-"""This module warns of columns that are ids or give the label away, and of classes spelt two ways."""
+"""This module warns of columns that are ids or were misread, and of classes spelt two ways."""
 
 import re
 import unicodedata
@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from awoe.core.config.fields import Fields, spelt_as
 from awoe.core.config.limits import quoted
@@ -18,9 +17,8 @@ from awoe.producers.feed import LABEL_TIME_FIELD, Feed
 from awoe.producers.files.cells import NO_NUMBER, is_number
 
 CHECKED_RECORDS = 10_000  # A sorted file's first batch may hold twenty times as many.
-LEAST_EVIDENCE = 20  # With fewer records or changes of label, a pattern may be chance.
+LEAST_EVIDENCE = 20  # With fewer records, a pattern may be chance.
 DISTINCT_SHARE = 0.95
-LEAK_SHARE = 0.02  # This is a share of the changes of label that an unrelated column would show.
 DATE_SERIALS = (25_569, 73_051)  # These are a spreadsheet's numbers for 1970 and 2100.
 _DATE_NAME = re.compile(r"(?i)date|day|time|datum|_at$")
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
@@ -29,10 +27,7 @@ _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|key|index))$|[a-z]I[dD]$")
 
 def column_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
     batch = batch.take(slice(CHECKED_RECORDS))
-    records = [pair for pair in zip(batch.features(), batch.labels, strict=True) if pair[0] is not None]
-    rows = [row or {} for row, _ in records]
-    labelled = [row or {} for row, label in records if label is not None]
-    labels = _codes([str(label) for _, label in records if label is not None])
+    rows = [row for row in batch.features() if row is not None]
     for name in filter(fields.selects, dict.fromkeys(name for row in rows for name in row)):
         values = [value for row in rows if not is_missing(value := row.get(name))]
         if fields.is_text(name) or _are_texts(values):
@@ -42,11 +37,6 @@ def column_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
             yield f"column {quoted(name)} holds numbers as text, of a guessed type: consider --numeric-field"
         elif _is_id_like(name, values):
             yield f"column {quoted(name)} looks like an id or a time: consider --ignore-field"
-        elif _gives_away([row.get(name) for row in labelled], labels):
-            yield (
-                f"column {quoted(name)} gives the label away almost by itself: "
-                "if it is not known at the time of the prediction, use --ignore-field"
-            )
         elif _are_date_serials(name, values):
             yield (
                 f"column {quoted(name)} looks like a spreadsheet's numbers for dates, and is read as a"
@@ -129,28 +119,3 @@ def _is_id_like(name: str, values: Sequence[Any]) -> bool:
     numbers = np.array(unquoted, np.float64)
     is_counter = (np.diff(numbers) >= 0).all() or np.ptp(numbers) < len(numbers) / DISTINCT_SHARE
     return bool((numbers == np.rint(numbers)).all() and (is_counter or _ID_NAME.search(name)))
-
-
-def _gives_away(values: Sequence[Any], labels: NDArray[np.intp]) -> bool:
-    """Says whether the label hardly ever changes between records that are sorted by the column."""
-    if len(values) < LEAST_EVIDENCE:
-        return False
-    is_text = any(isinstance(value, str) for value in values)
-    codes = _codes([str(value) for value in values] if is_text else np.array(values, np.float64))
-    # Ties are shuffled, or a file that is sorted by its label would make every column look telling.
-    order = np.lexsort((np.random.default_rng(0).random(len(codes)), codes))
-    changes, is_tie = np.diff(labels[order]) != 0, np.diff(codes[order]) == 0
-    shares = np.bincount(labels) / len(labels)
-    if is_text or is_tie.mean() > 0.9:
-        changes, unavoidable = changes[is_tie], 0
-    else:
-        unavoidable = len(shares) - 1
-    by_chance = len(changes) * (1 - (shares**2).sum())
-    return bool(by_chance >= LEAST_EVIDENCE and changes.sum() - unavoidable <= LEAK_SHARE * by_chance)
-
-
-def _codes(values: Sequence[str] | NDArray[np.float64]) -> NDArray[np.intp]:
-    if isinstance(values, np.ndarray):
-        return np.unique(values, return_inverse=True)[1]
-    codes: dict[str, int] = {}
-    return np.array([codes.setdefault(text, len(codes)) for text in values], np.intp)

@@ -11,6 +11,7 @@ from awoe.core.records.batch import Batch
 from awoe.pipeline.evaluate.columns import class_warnings, file_warnings
 from awoe.pipeline.evaluate.evaluation import Evaluation, Result
 from awoe.pipeline.evaluate.progress import progress_bar
+from awoe.pipeline.evaluate.reliance import Reliance
 from awoe.pipeline.evaluate.waiting_room import WaitingRoom
 from awoe.producers.feed import Feed
 from awoe.producers.late_labels import Labelling
@@ -33,7 +34,8 @@ def compare(
     feed: Feed,
     labelling: Labelling,
     seed: int,
-    listeners: Sequence[Callable[[Batch], None]] = (),
+    listeners: Sequence[Callable[[Batch], None]],
+    reliance: Reliance,
 ) -> list[Result]:
     """The listeners get each batch after the learners."""
     first = next(feed.batches)
@@ -44,7 +46,8 @@ def compare(
     gc.freeze()  # Otherwise every collection walks the compiler's many objects again.
     with progress_bar() as bar:
         task = bar.add_task("Evaluating", total=feed.records)
-        for batch in labelling.apply(replace(feed, batches=chain([first], feed.batches)), seed):
+        batches = labelling.apply(replace(feed, batches=chain([first], feed.batches)), seed)
+        for batch in reliance.passing(batches):
             _warn(_attributed(evaluations, [each.add(batch, feed.place) for each in evaluations]))
             for listener in listeners:
                 listener(batch)
@@ -53,7 +56,7 @@ def compare(
             bar.update(task, completed=evaluations[0].records)
     results = [evaluation.finish() for evaluation in evaluations]
     _warn(warning for room in rooms for warning in room.warnings())
-    _check_labels(feed, results[0])
+    _check_labels(feed, labelling, results[0])
     return results
 
 
@@ -65,26 +68,34 @@ def _attributed(evaluations: Sequence[Evaluation], warnings: Sequence[list[str]]
         yield warning if len(names) == len(evaluations) else f"{', '.join(names)}: {warning}"
 
 
-def _check_labels(feed: Feed, result: Result) -> None:
+def _check_labels(feed: Feed, labelling: Labelling, result: Result) -> None:
     _warn(class_warnings(result.classes))
     learnt = result.met + result.labels["learn_only"]
     if replaced := result.labels["replaced"]:
         cause = f"{replaced:,} records have the id of one that still waited, so labels met the wrong records"
         _warn([f"{cause}: give an --id-field that does not repeat"])
     if not learnt:
-        advice = f": the label is {feed.label_field!r}, and --label-field names another"
-        causes = (
-            f": {one.finding.summary}" for one in result.alarms.incidents if one.finding.kind == "labels"
+        raise UserError(
+            f"no record of {feed.name} got a label in time{_why_unlabelled(feed, labelling, result)}"
         )
-        cause = next(causes, advice if feed.label_field else "")
-        raise UserError(f"no record of {feed.name} got a label in time{cause}")
     if result.met and not (result.scored or result.unpredicted):
         raise UserError(f"--score-from leaves no labelled record to score, of {result.records:,}")
     if forgotten := result.labels["forgotten"]:
         _warn([f"{forgotten:,} records were forgotten while they waited, and were neither learnt nor scored"])
 
 
-def describe(feed: Feed, evaluation: Evaluation, result: Result) -> Iterator[str]:
+def _why_unlabelled(feed: Feed, labelling: Labelling, result: Result) -> str:
+    if late := result.labels["too_late"]:
+        return f": {late:,} labels came after their records had stopped waiting, so lengthen --label-timeout"
+    for incident in result.alarms.incidents:
+        if incident.finding.kind == "labels":
+            return f": {incident.finding.summary}"
+    if labelling.fraction < 1:
+        return f": --label-fraction {labelling.fraction:g} let none through"
+    return f": the label is {feed.label_field!r}, and --label-field names another" if feed.label_field else ""
+
+
+def describe(feed: Feed, evaluation: Evaluation, result: Result, label_guess: str | None) -> Iterator[str]:
     """Yields lines that say how the source was understood."""
     labels = "labels that are numbers" if result.numbers else f"{len(result.classes)} classes"
     yield f"{feed.name}: {result.records:,} records, {result.scored:,} scored, {labels}"
@@ -95,6 +106,7 @@ def describe(feed: Feed, evaluation: Evaluation, result: Result) -> Iterator[str
         yield f"{result.unpredicted:,} came before any label and {fate}"
     if feed.label_field:
         yield f"label: {feed.label_field}"
+        yield from filter(None, [label_guess])
         features = [
             feature for model in evaluation.stream.models.values() for feature in model.load().features
         ]

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,6 +68,32 @@ class Result:
         return self.records / max(self.seconds, 1e-9)
 
 
+class Scored(NamedTuple):
+    """These records met their labels. What was null, or is the other task's, is NaN."""
+
+    are_numbers: bool
+    numbers: Rows  # These count the records from 1.
+    labels: Floats  # A class has the run's code, here and in `predictions`.
+    predictions: Floats
+    second_class_probability: Floats
+    lows: Floats
+    highs: Floats
+
+    @classmethod
+    def of(cls, scored: ScoredClasses | ScoredNumbers) -> "Scored":
+        """It copies them, since they are views of a far larger array."""
+        numbers, labels, none = (
+            scored.offsets.copy(),
+            1.0 * scored.labels,
+            np.full(len(scored.labels), np.nan),
+        )
+        if isinstance(scored, ScoredNumbers):
+            estimates, lows, highs = np.array([scored.estimates, scored.lows, scored.highs])
+            return cls(True, numbers, labels, estimates, none, lows, highs)
+        published = np.where(scored.published < 0, np.nan, scored.published)
+        return cls(False, numbers, labels, published, scored.second_class_probability.copy(), none, none)
+
+
 class Evaluation:
     def __init__(
         self,
@@ -76,7 +103,7 @@ class Evaluation:
         keeps_labels: bool = False,
         explaining: Explaining | None = None,
     ) -> None:
-        self._learner = options.settings.learner
+        self._learner, self._options, self._initial = options.settings.learner, options, initial
         self.stream = Stream(options, initial=initial)
         if not self.stream.is_compiled():
             log.info("compiling %s; this happens once", self._learner)
@@ -89,11 +116,12 @@ class Evaluation:
         self._models = self.stream.pool.by_address  # They stay here for one batch if regressors replace them.
         self._labels_before = self.stream.pool.some_model().engine.labels_seen
         self.classes, self._warm_up, self._left_out = RunClasses(), warm_up, warm_up.records
-        self._numbered = self._met = self._unpredicted = 0
+        self.numbered = self._met = self._unpredicted = 0
         self._keeps_labels, self.numbers = keeps_labels, NumberScorer(keeps_labels)
         self._kept: list[tuple[Rows, NDArray[np.int32], NDArray[np.bool_]]] = []
         self.last_numbers: Rows = np.zeros(0, np.int64)  # This numbers the last batch's records, from 1.
         self.last_predictions: list[ClassPredictions | NumberPredictions] = []
+        self.last_scored: list[Scored] = []  # The last batch scored these, or else `finish` did.
         self._counts = np.zeros((3, 0), np.int64)  # The rows count labels, predictions and hits by class.
         self._last_label = -1
         self._repeats = self._losses = self.records = 0
@@ -104,11 +132,15 @@ class Evaluation:
         self._alarms = AlarmLog(options.settings.detector, self.stream.pool.is_keyed)
         self._ranking, self._curve, self._no_change_curve = Ranking(), Curve(), Curve()
 
+    def without_timeout(self) -> "Evaluation":
+        """Returns a new evaluation like this one, in which no label comes too late."""
+        return Evaluation(replace(self._options, label_timeout=None), self._initial, self._warm_up)
+
     def add(self, batch: Batch, place: Callable[[int], str] = "record {}".format) -> list[str]:
         """Returns the model's warnings. A record that a worker would refuse ends the run."""
         is_record = batch.all_kinds() != LABEL
-        self.last_numbers = self._numbered + np.cumsum(is_record)
-        self._numbered += int(np.count_nonzero(is_record))
+        self.last_numbers = self.numbered + np.cumsum(is_record)
+        self.numbered += int(np.count_nonzero(is_record))
         self._left_out += self._warm_up.early_records(batch)
         start, self._models = time.process_time(), self.stream.pool.by_address
         outcome = self.stream.process(
@@ -127,7 +159,7 @@ class Evaluation:
     def labels_met(self, only_ranked: bool = False) -> NDArray[np.int32]:
         """Returns each record's class, or -1. It needs `keeps_labels`."""
         assert self._keeps_labels
-        met = np.full(self._numbered, -1, np.int32)
+        met = np.full(self.numbered, -1, np.int32)
         for numbers, labels, is_ranked in self._kept:
             met[numbers - 1] = np.where(is_ranked | (not only_ranked), labels, -1)
         return met
@@ -162,7 +194,7 @@ class Evaluation:
             numbers.no_change_curve if numbers else self._no_change_curve,
             self._ranking.thresholds(ranking.positive) if ranking else [],
             self._ranking.calibration_error() if ranking else np.nan,
-            min(self._left_out, self._numbered),
+            min(self._left_out, self.numbered),
             self._met,
             numbers.unpredicted if numbers else self._unpredicted,
             self._alarms,
@@ -170,21 +202,23 @@ class Evaluation:
         )
 
     def _count(self, outcome: Outcome, times: Rows | None = None) -> None:
-        self._alarms.add(outcome, times, self._met)
+        self._alarms.add(outcome, times, np.append(self.last_numbers, self.numbered), self._met)
         self.records += outcome.counts["records"]
         self._labels += outcome.labels
         self._drifts += [drift.labels_seen - self._labels_before for drift in outcome.drifts]
         self._detections += [seen - self._labels_before for seen in outcome.detections]
+        self.last_scored = []
         for scored in outcome.scored:
             if isinstance(scored, ScoredNumbers):
                 self.numbers.add(scored, self._left_out)
                 self._met += len(scored.labels)
             else:
-                self._score(self.classes.recode(scored, self._models))
+                self._score(scored := self.classes.recode(scored, self._models))
+            self.last_scored.append(Scored.of(scored))
 
     def numbers_met(self, only_scored: bool = False) -> Floats:
         """Returns each record's label as a number, or NaN. It needs `keeps_labels`."""
-        met = self.numbers.labels_met(self._numbered, self._left_out if only_scored else None)
+        met = self.numbers.labels_met(self.numbered, self._left_out if only_scored else None)
         as_classes = np.array([*map(number_of, self.classes.texts), np.nan])[self.labels_met()]
         return met if only_scored else np.where(np.isnan(met), as_classes, met)
 

@@ -56,7 +56,7 @@ def plot_accuracy(path: Path, title: str, results: Sequence[Result]) -> None:
 def _shade_incidents(axes: Axes, results: Sequence[Result], end: int) -> None:
     names = defaultdict[int, list[str]](list)  # Learners share their input alarms, which start together.
     for row, result in enumerate(results):
-        for _, found, _, labels in result.alarms.incidents[:MOST_INCIDENTS_LISTED]:
+        for _, found, _, labels, _ in result.alarms.incidents[:MOST_INCIDENTS_LISTED]:
             subject = found.subject or found.kind
             name = f"{subject}: {found.problem}" if found.problem else f"{found.kind} ({result.learner})"
             if name not in names[labels[0]]:

@@ -3,36 +3,44 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 from rich.box import SIMPLE_HEAD
 from rich.console import RenderableType
 from rich.table import Column, Table
+from rich.text import Text
 
 from awoe.core.scores.numbers import NumberScores
+from awoe.pipeline.evaluate.backtest import Backtest
 from awoe.pipeline.evaluate.baseline import BaselineResult
 from awoe.pipeline.evaluate.evaluation import Result
+from awoe.pipeline.evaluate.features import MOST_LISTED
 from awoe.pipeline.terminal import printable
 
 MOST_ALARMS_LISTED = 10
-Rival = BaselineResult | NumberScores | None
+_FEATURES = "features that matter most"
 
 
-def json_lines(results: Sequence[Result], baseline: Rival = None) -> Iterator[str]:
+def json_lines(backtest: Backtest) -> Iterator[str]:
     """A score that is undefined is null."""
-    lines = list(map(_fields, results))
-    if isinstance(baseline, NumberScores):
-        lines.append(
-            dict.fromkeys(lines[0])
-            | {"learner": "baseline", "records": results[0].records}
-            | baseline._asdict()
-        )
-    elif baseline:
-        own = {"learner": baseline.learner, "records": results[0].records, "scored": baseline.scored}
-        own["accuracy"] = baseline.accuracy
-        lines.append(dict.fromkeys(lines[0]) | own | _ranking_fields(baseline, results[0].classes))
-    for fields in lines:
+    for fields in all_fields(backtest):
         yield json.dumps(msgspec.json.decode(msgspec.json.encode(fields)))  # msgspec writes NaN as null.
+
+
+def all_fields(backtest: Backtest) -> list[dict[str, Any]]:
+    """Returns the fields of each learner, and then those of the baseline."""
+    first, baseline, lines = backtest.results[0], backtest.baseline, list(map(_fields, backtest.results))
+    for line, features, cost in zip(lines, backtest.features, backtest.delay_costs, strict=False):
+        line["features"] = [feature._asdict() for feature in features]
+        line["with_late_labels"] = cost and {"delay": cost.delay, cost.measure.key: cost.late}
+    start = dict.fromkeys(lines[0]) | {"learner": "baseline", "records": first.records}
+    if isinstance(baseline, NumberScores):
+        lines.append(start | baseline._asdict())
+    elif baseline:
+        own = {"scored": baseline.scored, "accuracy": baseline.accuracy}
+        lines.append(start | own | _ranking_fields(baseline, first.classes))
+    return lines
 
 
 def _ranking_fields(result: Result | BaselineResult, classes: Sequence[str]) -> dict[str, object]:
@@ -75,16 +83,26 @@ def _class_fields(result: Result) -> dict[str, object]:
     }
 
 
-def tables(results: Sequence[Result], baseline: Rival = None) -> Iterator[RenderableType]:
+def tables(backtest: Backtest) -> Iterator[RenderableType]:
+    results, baseline = backtest.results, backtest.baseline
+    caution = [Text(printable(backtest.at_once), "bold yellow")] if backtest.at_once else []
     if results[0].numbers:
         yield _number_table(results, baseline if isinstance(baseline, NumberScores) else None)
+        yield from caution
     else:
-        yield from _class_tables(results, baseline if isinstance(baseline, BaselineResult) else None)
+        rivals = [baseline] if isinstance(baseline, BaselineResult) else []
+        yield from _class_scores(results, rivals)
+        yield from caution
+        yield from _class_details(results, rivals)
+    if features := backtest.features[0][:MOST_LISTED]:
+        study = backtest.study
+        rows = [[printable(name), f"{share:.1%}", study.shown(alone)] for name, share, alone in features]
+        yield _table((_FEATURES, "share", f"{study.score_name} alone"), rows)
     for result in results:
         if result.drifts:
             listed = "; ".join(f"{count:,}" for count in result.drifts[:MOST_ALARMS_LISTED])
             more = " and more" if len(result.drifts) > MOST_ALARMS_LISTED else ""
-            yield f"{result.learner} raised alarms at labels {listed}{more}"
+            yield f"{result.learner} saw its errors rise, which pages nobody, at labels {listed}{more}"
         yield from result.alarms.lines(result.learner)
 
 
@@ -99,19 +117,38 @@ def _number_table(results: Sequence[Result], baseline: NumberScores | None) -> T
     return _table(("learner", "MAE", "RMSE", "R²", "coverage", "width", "alarms", "records/s", "MB"), rows)
 
 
-def _class_tables(results: Sequence[Result], baseline: BaselineResult | None) -> Iterator[Table]:
+def _class_scores(results: Sequence[Result], baselines: Sequence[BaselineResult]) -> Iterator[Table]:
     first = results[0]
     rows = [_overall(result) for result in results]
-    if baseline and not baseline.ranking:
-        rows.append([baseline.learner, _shown(baseline.accuracy)])
-    no_change = ["no change", _shown(first.scores.no_change_accuracy)]
-    headers = ("learner", "accuracy", "balanced", "kappa", "kappa-t", "alarms", "records/s", "MB")
-    yield _table(headers, [*rows, no_change])
+    rows += [[one.learner, _shown(one.accuracy)] for one in baselines if not one.ranking]
+    rows.append(["no change", _shown(first.scores.no_change_accuracy)])
+    yield _table(("learner", "accuracy", "balanced", "kappa", "kappa-t", "alarms", "records/s", "MB"), rows)
     if first.ranking:
-        positive = printable(first.classes[first.ranking.positive])
-        yield from _ranking_tables([*results, baseline] if baseline else results, positive)
+        all_: list[Result | BaselineResult] = [*results, *baselines]
+        scores = [(one.learner, (*one.ranking[1:], one.calibration_error)) for one in all_ if one.ranking]
+        headers = (
+            "learner",
+            "ROC AUC",
+            f"average precision ({_rarer(first)})",
+            "log loss",
+            "calibration error",
+        )
+        yield _table(headers, [[learner, *(_shown(one, ".4f") for one in row)] for learner, row in scores])
     elif len(first.classes) > 2:
         yield _table(("learner", "log loss"), [[one.learner, _shown(one.log_loss, ".4f")] for one in results])
+
+
+def _class_details(results: Sequence[Result], baselines: Sequence[BaselineResult]) -> Iterator[Table]:
+    first = results[0]
+    all_: list[Result | BaselineResult] = [*results, *baselines]
+    flagging = [
+        [one.learner, f"{row.threshold:g}", *map(_shown, (row.flagged, row.precision, row.recall))]
+        for one in all_
+        for row in one.thresholds
+        if 0 < row.flagged < 1
+    ]
+    if flagging:
+        yield _table(("learner", f"threshold ({_rarer(first)})", "flagged", "precision", "recall"), flagging)
     by_class = [
         [printable(text), result.learner, f"{first.class_counts[code]:,}", *_of_class(result, code)]
         for code, text in sorted(enumerate(first.classes), key=lambda pair: -first.class_counts[pair[0]])
@@ -120,18 +157,8 @@ def _class_tables(results: Sequence[Result], baseline: BaselineResult | None) ->
     yield _table(("class", "learner", "labels", "precision", "recall"), by_class)
 
 
-def _ranking_tables(results: Sequence[Result | BaselineResult], positive: str) -> Iterator[Table]:
-    scores = [(one.learner, (*one.ranking[1:], one.calibration_error)) for one in results if one.ranking]
-    headers = ("learner", "ROC AUC", f"average precision ({positive})", "log loss", "calibration error")
-    yield _table(headers, [[learner, *(_shown(one, ".4f") for one in row)] for learner, row in scores])
-    flagging = [
-        [one.learner, f"{row.threshold:g}", *map(_shown, (row.flagged, row.precision, row.recall))]
-        for one in results
-        for row in one.thresholds
-        if 0 < row.flagged < 1
-    ]
-    if flagging:
-        yield _table(("learner", f"threshold ({positive})", "flagged", "precision", "recall"), flagging)
+def _rarer(result: Result) -> str:
+    return printable(result.classes[result.ranking.positive]) if result.ranking else "the rarer class"
 
 
 def _overall(result: Result) -> list[str]:
@@ -145,7 +172,9 @@ def _overall(result: Result) -> list[str]:
 
 
 def _costs(result: Result) -> list[str]:
-    return [f"{len(result.drifts):,}", f"{result.records_per_second:,.0f}", f"{result.model_bytes / 1e6:.2f}"]
+    """The alarms are those that would page someone."""
+    alarms = len(result.alarms.incidents)
+    return [f"{alarms:,}", f"{result.records_per_second:,.0f}", f"{result.model_bytes / 1e6:.2f}"]
 
 
 def _of_class(result: Result, code: int) -> tuple[str, str]:
@@ -158,7 +187,9 @@ def _shown(score: float, form: str = ".2%") -> str:
 
 def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     columns = (
-        Column(header, justify="left" if header in ("learner", "class") else "right", overflow="fold")
+        Column(
+            header, justify="left" if header in ("learner", "class", _FEATURES) else "right", overflow="fold"
+        )
         for header in headers
     )
     table = Table(*columns, box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)

@@ -1,17 +1,26 @@
 """Under `--task auto`, a backtest looks at the labels before the learners do."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 
+from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.core.model.quantities import are_quantities
 from awoe.core.records.batch import Batch
+from awoe.producers.feed import Feed
 
 
-def has_fractions(batch: Batch) -> bool:
-    return float in map(type, batch.labels)
+def with_labels_checked(feed: Feed, options: Options) -> tuple[Feed, bool]:
+    """Returns the feed to go on with, and says whether its first labels have fractions."""
+    fields, batches = options.fields, feed.batches
+    if not (fields.is_categorical(fields.label_field, 0.0) or options.why_only_classes()):
+        batches = _refusing_whole_quantities(batches)
+    first = next(batches)
+    return replace(feed, batches=chain([first], batches)), float in map(type, first.labels)
 
 
-def refusing_whole_quantities(batches: Iterable[Batch]) -> Iterator[Batch]:
+def _refusing_whole_quantities(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Stops at many distinct whole numbers, which may be counts or codes, unless other labels tell which."""
     seen, is_open = set[object](), True
     for batch in batches:

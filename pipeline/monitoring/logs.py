@@ -3,6 +3,8 @@
 import json
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -20,6 +22,26 @@ class LineHandler(logging.Handler):
         # sys.stderr is looked up each time, because a live display swaps it to print above itself.
         sys.stderr.write(self.as_line(record) + "\n")
         sys.stderr.flush()
+
+
+class _Collector(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages.append(record.getMessage())
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Yields a list that gets each of our warnings. They are still logged."""
+    logger, collector = logging.getLogger("awoe"), _Collector()
+    logger.addHandler(collector)
+    try:
+        yield collector.messages
+    finally:
+        logger.removeHandler(collector)
 
 
 def as_text(record: logging.LogRecord) -> str:

@@ -6,42 +6,34 @@ from awoe.core.config.fields import Fields
 from awoe.pipeline.evaluate.columns import class_warnings, column_warnings
 from tests.support.records import batch_of
 
-ID, LEAK, TEXT = "looks like an id", "gives the label away", "numbers as text"
+ID, TEXT = "looks like an id", "numbers as text"
 COLUMNS = {
-    "row": (lambda row, label: float(row), ID),
-    "gappy": (lambda row, label: random.Random(row).random() if row else "N/A", None),
-    "time": (lambda row, label: 1.7e9 + 60 * row, ID),
-    "customerId": (lambda row, label: float(random.randrange(10**9)), ID),
-    "token": (lambda row, label: f"t{row}", ID),
-    "outcome": (lambda row, label: "refunded" if label else "paid", LEAK),
-    "loss": (lambda row, label: label * random.uniform(1, 9), LEAK),
-    "score": (lambda row, label: label + random.random(), LEAK),
-    "closed": (lambda row, label: 1.0 if label else float("nan"), LEAK),
-    "price": (lambda row, label: f"{random.random():.2f}", TEXT),
-    "day": (lambda row, label: float(random.randrange(30_000, 46_000)), "numbers for dates"),
-    "opened": (lambda row, label: float(45_300 + random.randrange(30)), "numbers for dates"),
-    "salary": (lambda row, label: float(random.randrange(30_000, 46_000, 100)), None),
-    "remark": (lambda row, label: "checked" if row == 3 else None, "in only one"),
-    "shop": (lambda row, label: "Jo's" if row else "Jo\u2019s", "may be meant as one"),
-    "paid": (lambda row, label: float(random.randrange(10**9)), None),
-    "noise": (lambda row, label: random.random(), None),
-    "hint": (lambda row, label: random.gauss(2 * label, 1), None),
-    "suit": (lambda row, label: random.choice("1234"), None),
-    "constant": (lambda row, label: 1.0, None),
+    "row": (lambda row: float(row), ID),
+    "gappy": (lambda row: random.Random(row).random() if row else "N/A", None),
+    "time": (lambda row: 1.7e9 + 60 * row, ID),
+    "customerId": (lambda row: float(random.randrange(10**9)), ID),
+    "token": (lambda row: f"t{row}", ID),
+    "price": (lambda row: f"{random.random():.2f}", TEXT),
+    "day": (lambda row: float(random.randrange(30_000, 46_000)), "numbers for dates"),
+    "opened": (lambda row: float(45_300 + random.randrange(30)), "numbers for dates"),
+    "salary": (lambda row: float(random.randrange(30_000, 46_000, 100)), None),
+    "remark": (lambda row: "checked" if row == 3 else None, "in only one"),
+    "shop": (lambda row: "Jo's" if row else "Jo\u2019s", "may be meant as one"),
+    "paid": (lambda row: float(random.randrange(10**9)), None),
+    "noise": (lambda row: random.random(), None),
+    "suit": (lambda row: random.choice("1234"), None),
+    "constant": (lambda row: 1.0, None),
 }
 
 
-def records(name, is_sorted=False):
+def records(name):
     random.seed(1)
-    labels = [int(random.random() < 0.2) for _ in range(500)]
-    labels = sorted(labels) if is_sorted else labels
-    return batch_of([{name: COLUMNS[name][0](row, label)} for row, label in enumerate(labels)], labels)
+    return batch_of([{name: COLUMNS[name][0](row)} for row in range(500)], [0] * 500)
 
 
-@pytest.mark.parametrize("is_sorted", [False, True])
 @pytest.mark.parametrize("name", COLUMNS)
-def test_only_suspect_columns_are_warned_of(name, is_sorted):
-    warnings = list(column_warnings(records(name, is_sorted), Fields()))
+def test_only_suspect_columns_are_warned_of(name):
+    warnings = list(column_warnings(records(name), Fields()))
     expected = COLUMNS[name][1]
     assert [expected in warning and repr(name) in warning for warning in warnings] == [True] * bool(expected)
 

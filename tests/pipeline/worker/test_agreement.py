@@ -6,6 +6,7 @@ import json
 import pytest
 
 from awoe import AWOE
+from awoe.core.records.batch import QUESTION
 from awoe.core.stream.stream import Stream
 from awoe.pipeline.cli.main import run
 from awoe.pipeline.worker.loop import Worker
@@ -23,7 +24,7 @@ def evaluate(capfd, monkeypatch):
 
         def spy(*inputs):
             outcome = process(*inputs)
-            for some in outcome.predictions:
+            for some in outcome.predictions if QUESTION not in inputs[1].all_kinds() else ():
                 for one, owner, row in zip(
                     some.labels(), some.owners, some.probabilities.tolist(), strict=True
                 ):

@@ -6,7 +6,7 @@ import warnings
 import pytest
 
 from awoe import AWOE
-from awoe.core.records.batch import RECORD
+from awoe.core.records.batch import QUESTION, RECORD
 from awoe.core.records.times import iso_texts
 from awoe.core.stream.stream import Stream
 from awoe.pipeline.cli.main import run
@@ -45,6 +45,7 @@ def test_patches_get_the_same_predictions_everywhere(rig, data_dir, tmp_path, mo
     with monkeypatch.context() as patch:
         patch.setattr(Stream, "process", lambda *given: batches.append(given[1]) or process(*given))
         assert run(["evaluate", *source, "--learner", "awoe-plus", "--predictions", str(path)]) == 0
+    batches = [batch for batch in batches if QUESTION not in batch.all_kinds()]
     evaluated = [json.loads(line)["probabilities"] for line in path.read_text().splitlines()]
     assert len(evaluated) == 23_732 and [one["probabilities"] for one in published] == evaluated
 

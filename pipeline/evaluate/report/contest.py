@@ -1,0 +1,81 @@
+"""This module chooses what the first learner is judged against, and words the verdict."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from awoe.core.compiled.state import Floats
+from awoe.pipeline.evaluate.backtest import Backtest
+from awoe.pipeline.evaluate.history import Records
+from awoe.pipeline.evaluate.measures import ACCURACY, MAE, Measure, measure_of
+from awoe.pipeline.evaluate.verdict import Verdict, judge
+
+_HEADLINES = {
+    "better": "{ours} beats {theirs}",
+    "worse": "{ours} does worse than {theirs}",
+    "level": "No clear difference between {ours} and {theirs}",
+    "unknown": "Too little data to compare {ours} with {theirs}",
+}
+_MEANINGS = {
+    "roc_auc": "ROC AUC is the chance that a record of the rarer class scores higher than another.",
+    "accuracy": "Accuracy is the share of predictions that were right.",
+    "mae": "The mean absolute error is how far a prediction was from its label, on average.",
+}
+
+
+class Contest(NamedTuple):
+    ours: str
+    theirs: str
+    rival: str  # This sentence says what the rival is.
+    is_guessing: bool
+    measure: Measure
+    records: Records
+    rival_outputs: Floats
+    verdict: Verdict
+
+    @property
+    def headline(self) -> str:
+        return _HEADLINES[self.verdict.outcome].format(ours=self.ours, theirs=self.theirs)
+
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS[self.measure.key]
+
+    def with_records(self, records: Records) -> "Contest":
+        """Judges another run of the learner against the same rival."""
+        verdict = judge(self.measure, records.labels, records.outputs, self.rival_outputs, records.times)
+        return self._replace(records=records, verdict=verdict)
+
+    def gap(self, lead: float) -> str:
+        """A gap between accuracies is in points, and one between errors has the label's unit."""
+        size = f"{abs(100 * lead):.1f}" if self.measure is ACCURACY else self.measure.shown(abs(lead))
+        return size if np.isnan(lead) else ("\N{MINUS SIGN}" if lead < 0 else "+") + size
+
+
+def contest_of(backtest: Backtest, compares_learners: bool) -> Contest:
+    """The rival is the baseline, else a second learner that the user named, else a guess."""
+    (result, *others), records = backtest.results, backtest.records[0]
+    measure, is_guessing = measure_of(result), False
+    if (outputs := backtest.baseline_outputs) is not None:
+        name, rival = "the baseline", f"The baseline is the column {backtest.plan.baseline_field!r}."
+    elif compares_learners and measure_of(others[0]) is measure:
+        name, outputs = others[0].learner, backtest.records[1].outputs
+        rival = "Both learners got the same records and labels."
+    else:
+        guess, words = _guess(records.labels[~np.isnan(records.labels)], measure)
+        name, outputs, is_guessing = "guessing", np.full(len(records.labels), guess), True
+        rival = (
+            f"Guessing gives every record {words}, which is a low bar."
+            " To compare with the model that you run today, name its column in --baseline-field."
+        )
+    verdict = judge(measure, records.labels, records.outputs, outputs, records.times)
+    return Contest(result.learner, name, rival, is_guessing, measure, records, outputs, verdict)
+
+
+def _guess(labels: Floats, measure: Measure) -> tuple[float, str]:
+    """Returns the best output that is the same for every record."""
+    if measure is MAE:
+        return float(np.median(labels)) if len(labels) else np.nan, "the median label"
+    if measure is ACCURACY:
+        return float(np.bincount(labels.astype(np.intp), minlength=1).argmax()), "the commonest class"
+    return float(labels.mean()), "the same score"
