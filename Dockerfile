@@ -5,7 +5,7 @@ COPY awoe awoe
 COPY core core
 COPY producers producers
 COPY pipeline pipeline
-RUN python -m venv /opt/awoe && /opt/awoe/bin/pip install --no-cache-dir .
+RUN python -m venv /opt/awoe && /opt/awoe/bin/pip install --no-cache-dir '.[msk]'
 # This compiles every learner and its explanations, for any CPU with AVX2, or any Arm. Another CPU compiles its own.
 RUN cd /opt/awoe && XDG_CACHE_HOME=/opt/awoe-cache NUMBA_CPU_FEATURES= \
     NUMBA_CPU_NAME="$(bin/python -c 'from awoe.core.compiled.cache import portable_cpu; print(portable_cpu())')" \

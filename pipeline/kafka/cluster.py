@@ -12,6 +12,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from awoe.core.errors import UserError
+from awoe.pipeline.kafka.msk import IamLogin, uses_iam
 from awoe.pipeline.kafka.settings import for_brokers, for_registry, redact
 
 log = logging.getLogger(__name__)
@@ -71,6 +72,10 @@ class Cluster:
     def shared_admin(self) -> AdminClient:
         return self.admin()
 
+    @cached_property
+    def _login(self) -> dict[str, Any]:
+        return {"oauth_cb": IamLogin(self.settings)} if uses_iam(self.settings) else {}
+
     def producer(
         self, defaults: dict[str, Any] | None = None, fixed: dict[str, Any] | None = None
     ) -> Producer:
@@ -109,7 +114,7 @@ class Cluster:
     ) -> Client:
         # librdkafka's own log repeats what `error_cb` reports, many times a second; `-X debug=` turns it on.
         ours = {"client.id": "awoe", "log_level": 0, "error_cb": self._complain}
-        ours |= {"logger": _client_log, "reconnect.backoff.max.ms": 1_000}
+        ours |= {"logger": _client_log, "reconnect.backoff.max.ms": 1_000} | self._login
         try:
             return kind(ours | defaults | for_brokers(self.settings) | fixed)
         except KafkaException as error:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from awoe.core.errors import UserError
+from awoe.pipeline.kafka import msk
 
 # As in Java's properties files, `=`, `:` or blank space parts a name from its value.
 _SETTING = re.compile(r"([A-Za-z]\w*(?:\.\w+)*)\s*[=:]\s*(.*)|([A-Za-z]\w*(?:\.\w+)+)\s+(.*)", re.DOTALL)
@@ -13,10 +14,21 @@ _JAAS_FIELD = re.compile(r"""\b(username|password)\s*=\s*(["'])(.*?)(?<!\\)\2"""
 _SECRET_NAME = re.compile(r"password|passphrase|secret|\.pem$|user\.info|token$|\.config$")
 _PLAIN_VALUE = re.compile(r"true|false|none|-?[0-9.]+|.{0,3}", re.IGNORECASE)
 _ADDRESSES = re.compile(r"(?:(?:\w+://)?(?:[\w.-]+|\[[\w:.%]+\])(?::[0-9]+)?/?(?:\s*,\s*|$))*")
-_ALIASES = {"metadata.broker.list": "bootstrap.servers", "sasl.mechanisms": "sasl.mechanism"}
+_ALIASES = {
+    "metadata.broker.list": "bootstrap.servers",
+    "sasl.mechanisms": "sasl.mechanism",
+    "compression.codec": "compression.type",
+}
 _REGISTRY_PREFIX = "schema.registry."
 _FOR_REGISTRY = (_REGISTRY_PREFIX, "basic.auth.", "bearer.auth.")  # Java takes the last two unprefixed.
 _JAVA_CLASSES = {f"{part}.{way}" for part in ("key", "value") for way in ("serializer", "deserializer")}
+_EVENT_HUBS_HOST = re.compile(r"\.servicebus\.(windows\.net|usgovcloudapi\.net|chinacloudapi\.cn)", re.I)
+# Event Hubs refuses lz4, and drops a connection that has been idle for four minutes without a word.
+_FOR_EVENT_HUBS = {
+    "compression.type": "none",
+    "socket.keepalive.enable": "true",
+    "metadata.max.age.ms": "180000",
+}
 
 
 def client_settings(file: Path | None, pairs: Sequence[str]) -> dict[str, str]:
@@ -25,17 +37,21 @@ def client_settings(file: Path | None, pairs: Sequence[str]) -> dict[str, str]:
     lines += [(f"-X number {number}", pair) for number, pair in enumerate(pairs, 1)]
     found = {name: (place, value) for place, line in lines for name, value in _parse(place, line).items()}
     settings = {name: value for name, (_, value) in found.items()}
-    for name, value in for_brokers(settings).items():
-        _check(found[name][0], name, value)
+    for_client = for_brokers(settings)
+    for name in filter(for_client.__contains__, settings):
+        _check(found[name][0], name, for_client[name])
     return settings
 
 
 def for_brokers(settings: dict[str, str]) -> dict[str, str]:
-    return {
+    own = {
         name: value
         for name, value in settings.items()
         if not name.startswith(_FOR_REGISTRY) and name not in _JAVA_CLASSES
     }
+    if _EVENT_HUBS_HOST.search(own.get("bootstrap.servers", "")):
+        return _FOR_EVENT_HUBS | own
+    return msk.without_java(own) if msk.uses_iam(own) else own
 
 
 def for_registry(settings: dict[str, str]) -> dict[str, str]:
@@ -79,6 +95,8 @@ def _check(place: str, name: str, value: str) -> None:
 
     if name == "bootstrap.servers" and not _ADDRESSES.fullmatch(value):
         raise UserError(f"{place}: bootstrap.servers takes HOST:PORT addresses with commas between them")
+    if name == "sasl.jaas.config":
+        raise UserError(f"{place}: sasl.jaas.config is for Java; give sasl.username and sasl.password")
     try:
         Producer({name: value, "~": ""})  # The second setting is unknown, so no client is started.
     except KafkaException as error:
@@ -123,6 +141,4 @@ def _parse(place: str, line: str) -> dict[str, str]:
         return {_ALIASES.get(name, name): value}
     # Managed clusters hand out this Java form, which librdkafka refuses and kcat translates.
     login = {f"sasl.{field}": text for field, _, text in _JAAS_FIELD.findall(value)}
-    if len(login) != 2:
-        raise UserError(f"{place}: sasl.jaas.config is for Java; give sasl.username and sasl.password")
-    return login
+    return login if len(login) == 2 else {name: value}

@@ -1,6 +1,7 @@
 """These functions look up and create topics."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+from collections.abc import Iterable, Mapping, Sequence, Set
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from re import fullmatch
@@ -14,9 +15,14 @@ from confluent_kafka.cimpl import NewTopic
 from awoe.core.errors import UserError
 from awoe.pipeline.kafka.cluster import Cluster
 
+log = logging.getLogger(__name__)
+
 REQUEST_SECONDS = 15
 CLUSTER_DEFAULT = -1
 USUAL_REPLICAS = 3
+_REFUSED_SETTING = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
+# A managed cluster may refuse settings, so fewer are asked for in turn. The last one keeps the models.
+_FEWER_SETTINGS = ({"cleanup.policy", "min.insync.replicas"}, {"cleanup.policy"})
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,10 @@ class Topic:
         if self.replicas == CLUSTER_DEFAULT:
             return {}
         return {"min.insync.replicas": str((self.replication_factor + 1) // 2)}
+
+    @property
+    def all_config(self) -> dict[str, str]:
+        return self.config | self.replica_config
 
 
 @dataclass(frozen=True)
@@ -145,15 +155,27 @@ def _settled(topic: Topic, replicas: int) -> Topic:
 
 
 def _request(cluster: Cluster, topics: Iterable[Topic]) -> dict[str, KafkaError]:
-    wanted = [
-        NewTopic(one.name, one.partitions, one.replication_factor, config=one.config | one.replica_config)
-        for one in topics
-    ]
+    wanted = {topic.name: topic for topic in topics}
+    refused = _send(cluster, wanted.values())
+    for kept in _FEWER_SETTINGS:
+        causes = {name: error for name, error in refused.items() if error.code() in _REFUSED_SETTING}
+        refused = {name: error for name, error in refused.items() if name not in causes}
+        refused |= _send(cluster, map(wanted.__getitem__, causes), kept)
+        for name in sorted(causes.keys() - refused.keys()):
+            left_out = ", ".join(sorted(wanted[name].all_config.keys() - kept))
+            log.warning("created topic %s without %s: %s", name, left_out, causes[name].str())
+    return refused
+
+
+def _send(cluster: Cluster, topics: Iterable[Topic], kept: Set[str] | None = None) -> dict[str, KafkaError]:
+    wanted = []
+    for one in topics:
+        config = {name: value for name, value in one.all_config.items() if kept is None or name in kept}
+        wanted.append(NewTopic(one.name, one.partitions, one.replication_factor, config=config))
+    answers = cluster.shared_admin.create_topics(wanted, request_timeout=REQUEST_SECONDS) if wanted else {}
     return {
         name: error
-        for name, answer in cluster.shared_admin.create_topics(
-            wanted, request_timeout=REQUEST_SECONDS
-        ).items()
+        for name, answer in answers.items()
         if (error := _error_of(answer)) and error.code() != KafkaError.TOPIC_ALREADY_EXISTS
     }
 

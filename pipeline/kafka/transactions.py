@@ -18,7 +18,7 @@ _DEFAULTS = {
     "retry.backoff.ms": 5,  # The broker turns a transaction away until it has closed the one before.
     "retry.backoff.max.ms": 200,
     "compression.type": "lz4",
-    "message.max.bytes": 1_048_576,
+    "message.max.bytes": 1_040_000,  # Event Hubs hangs up on a request of over 1,046,528 bytes.
 }
 _WAIT_SECONDS, _ATTEMPT_SECONDS = 1.0, 5.0
 _MESSAGES_AT_ONCE = 128  # No other thread can run while so many are produced.

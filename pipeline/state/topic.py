@@ -49,6 +49,7 @@ class StateTopic:
             raise UserError(
                 f"state topic {self.name} has cleanup.policy={policy}, so Kafka would delete the models: set "
                 f"it with `kafka-configs.sh --alter --topic {self.name} --add-config cleanup.policy=compact`"
+                ", or create the topic as compacted in your provider's console"
             )
 
     def write(self, sender: Transactions, place: Place, state_partition: int, entries: list[Entry]) -> None:

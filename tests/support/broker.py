@@ -83,9 +83,10 @@ class JavaBroker(Broker):
     listen_host = "127.0.0.1"
     version = VERSION
     process = None
+    plugins = ()  # These are folders of compiled classes.
 
     def launch(self):
-        java = _java(self.version, self.jvm)
+        java = _java(self.version, self.jvm, *self.plugins)
         data, properties = self.folder / "data", self.folder / "server.properties"
         self.folder.mkdir(parents=True, exist_ok=True)
         properties.write_text("".join(f"{k}={v}\n" for k, v in (self.settings | {"log.dirs": data}).items()))
@@ -135,9 +136,13 @@ class DockerBroker(Broker):
             self.container.stop()
 
 
-def _java(version, jvm):
-    jars = maven_jars(POM, f"-Dkafka.version={version}")
-    return ["java", *jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{jars}/*"]
+def class_path(version=VERSION):
+    return f"{maven_jars(POM, f'-Dkafka.version={version}')}/*"
+
+
+def _java(version, jvm, *plugins):
+    classes = os.pathsep.join([class_path(version), *map(str, plugins)])
+    return ["java", *jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classes]
 
 
 def kafka_tool(script, *arguments, version=VERSION):
