@@ -85,13 +85,14 @@ def test_the_printed_topics_and_acls_are_enough_to_work_and_to_recover(broker):
     assert first.returncode == 0, first.stderr
     assert "sasl.password" in first.stderr  # the client lists its settings, and still the secret is not there
     deployment.send("labels", '{"id": "late", "label": true}')
-    deployment.send("input", *flipping_records(3_000, 3_500))
+    # Records that bring their labels may pass a label of the label topic. One without a label comes after it.
+    deployment.send("input", *flipping_records(3_000, 3_500), '{"features": [1]}')
     second = deployment.work()
     assert second.returncode == 0, second.stderr
 
     predictions = [json.loads(value) for value in deployment.read("predictions")]
-    assert len(predictions) == 3_501
-    assert predictions[-1]["labels_seen"] == 3_500
+    assert len(predictions) == 3_502
+    assert predictions[-1]["labels_seen"] == 3_501
     assert deployment.read("dead-letters") == [b"{oops"]
     assert deployment.read("drift")
 

@@ -70,7 +70,7 @@ SHAPES = {  # messages, their options, and the plain messages that mean the same
     "own features": (
         with_features(rows(30)),
         {"features_field": ""},
-        [row | {"features.0": "contactless"} for row in rows(30)],
+        [row | {"features": {"features": ["contactless"]}} for row in rows(30)],
     ),
     "nested elsewhere": (
         [{"id": row["id"], "a": {"b": {"amount": row["amount"]}}, "label": row["label"]} for row in rows(30)],
