@@ -9,7 +9,7 @@ from awoe.core.config.fields import naming
 from awoe.core.config.limits import Refusal
 from awoe.core.formats.columns import Column
 from awoe.core.formats.documents import Documents, values_at
-from awoe.core.formats.envelopes import features_inside
+from awoe.core.formats.envelopes import features_inside, may_be_envelope
 from awoe.core.formats.flatten import Flattener
 from awoe.core.formats.hints import LEAST_RECORDS
 from awoe.core.formats.objects import plain, plain_times
@@ -35,7 +35,7 @@ class RowReader:
 
     def loaded(self, kind: int, x: Mapping[Any, Any], label: Label | None) -> tuple[OneRow, BatchRunner]:
         x = x if type(x) is dict else dict(x.items())
-        if "op" in x or "payload" in x:
+        if may_be_envelope(x):
             x = features_inside(x, self._options)
         if self._tables.warnings.records < LEAST_RECORDS and kind == RECORD:
             self._tables.check_options(x, 1)
@@ -92,7 +92,7 @@ class TimedRowReader(RowReader):
 
     def loaded(self, kind: int, x: Mapping[Any, Any], label: Label | None) -> tuple[OneRow, BatchRunner]:
         x, fields = x if type(x) is dict else dict(x.items()), self._options.fields
-        if "op" in x or "payload" in x:
+        if may_be_envelope(x):
             x = features_inside(x, self._options)
         if (name := str(fields.time_field)) not in x:
             name = str(fields.spelt_as([key for key in x if type(key) is str]).time_field)

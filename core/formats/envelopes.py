@@ -1,4 +1,8 @@
-"""This module finds the record inside a message of Kafka Connect or Debezium."""
+"""This module finds the record inside a message of Kafka Connect or Debezium.
+
+Debezium sends a change as `op`, `before` and `after`. Its transform ExtractNewRecordState *flattens* that to
+the row alone, beside which it may put metadata, under names that begin with two underscores.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from types import NoneType
@@ -9,15 +13,28 @@ from awoe.core.config.options import Options
 from awoe.core.formats.columns import ABSENT
 from awoe.core.formats.connect import Payloads, is_by_connect, is_wrapped, read_variable_decimal
 from awoe.core.formats.documents import Documents
+from awoe.core.formats.roles import Roles
+from awoe.core.formats.warnings import Warnings
 
 _NEW_ROW = ("c", "r")  # The row was created, or read by a snapshot.
 _UPDATE = "u"
 _NO_ROW = ("d", "t", "m")  # These are a deletion, a truncation and a message in the database's log.
+_OPS = (*_NEW_ROW, _UPDATE, *_NO_ROW)
 _KEYS_OF_A_CHANGE = frozenset({"op", "before", "after", "source", "transaction", "ts_ms", "ts_us", "ts_ns"})
+MARKS_OF_A_CHANGE = ("op", "__op", "__deleted")
+_NO_OP = (
+    "Debezium's flattened rows have no `__op`, so each update of a row that has its label is predicted and"
+    " learnt again: give ExtractNewRecordState add.fields=op"
+)
 
 
 def may_be_envelope(keys: Collection[str]) -> bool:
-    return _may_be_change(keys) or ("schema" in keys and "payload" in keys)
+    return (
+        _may_be_change(keys)
+        or "__op" in keys
+        or "__deleted" in keys
+        or ("payload" in keys and "schema" in keys)
+    )
 
 
 def _may_be_change(keys: Collection[str]) -> bool:
@@ -27,9 +44,10 @@ def _may_be_change(keys: Collection[str]) -> bool:
 class Unwrapper:
     """A document that is not wrapped stays as it is, so that plain records and labels may come too."""
 
-    def __init__(self, options: Options) -> None:
-        self._fields = options.fields
-        self._payloads = Payloads(options.limits.nesting + 1)
+    def __init__(self, options: Options, warnings: Warnings | None = None) -> None:
+        self._fields, self._warnings = options.fields, warnings or Warnings()
+        self._payloads = Payloads(Roles.of(options), options.limits.nesting + 1)
+        self._named = {name.casefold() for _, name in options.fields.named()}
 
     def unwrap(self, documents: list[Any], faults: dict[int, str], keeps_rows: bool = False) -> list[int]:
         """Changes the documents, and adds to `faults`. Returns the rows to pass over.
@@ -40,7 +58,7 @@ class Unwrapper:
             return []
         updates: dict[int, Any] = {}  # This holds each update's `before`.
         for row, document in enumerate(documents):
-            if type(document) is not dict or not ("op" in document or "payload" in document):
+            if type(document) is not dict or not may_be_envelope(document):
                 continue
             try:
                 documents[row], change = self.opened(document)
@@ -59,12 +77,26 @@ class Unwrapper:
 
     def opened(self, document: Any) -> tuple[Any, dict[str, Any] | None]:
         """Returns what is inside the document's envelopes, and Debezium's change if that is one of them."""
-        envelope = self._fields.envelope
+        envelope, is_of_table = self._fields.envelope, False
         if is_wrapped(document) and (envelope != "auto" or is_by_connect(document)):
-            document = self._payloads.of(document)
-        if type(document) is dict and _is_change(document, envelope):
-            return _row_after(document), document
-        return document, None
+            document, is_of_table = self._payloads.of(document), _is_table_row(document["schema"])
+        if type(document) is not dict or envelope == "connect":
+            return document, None
+        change = document if _is_change(document, envelope) else self._unflattened(document, is_of_table)
+        return (_row_after(change), change) if change else (document, None)
+
+    def _unflattened(self, row: dict[str, Any], is_of_table: bool) -> dict[str, Any] | None:
+        """Returns the change that a flattened row stands for, or None if nothing marks it as one."""
+        op, is_deleted = row.get("__op"), row.get("__deleted")
+        if op not in _OPS:
+            if not (is_of_table or is_deleted in ("true", "false")):
+                return None
+            op = "d" if is_deleted == "true" else "c"
+            self._warnings.add(_NO_OP)
+        return {"op": op, "after": {name: value for name, value in row.items() if self._keeps(str(name))}}
+
+    def _keeps(self, name: str) -> bool:
+        return not name.startswith("__") or name.casefold() in self._named
 
     def _labels(self, befores: Sequence[Any], afters: Sequence[Any]) -> Iterator[dict[str, Any] | None]:
         """Without its features, an update can be a waiting record's label and nothing else."""
@@ -87,12 +119,18 @@ def features_inside(record: dict[Any, Any], options: Options) -> dict[Any, Any]:
     return {name: value for name, value in row.items() if name not in (fields.label_field, fields.id_field)}
 
 
+def _is_table_row(schema: Any) -> bool:
+    """Debezium names a row's schema `<prefix>.<database or schema>.<table>.Value`."""
+    name = schema.get("name") if type(schema) is dict else None
+    return type(name) is str and name.endswith(".Value") and name.count(".") >= 3
+
+
 def _is_change(document: dict[str, Any], envelope: str) -> bool:
     """Under `auto`, a user's own record with some of the same keys must not pass for a change."""
     if envelope != "auto" or not _may_be_change(document):
         return envelope == "debezium" and _may_be_change(document)
     op, source = document["op"], document.get("source", {})
-    if op not in (*_NEW_ROW, _UPDATE, *_NO_ROW) or type(source) is not dict:
+    if op not in _OPS or type(source) is not dict:
         return False
     if "connector" in source and "ts_ms" in source:
         return True

@@ -19,6 +19,8 @@ from google.protobuf.message import DecodeError
 
 # Serializers import these without a reference.
 _BUILT_IN = re.compile(r"((?:google/protobuf|google/type|confluent|confluent/types?)/\w+)\.proto")
+# Confluent's registry spells a map as a message with this option, which protoc refuses in a text.
+_MAP_ENTRY = re.compile(r"\boption[ \t]+map_entry[ \t]*=[ \t]*true[ \t]*;")
 _COMPILE_SECONDS = 20
 
 
@@ -32,7 +34,7 @@ def compile_descriptors(schemas: Iterable[tuple[str, str]]) -> str:
     for name, schema in schemas:
         if name in files:
             continue
-        file = _parse(schema)
+        file = parse_descriptor(schema)
         imports = "\n".join(file.dependency) if file else schema
         for built_in in _built_ins(_BUILT_IN.findall(imports)):
             files.setdefault(built_in.name, built_in)
@@ -41,7 +43,8 @@ def compile_descriptors(schemas: Iterable[tuple[str, str]]) -> str:
     return base64.b64encode(FileDescriptorSet(file=files.values()).SerializeToString()).decode()
 
 
-def _parse(schema: str) -> FileDescriptorProto | None:
+def parse_descriptor(schema: str) -> FileDescriptorProto | None:
+    """Returns None for the text of a .proto file."""
     with suppress(ValueError, DecodeError):
         return FileDescriptorProto.FromString(base64.b64decode(schema, validate=True))
     return None
@@ -64,7 +67,7 @@ def _compile(text: str, imported: Iterable[FileDescriptorProto]) -> FileDescript
     """protoc runs in a process of its own, since it writes its errors to the terminal."""
     with TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "_.proto").write_text(text, encoding="utf-8")
+        (folder / "_.proto").write_text(_MAP_ENTRY.sub("", text), encoding="utf-8")
         (folder / "in").write_bytes(FileDescriptorSet(file=imported).SerializeToString())
         options = ["-I.", "--descriptor_set_in=in", "--descriptor_set_out=out", "_.proto"]
         command = [sys.executable, "-m", "grpc_tools.protoc", *options]

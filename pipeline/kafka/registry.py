@@ -5,7 +5,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from awoe.core.errors import UserError
-from awoe.core.formats.schemas import INVALID, JSON, PROTOBUF, Lookup, RegistryUnavailable, SchemaId
+from awoe.core.formats.schemas import (
+    FROM_TEXT,
+    INVALID,
+    JSON,
+    PROTOBUF,
+    Lookup,
+    RegistryUnavailable,
+    SchemaId,
+)
 from awoe.pipeline.kafka.settings import redact
 
 _SCHEMA_NOT_FOUND = 40403
@@ -37,17 +45,18 @@ def registry_lookup(url: str, settings: Mapping[str, str] | None = None) -> Look
 
     def as_saved(schema: Any) -> list[str]:
         if schema.schema_type == "JSON":
-            return [JSON]
+            return [JSON, schema.schema_str] if '"connect.' in schema.schema_str else [JSON]
         if schema.schema_type in (None, "AVRO"):
             return list(dict.fromkeys(text for _, text in files_of("", schema)))
         if schema.schema_type != "PROTOBUF":
             return [INVALID, "it is neither Avro, Protobuf nor JSON Schema"]
-        from awoe.pipeline.kafka.descriptors import InvalidSchema, compile_descriptors
+        from awoe.pipeline.kafka.descriptors import InvalidSchema, compile_descriptors, parse_descriptor
 
         try:
-            return [PROTOBUF, compile_descriptors(files_of("the record's own", schema))]
+            saved = [PROTOBUF, compile_descriptors(files_of("the record's own", schema))]
         except InvalidSchema as error:
             return [INVALID, str(error)]
+        return saved if parse_descriptor(schema.schema_str) else [*saved, FROM_TEXT]
 
     def lookup(schema_id: SchemaId) -> list[str] | None:
         try:

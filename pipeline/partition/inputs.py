@@ -12,6 +12,7 @@ from awoe.core.formats.columns import ABSENT
 from awoe.core.formats.documents import read_labels, read_records
 from awoe.core.formats.envelopes import Unwrapper
 from awoe.core.formats.json import JsonDecoder, parse_json
+from awoe.core.formats.roles import RefusedLabel, Roles
 from awoe.core.formats.schemas import PREFIX_MARK, RegistryUnavailable, SchemaId, Schemas
 from awoe.core.formats.warnings import Warnings
 from awoe.core.records.batch import SKIPPED, Batch, Rows, are_all_none
@@ -37,7 +38,9 @@ class Decoder:
     def __init__(self, options: Options, schemas: Schemas) -> None:
         self.options, self._limits, self.schemas = options, options.limits, schemas
         self._records, self._labels = JsonDecoder(), JsonDecoder()
-        self._unwrapper, self.warnings = Unwrapper(options), Warnings()
+        self.warnings = Warnings()
+        self._unwrapper = Unwrapper(options, self.warnings)
+        self._roles = {is_label_topic: Roles.of(options, is_label_topic) for is_label_topic in (False, True)}
         self.spans_topic = options.model_per == "topic"
 
     def records(self, inputs: Inputs) -> Iterator[Batch]:
@@ -59,7 +62,7 @@ class Decoder:
         faults: dict[int, str] = {}
         tombstones: list[int] = []
         asked: set[SchemaId] = set()
-        values = self._within_limits(inputs)
+        values, roles = self._within_limits(inputs), self._roles[is_label_topic]
         if inputs.guids:  # A bare datum may happen to be JSON, so its header counts first.
             pairs = zip(inputs.guids, values, strict=True)
             values = [b"" if guid and self.schemas.is_binary(guid, asked) else value for guid, value in pairs]
@@ -67,10 +70,12 @@ class Decoder:
         def decode_one(row: int) -> Any:
             try:
                 if (value := inputs.values[row]) is not None:
-                    return self._document(
-                        value, inputs.keys[row], inputs.guids[row] if inputs.guids else None, asked
-                    )
+                    guid = inputs.guids[row] if inputs.guids else None
+                    return self._document(value, inputs.keys[row], guid, asked, roles)
                 tombstones.append(row)
+            except RefusedLabel as refusal:
+                faults[row] = str(refusal)
+                return refusal.document
             except Refusal as refusal:
                 faults[row] = str(refusal)
             return ABSENT
@@ -91,15 +96,17 @@ class Decoder:
             ]
         return [value if value and len(value) <= most else b"" for value in values]
 
-    def _document(self, value: bytes, key: bytes | None, guid: str | None, asked: set[SchemaId]) -> Any:
+    def _document(
+        self, value: bytes, key: bytes | None, guid: str | None, asked: set[SchemaId], roles: Roles
+    ) -> Any:
         if len(value) > self._limits.record_bytes:
             raise self._limits.refusal(f"the record has {len(value):,} bytes", "record_bytes")
         if key and len(key) > MOST_KEY_BYTES:
             raise Refusal(f"the key has more than {MOST_KEY_BYTES:,} bytes")
         if guid and self.schemas.is_binary(guid, asked):
-            return self.schemas.decode_bare(guid, value)
+            return self.schemas.decode_bare(guid, value, roles)
         try:
-            return self._without_header(value, asked)
+            return self._without_header(value, asked, roles)
         except Refusal as refusal:
             if guid:
                 raise Refusal(
@@ -107,9 +114,9 @@ class Decoder:
                 ) from None
             raise
 
-    def _without_header(self, value: bytes, asked: set[SchemaId]) -> Any:
+    def _without_header(self, value: bytes, asked: set[SchemaId], roles: Roles) -> Any:
         if value.startswith(PREFIX_MARK):
-            return self.schemas.decode_prefixed(value, asked)
+            return self.schemas.decode_prefixed(value, asked, roles)
         try:
             return parse_json(value)
         except RecursionError:

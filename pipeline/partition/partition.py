@@ -193,7 +193,9 @@ class Partition:
         """Tells a recovered partition of the worker that it now runs in."""
         self._has_unsaved_change |= has_other_topics != self._has_other_topics
         self._has_other_topics = has_other_topics
-        if not has_registry and (known := self._schemas.export()):
+        if has_registry:
+            self._schemas.forget_invalid()
+        elif known := self._schemas.export():
             # The registry's address is not saved, and forgetting it must not turn records into dead letters.
             self._schemas = Schemas(require_registry, known)
             self.decoder = Decoder(self.options, self._schemas)

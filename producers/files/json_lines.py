@@ -76,8 +76,9 @@ def read_json_lines(
     path: Path, reading: Reading, partition: Mapping[str, Value]
 ) -> tuple[Fields, Iterator[Batch]]:
     """Returns the options for this file's fields, and its batches, of which the first has been read."""
-    options = reading.options
-    blocks = (lines for wrapped in read_documents(path, options) if (lines := _unwrapped(wrapped, options)))
+    options, warnings = reading.options, Warnings()
+    unwrapper = Unwrapper(options, warnings)
+    blocks = (lines for wrapped in read_documents(path, options) if (lines := _unwrapped(wrapped, unwrapper)))
     if partition:
         blocks = ([one._replace(document={**partition, **one.document}) for one in some] for some in blocks)
     if (first := next(blocks, None)) is None:
@@ -85,7 +86,7 @@ def read_json_lines(
     names = {name for line in first for name in _names(line.document, options.limits)}
     features = {name.removeprefix(f"{options.fields.nest}.") for name in names}
     # Each record decides how it spells a field, so the options stay as they were given.
-    own, warnings = reading.for_file(names | features), Warnings()
+    own = reading.for_file(names | features)
     fields = replace(options.fields, ignore_field=own.options.fields.ignore_field)
     label_time = own.label_time_field and fields.label_time_field
     reading = replace(reading, options=replace(options, fields=fields), label_time_field=label_time)
@@ -112,9 +113,9 @@ def _batches(lines: list[Line], reading: Reading, warnings: Warnings) -> Iterato
         yield replace(batch, label_times=_label_times(some, reading), baselines=_baselines(some, reading))
 
 
-def _unwrapped(lines: list[Line], options: Options) -> list[Line]:
+def _unwrapped(lines: list[Line], unwrapper: Unwrapper) -> list[Line]:
     documents, faults = [line.document for line in lines], dict[int, str]()
-    Unwrapper(options).unwrap(documents, faults)
+    unwrapper.unwrap(documents, faults)
     for row, cause in sorted(faults.items()):
         raise UserError(f"{lines[row].place}: {cause}")
     pairs = (pair for pair in zip(lines, documents, strict=True) if pair[1] is not None)

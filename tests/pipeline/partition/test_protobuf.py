@@ -15,6 +15,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.message_factory import GetMessages
 
+from awoe.core.formats.roles import Roles
 from awoe.core.formats.schemas import Schemas, guid_in
 from awoe.pipeline.kafka.descriptors import compile_descriptors
 from awoe.pipeline.kafka.registry import registry_lookup
@@ -129,7 +130,7 @@ def test_references_and_well_known_types(apicurio):
     references = [SchemaReference("bank/card.proto", "card", 1)]
     schema_id = apicurio.client.register_schema(unique_name(), Schema(text, "PROTOBUF", references))
     value = b"\0" + schema_id.to_bytes(4) + b"\0" + payment.SerializeToString()
-    assert Schemas(registry_lookup(apicurio.url)).decode_prefixed(value, set()) == {
+    assert Schemas(registry_lookup(apicurio.url)).decode_prefixed(value, set(), Roles()) == {
         "cards": {"7": {"hash": "/wA=", "recent": [0, -2]}},
         "at": 5_250,
         "price": -12.5,
