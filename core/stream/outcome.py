@@ -78,6 +78,14 @@ class Alarm(NamedTuple):
         }
 
 
+class Retired(NamedTuple):
+    """A key's model has gone, and another may get its address."""
+
+    scored: int  # So many of the batch's scores came before.
+    address: int
+    classes: tuple[str, ...]  # Those scores index these.
+
+
 @dataclass
 class Outcome:
     predictions: list[ClassPredictions | NumberPredictions] = field(default_factory=list)
@@ -88,6 +96,7 @@ class Outcome:
     refusals: list[tuple[int, str]] = field(default_factory=list)  # Each has a position and a cause.
     warnings: list[str] = field(default_factory=list)  # Each is one line, with users' text quoted.
     new_fields: list[str] = field(default_factory=list)  # Models took these up after their first record.
+    retired: list[Retired] = field(default_factory=list)
     label_delays_ms: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     labels: Counter[str] = field(default_factory=Counter)
     counts: Counter[str] = field(default_factory=Counter)  # Python adds counts of its own.
@@ -103,6 +112,7 @@ class Outcome:
     def add(self, later: "Outcome") -> None:
         for name in ("predictions", "scored", "alarms", "detections", "refusals", "warnings", "new_fields"):
             getattr(self, name).extend(getattr(later, name))
+        self.retired += later.retired
         self.label_delays_ms = np.concatenate([self.label_delays_ms, later.label_delays_ms])
         self.labels += later.labels
         self.counts += later.counts

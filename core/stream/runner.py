@@ -22,7 +22,7 @@ from awoe.core.stream.cursor import NOT_ASKED
 from awoe.core.stream.encoded_batch import EncodedBatch
 from awoe.core.stream.explanations import Explaining, prepare_to_explain
 from awoe.core.stream.loop import Loop, advance
-from awoe.core.stream.outcome import Outcome
+from awoe.core.stream.outcome import Outcome, Retired
 from awoe.core.stream.pool import NoRoomForKey
 from awoe.core.stream.renumbering import prune
 from awoe.core.stream.reporter import Reporter
@@ -220,6 +220,8 @@ class BatchRunner:
         self.encoded.mapped = 0  # Another model may get a retired one's address.
         for model in self._pool.retire_idle():
             self._reporter.events.counts["retired_models"] += 1
+            scored = int(self.loop.counts[tally.SCORED])
+            self._reporter.events.retired.append(Retired(scored, model.address, tuple(model.classes_ever)))
             if model.firing:  # Otherwise it would be loaded for nothing.
                 loaded = model.load()
                 self._reporter.announce(loaded, loaded.monitors.end_incidents("the model was retired"), None)

@@ -10,7 +10,6 @@ from awoe.core.errors import UserError
 from awoe.pipeline.cli.control_options import ControlOptions
 from awoe.pipeline.cli.kafka_options import KafkaOptions
 from awoe.pipeline.cli.learning_options import Texts
-from awoe.pipeline.state.model_file import read_model_file, write_model_file
 from awoe.pipeline.terminal import out
 
 log = logging.getLogger(__name__)
@@ -46,6 +45,8 @@ def inspect(
     most
         The most rows in a table, and so the most rules.
     """
+    from awoe.pipeline.state.model_file import read_model_file, write_model_file
+
     if file and (group or state_topic or at):
         raise UserError("give a model file or a group, not both")
     notices: list[str] = []

@@ -254,8 +254,7 @@ class Partition:
         outcome.counts["tombstones"] += int(np.count_nonzero(kinds == SKIPPED))
         self._warn_if_timeless(batch, outcome)
         outputs.outcome.add(outcome)
-        for scored in outcome.scored:
-            self.score_log.add(scored, self.stream.pool.by_address)
+        self.score_log.add(outcome, self.stream.pool.by_address, self.options.settings.regresses)
         number = None if self.decoder.spans_topic else self.place[1]
         encoder = Encoder(self.place[0], number, batch, self.version, label_topic)
         for made in outcome.predictions:

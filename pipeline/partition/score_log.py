@@ -4,7 +4,7 @@ Only the worker knows which label met which record, perhaps weeks later, or what
 is a ring, and a snapshot writes only the segments that have changed. It decides no output.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from awoe.core.model.cache import CachedModel
 from awoe.core.records.tokens import NO_TOKEN
+from awoe.core.stream.outcome import Outcome, Retired
 from awoe.core.tasks.classification import ScoredClasses, label_tokens
 from awoe.core.tasks.regression import ScoredNumbers
 
@@ -33,13 +34,16 @@ class ScoreLog:
         """Returns them in the order of scoring."""
         return self._ring.take(np.arange(max(self.count - MOST_LABELS, 0), self.count), mode="wrap")
 
-    def add(self, scored: ScoredClasses | ScoredNumbers, models: Mapping[int, CachedModel]) -> None:
-        if isinstance(scored, ScoredNumbers):
-            kind, columns = NUMBER_ROW, [scored.labels, scored.estimates, scored.lows, scored.highs]
-        else:
-            kind, columns = CLASS_ROW, [*_tokens_of(scored, models), scored.losses]
-        if kind != self._ring.dtype:
+    def add(self, outcome: Outcome, models: Mapping[int, CachedModel], regresses: bool) -> None:
+        """Takes one batch's outcome. If the task has changed in it, the classes' scores count no more."""
+        if (kind := NUMBER_ROW if regresses else CLASS_ROW) != self._ring.dtype:
             self._ring, self.count, self._exported = np.zeros(MOST_LABELS, kind), 0, 0
+        if not outcome.scored or isinstance(scored := outcome.scored[-1], ScoredNumbers) != regresses:
+            return
+        if isinstance(scored, ScoredNumbers):
+            columns = [scored.labels, scored.estimates, scored.lows, scored.highs]
+        else:
+            columns = [*_tokens_of(scored, models, outcome.retired), scored.losses]
         places = np.arange(self.count, self.count + len(scored.offsets))[-MOST_LABELS:] % MOST_LABELS
         for name, column in zip(kind.names or (), [scored.offsets, *columns], strict=True):
             self._ring[name][places] = column[-MOST_LABELS:]
@@ -59,13 +63,18 @@ def class_token(text: str) -> int:
     return label_tokens(text)[1]
 
 
-def _tokens_of(scored: ScoredClasses, models: Mapping[int, CachedModel]) -> list[NDArray[np.int64]]:
-    """Each model numbers its classes in its own way. One that has just retired leaves NO_TOKEN."""
-    addresses, owners = np.unique(scored.models, return_inverse=True)
+def _tokens_of(
+    scored: ScoredClasses, models: Mapping[int, CachedModel], retired: Sequence[Retired]
+) -> list[NDArray[np.int64]]:
+    """Each model numbers its classes in its own way."""
+    addresses, gone = scored.models.copy(), {}
+    for stand_in, one in enumerate(retired, -len(retired)):
+        earlier, gone[stand_in] = addresses[: one.scored], one.classes
+        earlier[earlier == one.address] = stand_in
+    distinct, owners = np.unique(addresses, return_inverse=True)
     tables = [
-        [NO_TOKEN, *map(class_token, models[address].classes_ever if address in models else ())]
-        for address in addresses.tolist()
+        [NO_TOKEN, *map(class_token, gone[address] if address < 0 else models[address].classes_ever)]
+        for address in distinct.tolist()
     ]
-    tokens, sizes = np.array(list(chain(*tables)), np.int64), np.array(list(map(len, tables)))
-    firsts, lasts = (np.cumsum(sizes) - sizes)[owners], (np.cumsum(sizes) - 1)[owners]
-    return [tokens[np.minimum(firsts + 1 + codes, lasts)] for codes in (scored.labels, scored.published)]
+    tokens, firsts = np.array(list(chain(*tables)), np.int64), np.cumsum([1, *map(len, tables)])[owners]
+    return [tokens[firsts + codes] for codes in (scored.labels, scored.published)]

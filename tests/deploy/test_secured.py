@@ -102,13 +102,29 @@ def test_the_printed_topics_and_acls_are_enough_to_steer(broker):
     deployment.set_up()
     deployment.send("input", *flipping_records(0, 1_500))
     assert deployment.work("--checkpoint-every=1000").returncode == 0
-    for command in (["pause"], ["restore", "--to=latest", "--yes"]):
+    for command in (["pause"], ["set", "--threshold=true=0.4"], ["restore", "--to=latest", "--yes"]):
         assert (given := deployment.steer(*command)).returncode == 0, given.stderr
     deployment.send("input", *flipping_records(1_500, 1_600))
     second = deployment.work()
     assert "learning is paused" in second.stderr and "models are restored" in second.stderr
     assert "WARNING" not in second.stderr.upper()
     assert len({json.loads(value)["labels_seen"] for value in deployment.read("predictions")[1_500:]}) == 1
+    status = deployment.steer("status", "--json")
+    assert [one["command"] for one in json.loads(status.stdout)["commands"]] == ["pause", "set", "restore"]
+    assert not status.stderr
+
+
+@pytest.mark.slow
+def test_the_printed_acls_of_both_groups_are_enough_to_compare_and_promote(broker):
+    champion, challenger = Deployment(broker), Deployment(broker)
+    challenger.options[1] = champion.options[1]
+    for deployment in (champion, challenger):
+        deployment.set_up(acls=champion.acls + challenger.acls)
+    champion.send("input", *flipping_records(0, 500))
+    assert champion.work("--learner=awoe").returncode == challenger.work().returncode == 0
+    assert "the latest 499 labels" in champion.steer("compare", f"--group={challenger.name}").stdout
+    assert champion.steer("restore", f"--from-group={challenger.name}", "--yes").returncode == 0
+    assert "learner awoe becomes awoe-plus" in champion.work("--learner=awoe").stderr
 
 
 def test_the_released_topics_and_acls_are_enough_for_all_but_steering(broker):

@@ -202,6 +202,33 @@ def test_an_old_checkpoint_is_listed_and_restored(kafka, capsys):
     group.work()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["1-label-topic", "1-keyed", "2-defaults", "2-label-topic"])
+def test_an_old_group_is_asked_set_compared_and_promoted(kafka, capsys, name):
+    group, case = Group(kafka, [name], has_crashed=False), GROUPS[name]
+    where, challenger = [f"--bootstrap-servers={kafka.servers}"], unique_name()
+    work = ["worker", f"--topic={case['topic']}", "--metrics-port=0", "--exit-when-idle=0"]
+
+    def status():
+        capsys.readouterr()
+        assert doors.exit_status("status", f"--group={group.name}", "--json", *where) == 1
+        return json.loads(capsys.readouterr().out)
+
+    assert [one["kind"] for one in status()["problems"]] == ["no_worker"] and status()["lag"]
+    group.run("set", "--explain=1", "--limit=waiting_records=200000")
+    group.run(*work)
+    before = status()
+    labels = [f"--label-topic={case['label_topic']}"] * bool(case["label_topic"])
+    assert doors.exit_status(*work, *labels, f"--group={challenger}", *where) == 0
+    group.run("compare", f"--group={challenger}")
+    group.run("restore", f"--from-group={challenger}", "--yes")
+    group.run(*work)
+    after = status()
+    assert [(one["command"], one["refused"]) for one in after["commands"]] == [("set", {}), ("restore", {})]
+    assert {one["learner"] for one in after["models"]} == {"awoe-plus"}
+    assert (after["lag"], after["waiting_records"]) == (0, before["waiting_records"])
+
+
 def get(port, route):
     try:
         with urllib.request.urlopen(f"http://127.0.0.1:{port}{route}", timeout=10) as response:
