@@ -51,7 +51,9 @@ def compare(
     if state_topic and len(state_topic) != len(group):
         raise UserError("give --state-topic for each --group, or for none")
     cluster = kafka.connect()
-    states = [open_state(cluster, name, state_topic[at] if state_topic else None) for at, name in enumerate(group)]
+    states = [
+        open_state(cluster, name, state_topic[at] if state_topic else None) for at, name in enumerate(group)
+    ]
     for one in comparing.compare(states, topic or (), last):
         print(msgspec.json.encode(_as_json(one)).decode() if json else "\n".join(_lines(one)))
 
@@ -75,7 +77,9 @@ def _lines(comparison: "Comparison") -> Iterator[str]:
     if comparison.disputed:
         yield f"{comparison.disputed:,} more are left out, since the groups gave them different labels."
     if comparison.rare_class is not None:
-        yield printable(f"Precision and recall are of {comparison.rare_class}, at each group's own threshold.")
+        yield printable(
+            f"Precision and recall are of {comparison.rare_class}, at each group's own threshold."
+        )
     names = dict.fromkeys(name for one in groups for name in one.scores)
     rows = [
         {"group": printable(one.group), "learner": one.learner}

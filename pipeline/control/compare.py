@@ -128,7 +128,10 @@ def _ranking_scores(rows: NDArray[Any], rare: int) -> dict[str, float]:
 
 
 def _class_scores(rows: NDArray[Any]) -> dict[str, float]:
-    return {"accuracy": np.mean(rows["published"] == rows["label"]), "log_loss": rows["loss"].mean(dtype=float)}
+    return {
+        "accuracy": np.mean(rows["published"] == rows["label"]),
+        "log_loss": rows["loss"].mean(dtype=float),
+    }
 
 
 def _number_scores(rows: NDArray[Any]) -> dict[str, float]:

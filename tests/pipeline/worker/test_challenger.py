@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from awoe.pipeline.serve.models import Query
 from tests.pipeline.partition.test_set import as_numbers
 from tests.pipeline.serve.test_follower import following
 from tests.pipeline.worker.flow import flowing
@@ -15,8 +16,6 @@ from tests.pipeline.worker.rig import START_MS, Sent
 from tests.pipeline.worker.scenarios import as_json
 from tests.support.processes import wait_until
 from tests.support.records import label_for, simple_records, unlabelled
-
-from awoe.pipeline.serve.models import Query
 
 DOCUMENTS = simple_records(6_000)
 
@@ -53,7 +52,11 @@ def test_compare_scores_what_was_published_and_a_promotion_can_be_undone(make_ri
     made = [published(one)[:1_500] for one in (challenger, rig)]
     rows = [n for n in range(1_500) if all(one[n]["prediction"] for one in made)]
     truths = [DOCUMENTS[n]["label"] for n in rows]
-    assert (found["labels"], found["measure"], found["groups"][1]["verdict"]) == (len(rows), "roc_auc", "worse")
+    assert (found["labels"], found["measure"], found["groups"][1]["verdict"]) == (
+        len(rows),
+        "roc_auc",
+        "worse",
+    )
     for scores, each in zip(found["groups"], made, strict=True):
         chances = [each[n]["probabilities"].get("low", 0) for n in rows]
         assert scores["roc_auc"] == pytest.approx(roc_auc_score(truths, chances), abs=0.001)
@@ -71,14 +74,23 @@ def test_compare_scores_what_was_published_and_a_promotion_can_be_undone(make_ri
     assert rig.work() == 0  # Its options are still the old ones.
     promoted = published(rig)[2_000:]
     assert {one["labels_seen"] for one in promoted} == {1_500 + 250}
-    assert np.mean([one["prediction"] == own["label"] for one, own in zip(promoted, DOCUMENTS[2_400:], strict=False)]) > 0.95
+    assert (
+        np.mean(
+            [one["prediction"] == own["label"] for one, own in zip(promoted, DOCUMENTS[2_400:], strict=False)]
+        )
+        > 0.95
+    )
 
     (undo,) = re.findall(r"To undo this, restore --to (\S+),", plan)
     assert "learner awoe-plus becomes awoe" in steer("restore", "--to", undo, "--yes").out
     rig.send(messages(DOCUMENTS[2_800:2_802]))
     assert rig.work() == 0
     options = rig.stored().manifest().options
-    assert (options["learner"], options["ignore_field"], published(rig)[-1]["labels_seen"]) == ("awoe", ["b"], 750)
+    assert (options["learner"], options["ignore_field"], published(rig)[-1]["labels_seen"]) == (
+        "awoe",
+        ["b"],
+        750,
+    )
     assert len({one["model_version"] for one in published(rig)}) == 3
 
 
@@ -121,7 +133,9 @@ def test_a_running_group_is_set_and_promoted_without_a_gap(make_rig, capsys, own
         ordered = [one for one in made if one["source"]["partition"] == number]
         runs = groupby(ordered, lambda one: one["model_version"])
         starts = [(version, next(run)["source"]["offset"]) for version, run in runs]
-        recorded = [(one["model_version"], one["offsets"][f"{rig.topic}/{number}"]) for one in status["commands"]]
+        recorded = [
+            (one["model_version"], one["offsets"][f"{rig.topic}/{number}"]) for one in status["commands"]
+        ]
         assert starts == [("initial", 0), *recorded] and len(recorded) == 2
     times = sorted(one.timestamp()[1] for one in rig.read("predictions"))[2_000:]
     print(f"the longest gap between predictions: {max(b - a for a, b in pairwise(times))} ms")
