@@ -1,11 +1,27 @@
 """Works out ROC AUC and average precision from two classes' counts by rank."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 LEAST_PROBABILITY = 1e-15  # This keeps the log loss of a certain mistake finite.
+_STRAY_SHARES = (
+    0.01,
+    0.2,
+)  # Stray classes have at most these shares of all labels, and of the rarer class's.
+
+
+def real_pair(counts: Sequence[float]) -> tuple[int, int] | None:
+    """Returns the commoner and the rarer of two classes, if the labels of any others are mere strays."""
+    if len(counts) < 2:
+        return None
+    commoner, rarer, *others = sorted(range(len(counts)), key=lambda code: -counts[code])
+    strays, (of_all, of_rarer) = sum(counts[code] for code in others), _STRAY_SHARES
+    return (
+        (commoner, rarer) if strays <= min(max(1, of_all * sum(counts)), of_rarer * counts[rarer]) else None
+    )
 
 
 def rank_scores(counts: NDArray[Any]) -> tuple[int, float, float]:

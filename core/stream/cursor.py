@@ -112,10 +112,15 @@ class Cursor(State):
             model.lasting(buffer.target),
             model.lasting(float(buffer.published)),
         )
-        count, absent = buffer.output_count, 0.0 if buffer.output_count else np.nan
-        score["first"] = buffer.outputs[0] if count > 0 else absent
-        score["second"] = buffer.outputs[1] if count > 1 else absent
-        score["third"] = buffer.outputs[2] if count > 2 else absent
+        score["first"] = score["second"] = score["third"] = 0.0 if buffer.output_count else np.nan
+        for at in range(buffer.output_count):
+            place = model.lasting(float(at))
+            if place == 0:
+                score["first"] = buffer.outputs[at]
+            elif place == 1:
+                score["second"] = buffer.outputs[at]
+            elif place == 2:
+                score["third"] = buffer.outputs[at]
         score["loss"], score["model"], score["offset"] = buffer.loss, self.model, self.offset
         self.counts[tally.SCORED] += 1
         self.counts[tally.CORRECT] += buffer.is_correct

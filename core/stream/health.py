@@ -11,11 +11,11 @@ from awoe.core.model.cache import CachedModel
 from awoe.core.monitors.incidents import Finding
 from awoe.core.monitors.quality import base_rate_loss
 from awoe.core.monitors.watch import BINS
-from awoe.core.scores.ranks import rank_scores
+from awoe.core.scores.ranks import rank_scores, real_pair
 
 
 class Health(NamedTuple):
-    """The losses are NaN until two classes have had labels. The ranking scores need exactly two classes."""
+    """The losses are NaN until two classes have had labels. The ranking scores need two, but for strays."""
 
     firing: list[Finding]
     predicted_share: dict[str, float]
@@ -43,5 +43,6 @@ def health_of(models: Iterable[CachedModel]) -> Health:
     shares = {text: times / total for text, times in predicted.items() if total}
     if len(+labels) < 2:
         return Health(firing, shares)
-    areas = rank_scores(ranks)[1:] if len(predicted) == 2 and ranks.any(axis=1).all() else (nan, nan)
+    is_pair = real_pair([labels[text] for text in predicted]) in ((0, 1), (1, 0))  # Only these have ranks.
+    areas = rank_scores(ranks)[1:] if is_pair and ranks.any(axis=1).all() else (nan, nan)
     return Health(firing, shares, *areas, loss / count, base_rate_loss(*labels.values()) / count)

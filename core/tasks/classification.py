@@ -37,7 +37,7 @@ class ScoredClasses(NamedTuple):
 
     labels: Ints  # They index `Model.classes_ever`.
     published: Ints  # So do these. A null prediction has -1 here, and NaN in the next two.
-    second_class_probability: Floats
+    probabilities: Floats  # It has a column for each of the first three classes.
     losses: Floats
     models: Longs  # These are their addresses.
     offsets: Longs  # These are the records'.
@@ -71,9 +71,9 @@ class Classification:
 
     def scored(self, scores: NDArray[Any]) -> ScoredClasses:
         labels, published = (scores[name].astype(np.int32) for name in ("target", "published"))
-        return ScoredClasses(
-            labels, published, *(scores[one] for one in ("second", "loss", "model", "offset"))
-        )
+        probabilities = np.column_stack([scores[name] for name in ("first", "second", "third")])
+        losses, models, offsets = (scores[name] for name in ("loss", "model", "offset"))
+        return ScoredClasses(labels, published, probabilities, losses, models, offsets)
 
     def carry_targets(self, targets: Floats, old: PredictionTask, classes: Classes, codes: Longs) -> Floats:
         if old is not self:

@@ -56,7 +56,7 @@ class Baseline:
     def outputs(self, result: Result) -> Floats:
         """Returns each record's number, score or class's code. NaN is none, and -1 an unknown class."""
         given = np.concatenate(self._given)
-        if result.numbers or len(result.classes) <= 2:
+        if result.numbers or result.ranking or len(result.classes) <= 2:
             if self._not_a_number:
                 raise self._not_a_number
             return given.astype(np.float64)
@@ -75,13 +75,13 @@ class Baseline:
             raise UserError(
                 "--baseline-field has nothing to be compared with: every record came before a label"
             )
-        if len(result.classes) > 2:
+        if len(result.classes) > 2 and not result.ranking:
             if not (outputs >= 0).any():
                 raise UserError(
                     f"of more than two classes, the --baseline-field {self.field!r} must name one"
                 )
             return BaselineResult(len(labels), accuracy=float(np.mean(labels == outputs)))
-        if result.ranking is None or len(np.unique(labels)) < 2:
+        if result.ranking is None or len(np.unique(labels == result.ranking.positive)) < 2:
             raise UserError("--baseline-field needs scores for records of both classes")
         positive = result.ranking.positive
         return _ranked(labels == positive, outputs, positive, result.classes[positive])

@@ -30,12 +30,13 @@ class RunClasses:
         addresses, first, owners = np.unique(scored.models, return_index=True, return_inverse=True)
         order = np.argsort(first)  # Addresses differ from one run to the next.
         table = self.table([_texts(by_address[address]) for address in addresses[order].tolist()])
-        owners, second = np.argsort(order)[owners], scored.second_class_probability
-        return scored._replace(
-            labels=table[owners, scored.labels],
-            published=table[owners, scored.published],
-            second_class_probability=np.where(table[owners, 0] == 1, 1 - second, second),
-        )
+        owners, given = np.argsort(order)[owners], scored.probabilities
+        probabilities = 0 * given  # This keeps the NaN of a null prediction.
+        for own, codes in enumerate(table[owners, : given.shape[1]].T):
+            rows = np.flatnonzero((codes >= 0) & (codes < given.shape[1]))
+            probabilities[rows, codes[rows]] = given[rows, own]
+        labels, published = table[owners, scored.labels], table[owners, scored.published]
+        return scored._replace(labels=labels, published=published, probabilities=probabilities)
 
     def include(self, models: Iterable[CachedModel]) -> None:
         self.table(list(map(_texts, models)))

@@ -9,12 +9,14 @@ import numpy as np
 
 from awoe.core.config.fields import Fields, spelt_as
 from awoe.core.config.limits import quoted
+from awoe.core.model.quantities import SMALL_CODES, Verdict, judge
 from awoe.core.model.texts import holds_text
 from awoe.core.records.batch import Batch
 from awoe.core.records.tags import tags_in
-from awoe.core.records.values import is_missing
+from awoe.core.records.tokens import TIMESTAMP
+from awoe.core.records.values import MISSING_MARKS, UNPARSED, is_missing, number_of, text_of, typed_like
 from awoe.producers.feed import LABEL_TIME_FIELD, Feed
-from awoe.producers.files.cells import NO_NUMBER, is_number
+from awoe.producers.files.cells import NO_NUMBER
 
 CHECKED_RECORDS = 10_000  # A sorted file's first batch may hold twenty times as many.
 LEAST_EVIDENCE = 20  # With fewer records, a pattern may be chance.
@@ -33,10 +35,18 @@ def column_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
         if fields.is_text(name) or _are_texts(values):
             continue
         is_guessed = fields.is_categorical(name, "") and not fields.is_categorical(name, 0.0)
-        if is_guessed and _are_quantities(values):
+        verdict = _verdict_on(name, values) if is_guessed else Verdict.CATEGORIES
+        gains_from_option = verdict is Verdict.QUANTITIES and _are_bare_numbers(values)
+        if verdict or not fields.is_categorical(name, ""):
+            values = [number for value in values if (number := number_of(value)) != UNPARSED]
+        if gains_from_option:
             yield f"column {quoted(name)} holds numbers as text, of a guessed type: consider --numeric-field"
-        elif _is_id_like(name, values):
-            yield f"column {quoted(name)} looks like an id or a time: consider --ignore-field"
+        elif _is_id_like(name, values) and not fields.is_entity(name):
+            yield (  # `awoe-plus` learns from a timestamp's hour and weekday.
+                f"column {quoted(name)} looks like a time: if it is the record's own, give --time-field"
+                if TIMESTAMP.match(str(values[0]))
+                else f"column {quoted(name)} looks like an id or a time: if it never recurs, use --ignore-field"
+            )
         elif _are_date_serials(name, values):
             yield (
                 f"column {quoted(name)} looks like a spreadsheet's numbers for dates, and is read as a"
@@ -101,12 +111,18 @@ def _are_date_serials(name: str, values: Sequence[Any]) -> bool:
     return bool(_DATE_NAME.search(name)) or (len(values) >= LEAST_EVIDENCE and 0 < np.ptp(values) < 1_100)
 
 
-def _are_quantities(values: Sequence[Any]) -> bool:
-    """A few whole numbers as text are more likely codes."""
-    distinct = set(values)
-    if not all(isinstance(value, str) and is_number(value) for value in distinct):
-        return False
-    return any("." in value for value in distinct) or LEAST_EVIDENCE < len(distinct) < len(values) / 2
+def _verdict_on(name: str, values: Sequence[Any]) -> Verdict:
+    """Says what a model would make of a field that begins with text."""
+    if not (values and isinstance(values[0], str)):
+        return Verdict.CATEGORIES
+    *first, last = list(dict.fromkeys(map(text_of, values)))[: 2 * SMALL_CODES]
+    return judge(name, first, last)
+
+
+def _are_bare_numbers(values: Sequence[Any]) -> bool:
+    """Money needs no option, and --numeric-field would lose any other text."""
+    texts = {value for value in values if isinstance(value, str)} - MISSING_MARKS
+    return isinstance(typed_like(values[0]), str) and UNPARSED not in map(number_of, texts)
 
 
 def _is_id_like(name: str, values: Sequence[Any]) -> bool:

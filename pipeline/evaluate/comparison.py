@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
+from awoe.core.config.limits import quoted
 from awoe.core.errors import UserError
 from awoe.core.records.batch import Batch
 from awoe.pipeline.evaluate.columns import class_warnings, file_warnings
@@ -17,6 +18,7 @@ from awoe.producers.feed import Feed
 from awoe.producers.late_labels import Labelling
 
 UNPREDICTED_SHARE = 0.01  # Past this share, the report explains the low accuracy.
+UNMATCHED_SHARE = 0.01
 
 _KIND_NAMES = {
     "number": "numeric",
@@ -56,7 +58,7 @@ def compare(
             bar.update(task, completed=evaluations[0].records)
     results = [evaluation.finish() for evaluation in evaluations]
     _warn(warning for room in rooms for warning in room.warnings())
-    _check_labels(feed, labelling, results[0])
+    _check_labels(feed, labelling, results[0], stream.waiting.example())
     return results
 
 
@@ -68,8 +70,14 @@ def _attributed(evaluations: Sequence[Evaluation], warnings: Sequence[list[str]]
         yield warning if len(names) == len(evaluations) else f"{', '.join(names)}: {warning}"
 
 
-def _check_labels(feed: Feed, labelling: Labelling, result: Result) -> None:
+def _check_labels(feed: Feed, labelling: Labelling, result: Result, example: str) -> None:
     _warn(class_warnings(result.classes))
+    by_count = sorted(zip(result.classes, result.class_counts, strict=True), key=lambda pair: -pair[1])
+    for text, count in by_count[2:] if result.ranking else ():
+        cause = f"the class {quoted(text)} has only {count:,} of {result.scored:,} labels"
+        _warn([f"{cause}, so the other two are scored as a pair: if it is a slip, mend it"] * bool(count))
+    if (lost := result.labels["unknown"] - result.labels["early"]) > UNMATCHED_SHARE * result.met:
+        _warn([f"{lost:,} labels found no record with their id: {example}"])
     learnt = result.met + result.labels["learn_only"]
     if replaced := result.labels["replaced"]:
         cause = f"{replaced:,} records have the id of one that still waited, so labels met the wrong records"

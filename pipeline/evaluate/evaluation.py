@@ -16,6 +16,7 @@ from awoe.core.errors import UserError
 from awoe.core.model.saved import SavedModels
 from awoe.core.records.batch import LABEL, Batch, Rows
 from awoe.core.records.values import number_of
+from awoe.core.scores.ranks import real_pair
 from awoe.core.scores.scoreboard import Scores, summarise
 from awoe.core.stream.explanations import Explaining, prepare_to_explain
 from awoe.core.stream.outcome import Outcome
@@ -42,7 +43,7 @@ class Result:
     scores: Scores
     classes: tuple[str, ...]  # They are in order of code.
     class_counts: list[int]
-    ranking: RankingScores | None  # It needs two classes, as do the thresholds and the calibration error.
+    ranking: RankingScores | None  # It and the thresholds need two classes, but for strays.
     log_loss: float  # Null predictions are left out of it.
     labels: Counter[str]  # This counts what became of labels and of pending records, as in `Outcome`.
     drifts: list[int]  # So many of the run's labels had been scored at each alarm.
@@ -75,7 +76,7 @@ class Scored(NamedTuple):
     numbers: Rows  # These count the records from 1.
     labels: Floats  # A class has the run's code, here and in `predictions`.
     predictions: Floats
-    second_class_probability: Floats
+    probabilities: Floats  # It has a column for each of the run's first three classes.
     lows: Floats
     highs: Floats
 
@@ -91,7 +92,7 @@ class Scored(NamedTuple):
             estimates, lows, highs = np.array([scored.estimates, scored.lows, scored.highs])
             return cls(True, numbers, labels, estimates, none, lows, highs)
         published = np.where(scored.published < 0, np.nan, scored.published)
-        return cls(False, numbers, labels, published, scored.second_class_probability.copy(), none, none)
+        return cls(False, numbers, labels, published, scored.probabilities, none, none)
 
 
 class Evaluation:
@@ -130,7 +131,9 @@ class Evaluation:
         self._drifts: list[int] = []
         self._detections: list[int] = []
         self._alarms = AlarmLog(options.settings.detector, self.stream.pool.is_keyed)
-        self._ranking, self._curve, self._no_change_curve = Ranking(), Curve(), Curve()
+        self._curve, self._no_change_curve = Curve(), Curve()
+        # Each ranks one of the first three classes against the rest, since any of them may prove a stray.
+        self._rankings = [Ranking() for _ in range(3)]
 
     def without_timeout(self) -> "Evaluation":
         """Returns a new evaluation like this one, in which no label comes too late."""
@@ -174,9 +177,9 @@ class Evaluation:
             self.classes.texts,
             self.numbers if self.stream.options.settings.regresses else None,
         )
-        ranking = self._ranking.scores() if len(classes) == 2 and not numbers else None
         self._make_room(len(classes))
         labelled, predicted, hits = self._counts.tolist()
+        ranking, thresholds, calibration_error = self._ranked([] if numbers else labelled)
         return Result(
             self._learner,
             self.records,
@@ -192,14 +195,25 @@ class Evaluation:
             sum(model.size for model in models),
             numbers.curve if numbers else self._curve,
             numbers.no_change_curve if numbers else self._no_change_curve,
-            self._ranking.thresholds(ranking.positive) if ranking else [],
-            self._ranking.calibration_error() if ranking else np.nan,
+            thresholds,
+            calibration_error,
             min(self._left_out, self.numbered),
             self._met,
             numbers.unpredicted if numbers else self._unpredicted,
             self._alarms,
             numbers,
         )
+
+    def _ranked(self, labelled: list[int]) -> tuple[RankingScores | None, list[ThresholdScores], float]:
+        """Returns the scores of two classes, among which a stray label counts with the commoner."""
+        pair = real_pair(labelled)
+        if not pair or pair[1] >= len(self._rankings):
+            return None, [], np.nan
+        ranking = self._rankings[pair[1]]
+        if not (scores := ranking.scores()):
+            return None, [], np.nan
+        thresholds = ranking.thresholds(scores.positive)
+        return scores._replace(positive=pair[scores.positive]), thresholds, ranking.calibration_error()
 
     def _count(self, outcome: Outcome, times: Rows | None = None) -> None:
         self._alarms.add(outcome, times, np.append(self.last_numbers, self.numbered), self._met)
@@ -240,7 +254,8 @@ class Evaluation:
         self._unpredicted += int(np.count_nonzero(published < 0))
         losses = scored.losses[is_counted & ~np.isnan(scored.losses)]
         self._loss, self._losses = self._loss + float(losses.sum()), self._losses + len(losses)
-        self._ranking.add(labels, scored.second_class_probability[is_counted])
+        for code, ranking in enumerate(self._rankings):
+            ranking.add((labels == code).astype(np.int32), scored.probabilities[is_counted, code])
 
     def _make_room(self, classes: int) -> None:
         self._counts = np.pad(self._counts, ((0, 0), (0, max(0, classes - self._counts.shape[1]))))

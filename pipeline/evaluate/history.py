@@ -51,9 +51,8 @@ class History:
             labels[rows], outputs[rows] = part.labels, part.predictions
             lows[rows], highs[rows] = part.lows, part.highs
             if ranking := result.ranking:
-                second = part.second_class_probability
                 labels[rows] = part.labels == ranking.positive
-                outputs[rows] = second if ranking.positive else 1 - second
+                outputs[rows] = part.probabilities[:, ranking.positive]
         outputs[: result.left_out] = np.nan
         labels[np.isnan(outputs)] = np.nan
         for numbers, probabilities in self._confidences:

@@ -40,7 +40,7 @@ class Ranking:
 
     def add(self, labels: NDArray[np.int32], second_class_probability: NDArray[np.float64]) -> None:
         """A null prediction has no probability, and is left out."""
-        known = (labels < 2) & ~np.isnan(second_class_probability)
+        known = ~np.isnan(second_class_probability)
         labels = labels[known]
         second = np.clip(second_class_probability[known], LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
         bins = np.rint(np.log(second / (1 - second)) * BINS_PER_LOGIT).astype(np.intp) + _MIDDLE_BIN

@@ -79,7 +79,7 @@ def _class_fields(result: Result) -> dict[str, object]:
         "precision": dict(zip(result.classes, scores.precision, strict=True)),
         "recall": dict(zip(result.classes, scores.recall, strict=True)),
         **_ranking_fields(result, result.classes),
-        **({"log_loss": result.log_loss} if len(result.classes) > 2 else {}),
+        **({"log_loss": result.log_loss} if len(result.classes) > 2 and not result.ranking else {}),
     }
 
 

@@ -14,6 +14,10 @@ COLUMNS = {
     "customerId": (lambda row: float(random.randrange(10**9)), ID),
     "token": (lambda row: f"t{row}", ID),
     "price": (lambda row: f"{random.random():.2f}", TEXT),
+    "money": (lambda row: f"${9_000 * random.random():,.2f}", None),
+    "area": (lambda row: f"{137 * random.randrange(100):05}", None),
+    "cents": (lambda row: str(random.randrange(10 ** random.randrange(3, 7))), None),
+    "stamp": (lambda row: f"2024-01-31T{row // 60:02}:{row % 60:02}", "--time-field"),
     "day": (lambda row: float(random.randrange(30_000, 46_000)), "numbers for dates"),
     "opened": (lambda row: float(45_300 + random.randrange(30)), "numbers for dates"),
     "salary": (lambda row: float(random.randrange(30_000, 46_000, 100)), None),
@@ -41,6 +45,8 @@ def test_only_suspect_columns_are_warned_of(name):
 def test_a_column_that_the_options_have_dealt_with_is_not():
     assert not list(column_warnings(records("token"), Fields(ignore_field=("token",))))
     assert not list(column_warnings(records("price"), Fields(numeric_field=("price",))))
+    assert not list(column_warnings(records("money"), Fields(numeric_field=("money",))))
+    assert not list(column_warnings(records("token"), Fields(entity_field=("token",))))
 
 
 def test_classes_that_differ_only_in_spelling():
