@@ -25,8 +25,6 @@ _BAD_ID = "the id is neither a string nor an integer"
 _IDS: frozenset[type] = frozenset({str, int, NoneType})
 _LABELS = _IDS | {bool, float}
 _ENDLESS = (float("inf"), float("-inf"))
-_FEW_CELLS = 1 << 18
-_MOST_GAPS = 16  # A batch of more cells than that may have so many for each value.
 
 
 def read_records(
@@ -41,8 +39,7 @@ def read_records(
     """
     builder, warnings = _BatchBuilder(documents, options, faults), warnings or Warnings()
     batch, features = builder.records(), builder.features
-    cells = len(features.leaves) * len(documents)
-    if cells > _FEW_CELLS and cells > _MOST_GAPS * features.counts().sum() and len(documents) > 1:
+    if features.is_too_sparse or features.has_many_gaps():
         half = len(documents) // 2
         for rows in (range(half), range(half, len(documents))):
             own = {row - rows.start: cause for row, cause in faults.items() if row in rows}

@@ -20,6 +20,12 @@ _NUMBERS = frozenset({float, int, NoneType})
 _VECTOR_ITEMS = frozenset({float, int, bool, list})
 # These names are no features, each in the rows of its mask or, with True, in all.
 Reserved = Mapping[str, Mask | bool]
+_FEW_CELLS = 1 << 18
+_MOST_GAPS = 16  # A batch of more cells than that may have so many for each value.
+
+
+def are_mostly_gaps(columns: int, rows: int, values: int) -> bool:
+    return bool(rows > 1 and columns * rows > max(_FEW_CELLS, _MOST_GAPS * values))
 
 
 class Flattener:
@@ -34,6 +40,7 @@ class Flattener:
         self._fields, self._limits, self._rows = options.fields, options.limits, rows
         self.leaves: dict[str, list[Column]] = defaultdict(list)
         self.leaf_count = 0
+        self.is_too_sparse = False  # It has given up, and the rows must be flattened a few at a time.
         self.faults: dict[int, str] = {}
         self.suspects: set[int] = set()  # These rows may be nested too deeply.
         self._is_sound = np.ones(rows, np.bool_)
@@ -52,11 +59,16 @@ class Flattener:
         if depth > self._limits.nesting:
             return self.suspects.update(containers.rows.tolist())
         for column in self.apart(containers):
+            self.is_too_sparse |= dict in column.kinds and are_mostly_gaps(
+                len(column.keys), len(column.rows), column.sizes().sum()
+            )
+            if self.is_too_sparse:
+                break
             if self.refuses_outright(column, reserved, prefix):
                 continue
             for key, child in column.children():
                 self.add_field(prefix + key, child, depth, reserved)
-                if self.has_ended(column):
+                if self.is_too_sparse or self.has_ended(column):
                     break
         return None
 
@@ -112,6 +124,10 @@ class Flattener:
 
     def has_ended(self, column: Column) -> bool:
         return not (self._is_sound[column.rows[0]] or self._is_sound[column.rows].any())
+
+    def has_many_gaps(self) -> bool:
+        cells = len(self.leaves) * self._rows
+        return cells > _FEW_CELLS and are_mostly_gaps(len(self.leaves), self._rows, self.counts().sum())
 
     def counts(self) -> NDArray[np.int64]:
         """Returns how many features each row has, nulls included."""

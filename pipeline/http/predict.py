@@ -1,6 +1,7 @@
 """The routes of `awoe serve`."""
 
 import asyncio
+from functools import partial
 from http import HTTPStatus
 from itertools import islice
 from math import nan
@@ -20,6 +21,7 @@ from awoe.pipeline.serve.models import Models, Query
 
 Answers = list[bytes | Refusal]
 _MOST_REQUESTS = 800  # This leaves connections for the probes, which are always answered.
+_QUICK_BYTES = 64 << 10  # Less is answered sooner than a thread would be worth.
 
 
 def serve_app(models: Models, token: bytes | None) -> ASGIApp:
@@ -55,6 +57,8 @@ class _Predictor:
     def __init__(self, models: Models, token: bytes | None) -> None:
         self._models, self._token = models, token
         self._pending: dict[Query, list[tuple[list[bytes], asyncio.Future[Answers]]]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()  # The loop itself does not keep them alive.
+        self._turn = asyncio.Lock()
         self._room = asyncio.Semaphore(_MOST_REQUESTS)
 
     async def respond(self, request: Request) -> Response:
@@ -80,16 +84,24 @@ class _Predictor:
     def _ask(self, query: Query, values: list[bytes]) -> "asyncio.Future[Answers]":
         loop = asyncio.get_running_loop()
         if query not in self._pending:
-            loop.call_soon(self._answer, query)
+            self._tasks.add(task := loop.create_task(self._answer(query)))
+            task.add_done_callback(self._tasks.remove)
         self._pending.setdefault(query, []).append((values, future := loop.create_future()))
         return future
 
-    def _answer(self, query: Query) -> None:
-        asked = [(values, future) for values, future in self._pending.pop(query) if not future.cancelled()]
-        try:
-            answers = iter(self._models.answer(query, [value for values, _ in asked for value in values]))
-            for values, future in asked:
-                future.set_result(list(islice(answers, len(values))))
-        except Exception as error:  # Each request reports it.
-            for _, future in asked:
-                future.set_exception(error)
+    async def _answer(self, query: Query) -> None:
+        """Long work goes to a thread, so that the probes are answered meanwhile."""
+        async with self._turn:
+            asked = self._pending.pop(query)
+            work = partial(self._models.answer, query, every := [one for own, _ in asked for one in own])
+            is_long = query.explain or sum(map(len, every)) > _QUICK_BYTES
+            try:
+                answers = iter(await asyncio.to_thread(work) if is_long else work())
+                for values, future in asked:
+                    own = list(islice(answers, len(values)))
+                    if not future.cancelled():
+                        future.set_result(own)
+            except Exception as error:  # Each request reports it.
+                for _, future in asked:
+                    if not future.done():
+                        future.set_exception(error)

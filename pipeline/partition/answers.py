@@ -11,7 +11,8 @@ from awoe.core.features.row import FieldKind
 from awoe.core.formats.documents import NO_FEATURES
 from awoe.core.model.features import Feature
 from awoe.core.records.batch import FAULTY, LEARN_ONLY, QUESTION, RECORD, Batch
-from awoe.core.records.values import UNPARSED, Key, Value, is_missing, number_of
+from awoe.core.records.values import UNPARSED, Value, is_missing, number_of
+from awoe.core.stream.stream import Stream
 from awoe.pipeline.partition.outputs import Encoder
 from awoe.pipeline.partition.partition import Inputs, Partition
 
@@ -22,19 +23,22 @@ _MOST_FIELDS_NAMED = 50
 
 def answer(partition: Partition, inputs: Inputs, explain: int = 0) -> Iterator[bytes | Refusal]:
     """Yields a prediction message or a refusal for each input. All the inputs have the same key."""
-    for batch in partition.decoder.records(inputs):
-        answers = _answer(partition, batch, inputs.keys[0], explain)
+    try:
+        stream = partition.stream.for_questions(key := inputs.keys[0])
+    except Refusal as refusal:
+        yield from [refusal] * len(inputs.values)
+        return
+    fields = stream.pool.by_key[key if stream.pool.is_keyed else None].load().fields
+    for batch in partition.decoder.records(inputs, known=fields):
+        answers = _answer(partition, stream, fields, batch, explain)
         yield from (answers.get(row) or Refusal(_NO_RECORD) for row in range(len(batch)))
 
 
-def _answer(partition: Partition, batch: Batch, key: Key, explain: int) -> dict[int, bytes | Refusal]:
-    try:
-        stream = partition.stream.for_questions(key)
-    except Refusal as refusal:
-        return dict.fromkeys(range(len(batch)), refusal)
+def _answer(
+    partition: Partition, stream: Stream, fields: Mapping[str, Sequence[Feature]], batch: Batch, explain: int
+) -> dict[int, bytes | Refusal]:
     is_record = (batch.all_kinds() == RECORD) | (batch.all_kinds() == LEARN_ONLY)
-    # A model that has met no field yet answers any record, as the worker would.
-    if fields := stream.pool.by_key[key if stream.pool.is_keyed else None].load().fields:
+    if fields:  # A model that has met no field yet answers any record, as the worker would.
         is_record &= _has_any(fields, batch)
     causes = {row: batch.faults.get(row, _NO_RECORD) for row in np.flatnonzero(~is_record).tolist()}
     faults = {row: _expecting(fields) if one in _EMPTY else one for row, one in causes.items()}

@@ -1,6 +1,6 @@
 """Each message is decoded here, once, into a row of a batch."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from awoe.core.formats.envelopes import Unwrapper
 from awoe.core.formats.json import JsonDecoder, parse_json
 from awoe.core.formats.roles import RefusedLabel, Roles
 from awoe.core.formats.schemas import PREFIX_MARK, RegistryUnavailable, SchemaId, Schemas
+from awoe.core.formats.unknown_fields import without_unknown
 from awoe.core.formats.warnings import Warnings
 from awoe.core.records.batch import SKIPPED, Batch, Rows, are_all_none
 from awoe.core.stream.ids import measure_ids
@@ -43,10 +44,10 @@ class Decoder:
         self._roles = {is_label_topic: Roles.of(options, is_label_topic) for is_label_topic in (False, True)}
         self.spans_topic = options.model_per == "topic"
 
-    def records(self, inputs: Inputs) -> Iterator[Batch]:
-        """Yields one batch, or several if the records share few fields."""
+    def records(self, inputs: Inputs, known: Collection[str] = ()) -> Iterator[Batch]:
+        """Yields one batch, or several if the records share few fields. Any but `known` ones may be left out."""
         documents, faults, skipped = self._documents(inputs, is_label_topic=False)
-        start = 0
+        documents, start = without_unknown(documents, known, self.options) if known else documents, 0
         for batch in read_records(documents, self.options, faults, self.warnings):
             yield _with_origins(batch, inputs, start, skipped, is_label_topic=False)
             start += len(batch)
