@@ -31,7 +31,8 @@ def test_the_report_the_plot_and_the_json_have_a_worker_s_alarms(awoe, tmp_path)
 
 def test_labels_that_find_no_record_are_an_alarm_and_early_ones_are_learnt(awoe, tmp_path):
     early = [one for n in range(50) for one in ({"id": n, "label": n % 2}, {"id": n, "x": n % 2})]
-    lost = [one for n in range(300) for one in ({"id": f"r{n}", "x": 1}, {"id": f"R{n}", "label": 1})]
+    # After good labels, it takes two tallies of 500 to fire.
+    lost = [one for n in range(1_100) for one in ({"id": f"r{n}", "x": 1}, {"id": f"R{n}", "label": 1})]
     (path := tmp_path / "records.jsonl").write_text("\n".join(map(json.dumps, early + lost)))
     line = json.loads(awoe("evaluate", path, "--json").out)
     assert (line["scored"], [one["problem"] for one in line["alarms"]]) == (50, ["unmatched"])

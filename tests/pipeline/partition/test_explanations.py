@@ -112,7 +112,8 @@ def test_each_keys_model_names_its_own_features_even_once_it_is_retired():
     named = {
         (one["model"], why["feature"]) for one in driver.predictions for why in one.get("explanation", ())
     }
-    assert named == {("t/0/first", "first"), ("t/0/second", "second")}
+    derived = "share of true in the last 64 labels"
+    assert {one for one in named if one[1] != derived} == {("t/0/first", "first"), ("t/0/second", "second")}
 
 
 @pytest.mark.parametrize(("count", "label"), [(-1, None), (101, None), (1.5, None), (0, "fraud")])

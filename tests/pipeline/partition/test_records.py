@@ -70,7 +70,13 @@ def test_a_prediction_has_every_documented_field():
 def test_every_form_of_a_record_gives_the_same_predictions(reshape, given, batch_size):
     documents = simple_records(200)
     reshaped = [reshape(one["id"], *one["features"].values(), one["label"]) for one in documents]
-    assert Driver(**given).send(reshaped, batch_size).values == Driver().send(documents).values
+    driver = Driver(**given).send(reshaped, batch_size)
+    # A feature's name seeds its hashes, so the plain form takes the same two names.
+    first, second = driver.model.feature_names
+    plain = [
+        one | {"features": {first: one["features"]["a"], second: one["features"]["b"]}} for one in documents
+    ]
+    assert driver.values == Driver().send(plain).values
 
 
 def test_nested_names_join_with_dots_and_the_first_value_gives_the_type():
