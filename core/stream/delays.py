@@ -9,13 +9,15 @@ import numpy as np
 
 from awoe.core.compiled.state import Floats
 from awoe.core.model.model import News
-from awoe.core.stream.holding import BINS, GROUPS, Holding
+from awoe.core.stream.holding import BINS, GROUPS, NEVER, Holding
 
 _BIN_ENDS = np.cumprod(np.full(BINS, 1.0644944589178593))  # The factor is e to the power of a sixteenth.
 # These are Kolmogorov-Smirnov distances between the two sides' delays. The margin is for a single label.
 _DISTANCE_TO_BEGIN, _DISTANCE_TO_GO_ON, _MARGIN = 0.7, 0.6, 1.5
 _LEAST_GAP = 256  # A lead of fewer records does no harm.
+_HARMLESS_RUN = 64  # So many labels of one class may be learnt in a row.
 _COVERED = 0.99  # The cursor waits for this share of a side's labels.
+_MOST_OBSERVED = 0.9  # The longest delay is believed once it is no more than this share of the stream.
 _LEAST_LABELLED = 0.9  # A class is presumed only if this share of the records gets a label.
 _LEAST_SLOW_LABELS, _LEAST_QUICK_LABELS = 256, 16
 _REMEMBERED_LABELS, _REMEMBERED_DELAYS = 256, 4  # Counts are halved once they cover both.
@@ -52,7 +54,12 @@ def _compare(holding: Holding, now: int, may_presume: bool) -> None:
     is_presuming = may_presume and is_holding and is_common_slow and _waiting_tells(holding, quick, slow)
     holding.is_holding, holding.is_presuming = is_holding, bool(is_presuming)
     holding.is_quick[:] = is_holding & (is_common != is_common_slow)
-    holding.age = _quantile(quick if is_presuming else slow, _COVERED) if is_holding else 0
+    if is_holding:
+        holding.age = _quantile(quick if is_presuming else slow, _COVERED)
+    else:  # Labels that are held already still wait for their neighbours, or they would come in one long run.
+        holding.age = _quantile(quick + slow, _COVERED) if holding.labels > _HARMLESS_RUN else 0
+    if holding.age > _MOST_OBSERVED * now and not is_presuming:  # Longer delays could not have been seen yet.
+        holding.age = NEVER
     if fewest >= _REMEMBERED_LABELS and now - holding.halved_at >= _REMEMBERED_DELAYS * usual:
         holding.halved_at = now
         for counts in (holding.delays, holding.totals, holding.spans):

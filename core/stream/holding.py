@@ -35,6 +35,7 @@ class Holding(State):
     queue: Queue = link(Queue)
 
     labels: Count = integer()
+    is_young: Flag = integer()  # Most records so far still waited when the first label was counted.
     groups: Annotated[int, Range(0, GROUPS)] = integer()
     tokens: AnyValue[Longs] = array(np.int64, GROUPS, 2)  # These are a class's, as it is spelt and plain.
     delays: Amounts[Floats] = array(np.float64, GROUPS, BINS)  # These count labels by their delay's log.
@@ -101,15 +102,17 @@ class Holding(State):
             columns[place]["number"],
             1 / columns[place]["share"],
         )
-        for each in range(0 if self.labels else GROUPS):
-            self.latest[each] = columns[self.queue.first]["number"]
+        if not self.labels:
+            self.is_young = 2 * self.queue.count > now
+            for each in range(GROUPS):
+                self.latest[each] = columns[self.queue.first]["number"]
         self.labels += 1
         self.delays[group, min(int(log_of(float(now - number)) * BINS_PER_LOG), BINS - 1)] += weight
         self.totals[group] += weight
         self.spans[group] += max(number + 1 - self.latest[group], 0)
         self.latest[group] = max(number + 1, self.latest[group])
         self.until_review = 0 if self.totals[group] < _FEW_LABELS * weight else self.until_review - 1
-        if self.groups == 1:
+        if self.groups == 1 and self.is_young:
             self._judge_one_class()
         self.cursor_end = now - self.age if self.is_presuming else min(now - self.age, self.held_end)
         return group
@@ -120,7 +123,7 @@ class Holding(State):
         if self.is_quick[group] and number >= self.cursor:
             self.held_end = max(self.held_end, number + 1)
             return True
-        if self.is_holding and number >= self.cursor:
+        if self.cursor <= number < self.held_end:
             self.neighbour = number + 1
         return False
 

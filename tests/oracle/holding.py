@@ -19,13 +19,14 @@ class Holding:
             self.classes.append(plain)
         group = self.classes.index(plain) if plain in self.classes else 7
         self.groups, self.labels = len(self.classes), self.labels + 1
-        self.latest = self.latest or [waiting.queue[0].number] * 8
+        if self.labels == 1:
+            self.latest, self.is_young = [waiting.queue[0].number] * 8, 2 * len(waiting.queue) > waiting.added
         self.delays[group, int(16 * log(waiting.added - wait.number))] += 1 / wait.share
         self.totals[group] += 1 / wait.share
         self.spans[group] += max(wait.number + 1 - self.latest[group], 0)
         self.latest[group] = max(wait.number + 1, self.latest[group])
         self.until_review = 0 if self.totals[group] < 32 * (1 / wait.share) else self.until_review - 1
-        if self.groups == 1:
+        if self.groups == 1 and self.is_young:
             overtaken, was_holding = self.spans[0] - self.totals[0], self.is_holding
             self.is_holding = self.is_quick[0] = overtaken >= 16 + self.totals[0] / 64
             self.age = inf if self.is_holding else 0
@@ -38,7 +39,7 @@ class Holding:
 
     def due_with(self, wait, group, queue):
         """Returns the records to learn now that this one has its label."""
-        if not self.is_holding or wait.number < self.cursor:
+        if wait.number < self.cursor:
             return [wait]
         if self.is_quick[group]:
             self.held_end = max(self.held_end, wait.number + 1)
