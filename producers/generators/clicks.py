@@ -4,13 +4,14 @@ Every field is a category with a few common values and many rare ones. A few app
 the installs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from awoe.core.records.batch import Batch
+from awoe.core.records.values import Value
 from awoe.producers.generators.cards import DAY_MS, START_MS, Longs
 
 DEFAULT_DAYS = 3
@@ -61,6 +62,8 @@ def days(rng: np.random.Generator, count: int = DEFAULT_DAYS, rate: float = INST
 def batches(seed: int, count: int = DEFAULT_DAYS) -> Iterator[Batch]:
     for day in days(np.random.default_rng(seed), count):
         fields = zip(FIELDS, day.codes.T.tolist(), strict=True)
-        texts = {name: [f"{name}-{code}" for code in codes] for name, codes in fields}
+        texts: dict[str, Sequence[Value]] = {
+            name: [f"{name}-{code}" for code in codes] for name, codes in fields
+        }
         labels = np.where(day.label, "install", "none").tolist()
         yield Batch((), np.empty((len(labels), 0)), labels, texts, times=day.time, label_times=day.label_time)
