@@ -72,12 +72,16 @@ class AdmissionFilter(State):
         self.uses["seen"], self.uses["last"] = arrays["seen"], arrays["last"]
         self.candidates.update(*arrays["candidates"].reshape(-1, 2).T)
 
-    def is_burst(self, new: int, known: list[int]) -> bool:
-        """Says whether so many new names would put all later ones on trial."""
+    def is_burst(self, new: int, known: list[int], has_long_tail: bool = False) -> bool:
+        """Says whether so many new names would put all later ones on trial.
+
+        Real classes have a long tail of rare ones, the longer the more of them there are.
+        """
         if self.is_strict or not (new and self._has_settled()):
             return False
         proven = int(np.count_nonzero(self.uses["seen"][known] >= PROVEN))
-        return len(known) - proven + new > max(self.terms.least_burst, self.terms.burst_share * proven)
+        tail = min(2 * (proven - 1), 8 + proven / 2) if has_long_tail else 0
+        return len(known) - proven + new > max(self.terms.least_burst, self.terms.burst_share * proven, tail)
 
     def admits(self, tokens: list[int]) -> list[bool]:
         """Says of each token on trial whether the current sighting admits it."""

@@ -75,7 +75,8 @@ class Model(Contents):
         if names or is_new_class:
             is_field_burst = fields.is_burst(len(names), [one[0].column for one in self.fields.values()])
             seen = [code for code, text in enumerate(self.classes.texts) if text not in self._unseen]
-            is_class_burst = classes.is_burst(is_new_class, seen)
+            # A learner that derives inputs has its own trial for classes, so junk does it less harm.
+            is_class_burst = classes.is_burst(is_new_class, seen, self.engine.learner.inputs is not None)
         news = []
         if is_field_burst:
             told = f"new fields, such as {quoted(names[-1])}, came in a burst, so from now on each is missing"
