@@ -18,8 +18,7 @@ from awoe.core.features.row import Row
 from awoe.core.features.stage import Stage
 from awoe.core.features.translation import CachedFeatures, CachedReader, Translation
 
-MOST_NUMBERS = 96
-MOST_INPUTS = 320  # This is no less than all the sources' greatest quotas together.
+MOST_NUMBERS = 512
 TRACKED_CLASSES = 4  # They follow the first class, which the others imply when there are few.
 KIND, COLUMN = 0, 1
 YOUTH = 100  # A column or class that comes within so many records or labels needs no trial.

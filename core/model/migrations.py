@@ -139,7 +139,7 @@ def migrate_model(arrays: Arrays, settings: Settings) -> Arrays:
         arrays = _from_format_1(arrays)
     arrays = _with_class_counts(_with_kinds(_with_ordinary_names(_with_trials(arrays))))
     if "engine/experts.boosted_trees.rows" in arrays:
-        arrays = _with_refit(arrays, settings)
+        arrays = _with_room_for_numbers(_with_refit(arrays, settings))
     has_eight = "engine/experts.stack.weights" in arrays and "engine/experts.blend.weights" not in arrays
     return _with_text(_with_all_experts(arrays, settings) if has_eight else arrays)
 
@@ -302,8 +302,10 @@ def _with_refit(arrays: Arrays, settings: Settings) -> Arrays:
     new["pairs.offsets"] = np.zeros(_columns_and_classes(arrays)[1], np.int64)
     # The pairs and the trees on the fields come before the ring's place.
     weights, leads = (np.insert(experts[f"blend.{name}"][:6], 3, [0, 0]) for name in ("weights", "leads"))
-    cheap = np.where(np.arange(8) == 5, 0, weights) + 1e-9 * (np.arange(8) == 0)
-    new |= {"blend.weights": weights, "blend.leads": leads, "blend.cheap_weights": cheap / cheap.sum()}
+    weights *= new.pop("blend.scale")
+    del new["blend.squares"], new["blend.scale_squares"]
+    cheap = np.where(np.arange(8) == 5, 0, weights)
+    new |= {"blend.weights": weights, "blend.leads": leads, "blend.cheap_weights": cheap}
 
     size, is_field = ring["size"].item(), experts["inputs.recipes"][:count, 0] <= 2
     rows = ring["rows"][:size, :count]
@@ -325,6 +327,21 @@ def _with_refit(arrays: Arrays, settings: Settings) -> Arrays:
             new |= {f"refit.trees_{other}.{name}": np.zeros_like(trees[name]) for other in (0, 2)}
     kept = {name: one for name, one in arrays.items() if not name.startswith("engine/experts.")}
     return kept | {f"engine/experts.{name}": one for name, one in new.items() if "boosted_trees" not in name}
+
+
+def _with_room_for_numbers(arrays: Arrays) -> Arrays:
+    """Format 2 gave inputs to 96 numbers, and not to 512."""
+    if (added := min(arrays["engine/row.numerics"].item(), 512) - 96) <= 0:
+        return arrays
+    axes = {"inputs.recipes": 0, "logistic.bins": 0}
+    for name in ("means", "variances", "counts", "rates", "weights", "squares", "binned_inputs"):
+        axes[f"logistic.{name}"] = -1
+    new = {"engine/experts.inputs.planned_for": np.array([-1])}
+    for name, axis in axes.items():
+        widths = [(0, 0)] * (old := arrays[f"engine/experts.{name}"]).ndim
+        widths[axis] = 0, added
+        new[f"engine/experts.{name}"] = np.pad(old, widths)
+    return arrays | new
 
 
 def _leaf_wise(ring: Arrays, inputs: int, classes: int) -> Arrays:

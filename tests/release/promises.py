@@ -19,8 +19,11 @@ REWRITTEN = re.compile(
             # This sample of outputs is dropped. Its records still teach every expert.
             r"engine/(experts\.stack|learner)\.awaited\.(patience|opinions|entries\.\w+)",
             # The refit takes the place of the ring of trees.
-            r"engine/experts\.(boosted_trees\.\w+|blend\.(weights|leads))",
-            r"monitors/(rules|block\.errors)",  # No rule counts errors now, and `assert_models` reads the rules.
+            r"engine/experts\.(boosted_trees\.\w+|blend\.leads)",
+            # The weights now hold the scale.
+            r"engine/experts\.blend\.(weights|scale|squares|scale_squares)",
+            # No rule counts errors now, and `assert_models` reads the rules.
+            r"monitors/(rules|block\.errors)",
         ]
     )
 )

@@ -1,7 +1,7 @@
-"""The blend publishes a weighted mean of the stack's and the later experts' log odds, scaled and biased.
+"""The blend publishes a weighted sum of the stack's and the later experts' log odds, with biases.
 
-It learns from what they said when the record was predicted, so it also calibrates them. Its weights are
-shares, which no run of odd labels can turn against an expert. A learnt share of the labels is put down to
+It learns from what they said when the record was predicted, so it also calibrates them. No weight falls
+below 0, so no run of odd labels can turn an expert on its head. A learnt share of the labels is put down to
 noise: without that, the log loss would favour timid experts over those that find the boundary.
 """
 
@@ -13,11 +13,12 @@ import numpy as np
 from awoe.core.checks import Count, Signed
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH, lanes, load, store, total
-from awoe.core.compiled.maths import exp, first_greatest, log, log_of, softmax
-from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, real, scratch
+from awoe.core.compiled.maths import TINY, exp, first_greatest, log, log_of, softmax
+from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, part, real, scratch
 from awoe.core.features.inputs import InputVector
 from awoe.core.features.translation import CachedFeatures, CachedReader, Translation, within
 from awoe.core.learners.plus.expert import Expert
+from awoe.core.learners.plus.newton import Newton
 from awoe.core.learners.plus.stack import Stack
 
 RANKED_CLASSES = 8  # The outputs of this many of the likeliest classes wait with a record.
@@ -26,8 +27,8 @@ DOUBT = 1e-4  # It is added to the stack's probabilities before their logarithm.
 LEAST_PROBABILITY = 1e-6
 LEAST_NOISE = 1e-4
 RETENTION = 1 - 1e-4  # This share of past squared gradients is kept.
-LEAST_SCALE = 0.1
-WEIGHT_RATE, SCALE_RATE, BIAS_RATE, NOISE_RATE = 0.03, 0.03, 0.005, 0.0005
+LEAST_INFORMATION = 0.02  # Even a label that was certain makes the past fade by this much.
+BIAS_RATE, NOISE_RATE = 0.01, 0.0005
 DISORDER_HORIZON, DISORDER_AT_HALF_PACE, LEAST_PACE = 256, 1_000, 0.3
 IMAGINED_LOSS, IMAGINED_GAIN = 100.0, 2.0  # The costly members get the benefit of this much doubt.
 DECISIVE_LEAD = 4.0  # A member that is no better gets so far ahead with a chance of e^-4.
@@ -46,21 +47,17 @@ class Blend(Expert):
     is_finished: Ints = array(np.int32, "members", saved=False)
     is_costly: Ints = array(np.int32, "members", saved=False)
     leads: Floats = array(np.float64, "members", saved="leads")
-    squares: float = real("squares")
-    scale: float = real("scale")
-    scale_squares: float = real("scale_squares")
+    newton: Newton = part(Newton, "")
+    pulls: Floats = array(np.float64, "members", saved="pulls")
     biases: Floats = array(np.float64, "classes", saved="biases")
     bias_squares: Floats = array(np.float64, "classes", saved="bias_squares")
     # A class has this chance, whatever the record.
     noises: Floats = array(np.float64, "classes", saved="noises")
-    losses: Floats = array(
-        np.float64, 2, saved="losses"
-    )  # These are fading sums of log loss and of mistakes.
-    gains: Floats = array(
-        np.float64, 2, saved="gains"
-    )  # Without the costly members they would be so much more.
+    # These are fading sums of log loss and of mistakes, and what they would gain without the costly members.
+    losses: Floats = array(np.float64, 2, saved="losses")
+    gains: Floats = array(np.float64, 2, saved="gains")
     cheap_weights: Floats = array(np.float64, "members", saved="cheap_weights")
-    cheap_squares: float = real("cheap_squares")
+    cheap_pulls: Floats = array(np.float64, "members", saved="cheap_pulls")
     records: Count = integer("records")
     labels: Count = integer("labels")
     last_labelled: Signed = integer("last_labelled")  # This numbers the latest record that has its label.
@@ -72,15 +69,14 @@ class Blend(Expert):
     ranked_classes: Ints = scratch(np.int32, RANKED_CLASSES)
     logits: Floats = scratch(np.float64, RANKED_CLASSES, "members")
     stack_scores: Floats = scratch(np.float64, "classes")
-    means: Floats = scratch(np.float64, RANKED_CLASSES)
-    misses: Floats = scratch(np.float64, RANKED_CLASSES)
-    gradients: Floats = scratch(np.float64, "members")
+    chances: Floats = scratch(np.float64, RANKED_CLASSES)
+    expected: Floats = scratch(np.float64, "members")
 
     def __init__(self, learner: Any) -> None:
         stack = learner.by_name["stack"]
         later = learner.expert_outputs.all[stack.place :]
         super().__init__(learner, members=1 + len(later))
-        self.stack, self.inputs, self.scale = stack, learner.inputs, 1.0
+        self.stack, self.inputs, self.newton = stack, learner.inputs, Newton(1 + len(later))
         self.names = ["stack", *(output.name for output in later)]
         self.weights[:] = STACK_WEIGHT, *(output.weight for output in later)
         self.is_finished[1:] = [output.is_finished for output in later]
@@ -94,7 +90,7 @@ class Blend(Expert):
         return loss, mistakes
 
     def shares(self) -> dict[str, float]:
-        return dict(zip(self.names, self.weights.tolist(), strict=True))
+        return dict(zip(self.names, (self.weights / (math.fsum(self.weights) + TINY)).tolist(), strict=True))
 
     def lengths(self, schema: Sizes) -> Sizes:
         return {"cached_features": 2 + min(schema["classes"], RANKED_CLASSES) * (1 + len(self.weights))}
@@ -204,10 +200,10 @@ class Blend(Expert):
         for at in range(0, classes, WIDTH):
             store(log(load(self.stack.probabilities, at) + DOUBT), self.stack_scores, at)
         for label in range(classes):
-            mean = 0.0
+            score = self.biases[label]
             for member in range(len(self.weights)):
-                mean += self.weights[member] * self._said(label, member)
-            probabilities[label] = self.scale * mean + self.biases[label]
+                score += self.weights[member] * self._said(label, member)
+            probabilities[label] = score
         softmax(probabilities, classes)
         signal, rest = self._signal(), self._support_unproven()
         for label in range(classes):
@@ -233,19 +229,17 @@ class Blend(Expert):
                     row.cache_feature(self.logits[each, member])
 
     @kernel
-    def _find_misses(self, weights: Floats) -> float:
+    def _find_chances(self, weights: Floats) -> float:
         """Works among the ranked classes. Returns the label's chance, or 0 if it is not one of them."""
         chance = 0.0
         for each in range(self.ranked):
-            self.means[each] = 0
+            score = self.biases[self.ranked_classes[each]]
             for member in range(len(weights)):
-                self.means[each] += weights[member] * self.logits[each, member]
-            self.misses[each] = self.scale * self.means[each] + self.biases[self.ranked_classes[each]]
-        softmax(self.misses, self.ranked)
+                score += weights[member] * self.logits[each, member]
+            self.chances[each] = score
+        softmax(self.chances, self.ranked)
         for each in range(self.ranked):
-            is_label = self.ranked_classes[each] == self.row.label
-            chance += is_label * self.misses[each]
-            self.misses[each] = is_label - self.misses[each]
+            chance += (self.ranked_classes[each] == self.row.label) * self.chances[each]
         return chance
 
     @kernel
@@ -264,41 +258,52 @@ class Blend(Expert):
         return not self.is_muted[member] and (member == 0 or self.logits[0, member] != self.logits[0, 0])
 
     @kernel
-    def _shift_weights(self, weights: Floats, squares: float, rate: float, is_cheap: bool) -> float:
-        """Follows `misses`. Returns the new sum of squared gradients."""
-        gradients, added, whole = self.gradients, 0.0, 0.0
+    def _add_curvature(self, pace: float, credit: float) -> None:
+        newton, information = self.newton, 1.0
+        for each in range(self.ranked):
+            information -= self.chances[each] * self.chances[each]
+        newton.fade(pace * (LEAST_INFORMATION + credit * information))
+        for member in range(len(self.weights)):
+            self.expected[member] = 0
+            for each in range(self.ranked):
+                self.expected[member] += self.chances[each] * self.logits[each, member]
+        for each in range(self.ranked):
+            for member in range(len(self.weights)):
+                newton.distances[member] = self.logits[each, member] - self.expected[member]
+            newton.add_curvature(pace * credit * self.chances[each])
+
+    @kernel
+    def _step(self, weights: Floats, pulls: Floats, rate: float, is_cheap: bool) -> None:
+        """Follows `chances`. A member for which the stack stood in can only lose weight."""
         for member in range(len(weights)):
-            gradients[member] = 0
-            if self._has_output(member) and not (is_cheap and self.is_costly[member]):
-                for each in range(self.ranked):
-                    gradients[member] += self.misses[each] * (self.logits[each, member] - self.means[each])
-            added += gradients[member] * gradients[member]
-        squares = squares * RETENTION + added / len(weights)
-        step = rate / math.sqrt(squares + 1)
-        for member in range(len(weights)):
-            weights[member] = max(weights[member] + step * gradients[member], 0.0)
-            whole += weights[member]
-        for member in range(len(weights)):
-            weights[member] /= whole
-        return squares
+            gradient = 0.0
+            for each in range(self.ranked):
+                gradient += self._miss(each) * self.logits[each, member]
+            self.newton.gradients[member] = rate * gradient
+            self.newton.may_rise[member] = self._has_output(member) and not (
+                is_cheap and self.is_costly[member]
+            )
+        self.newton.step(weights, pulls)
+
+    @inlined
+    def _miss(self, each: int) -> float:
+        return float((self.ranked_classes[each] == self.row.label) - self.chances[each])
 
     @inlined
     def _is_mistake(self) -> int:
-        return int(self.ranked_classes[first_greatest(self.means, self.ranked)] != self.row.label)
+        return int(self.ranked_classes[first_greatest(self.chances, self.ranked)] != self.row.label)
 
     @kernel
-    def _measure_gain(self, published: float, rate: float) -> None:
+    def _measure_gain(self, published: float, pace: float) -> None:
         """A second blend, which is never published, learns to do without the costly members."""
         mistake = self._is_mistake()
-        chance = self._signal() * self._find_misses(self.cheap_weights)
+        chance = self._signal() * self._find_chances(self.cheap_weights)
         cheap = chance + self.noises[self.row.label] + LEAST_PROBABILITY
         self.losses[0] = self.losses[0] * RETENTION - log_of(published)
         self.losses[1] = self.losses[1] * RETENTION + mistake
         self.gains[0] = self.gains[0] * RETENTION + log_of(published / cheap)
         self.gains[1] = self.gains[1] * RETENTION + self._is_mistake() - mistake
-        for each in range(self.ranked):
-            self.misses[each] *= chance / cheap
-        self.cheap_squares = self._shift_weights(self.cheap_weights, self.cheap_squares, rate, True)
+        self._step(self.cheap_weights, self.cheap_pulls, pace * chance / cheap, True)
 
     @kernel
     def _yield_to_leader(self, published: float) -> None:
@@ -311,34 +316,30 @@ class Blend(Expert):
                 self.leads[member] = self.leads[member] * RETENTION + lead
                 if self.leads[member] > DECISIVE_LEAD:
                     for other in range(len(self.weights)):
-                        self.weights[other] = other == member
+                        self.weights[other], self.pulls[other] = other == member, 0
                     self.biases[0] = self.biases[1] = self.noises[0] = self.noises[1] = 0
-                    self.scale, self.leads[member] = 1.0, 0.0
+                    self.leads[member] = 0
 
     @kernel
     def learn(self) -> None:
-        """Takes an AdaGrad step on the log loss."""
+        """The weights take a Newton step on the log loss, and the biases an AdaGrad step."""
         self.labels += 1
         overtaken = max(self.last_labelled - self.number, 0)
         self.disorder += (overtaken - self.disorder) / min(self.labels, DISORDER_HORIZON) + 1e-12
         self.last_labelled = max(self.last_labelled, self.number)
         if self.labels == 1 or self.ranked < 2:
             return
-        chance = self._find_misses(self.weights)
+        chance = self._find_chances(self.weights)
         if not chance > 0:
             return
-        pace, of_mean = max(1 / (1 + self.disorder / DISORDER_AT_HALF_PACE), LEAST_PACE), 0.0
+        pace = max(1 / (1 + self.disorder / DISORDER_AT_HALF_PACE), LEAST_PACE)
         published = self._signal() * chance + self.noises[self.row.label] + LEAST_PROBABILITY
         credit = self._learn_noise(chance, pace)
         for each in range(self.ranked):
-            self.misses[each] *= credit
-            label, miss = self.ranked_classes[each], self.misses[each]
-            of_mean += miss * self.means[each]
+            label, miss = self.ranked_classes[each], credit * self._miss(each)
             self.bias_squares[label] = self.bias_squares[label] * RETENTION + miss * miss
             self.biases[label] += pace * BIAS_RATE * miss / math.sqrt(self.bias_squares[label] + 1)
-        self.scale_squares = self.scale_squares * RETENTION + of_mean * of_mean
-        step = pace * SCALE_RATE * of_mean / math.sqrt(self.scale_squares + 1)
-        self.scale = max(self.scale + step, LEAST_SCALE)
-        self.squares = self._shift_weights(self.weights, self.squares, pace * pace * WEIGHT_RATE, False)
-        self._measure_gain(published, pace * pace * WEIGHT_RATE)
+        self._add_curvature(pace, credit)
+        self._step(self.weights, self.pulls, pace * credit, False)
+        self._measure_gain(published, pace)
         self._yield_to_leader(published)

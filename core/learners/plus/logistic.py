@@ -33,10 +33,8 @@ from awoe.core.learners.plus.expert import Expert, ExpertOutput
 from awoe.core.learners.summaries import COUNT, RECENT
 
 PLAIN, RICH = MODELS = range(2)
-# The first two are for a category or a bin. A rare class has few labels, and its log odds differ by several
-# units between categories, so the plain model takes long steps.
-PLAIN_RATE, RICH_RATE, INPUT_RATE = 0.5, 0.05, 0.02
-BIAS_RATE = 0.5  # With a slow bias, common categories would take on a rare class's low base rate.
+PLAIN_RATE, RICH_RATE, INPUT_RATE = 0.1, 0.05, 0.02  # The first two are for a category or a bin.
+COMMON_SHARE, MOST_HASTE = 0.25, 5.0
 LEAST_SQUARES = 0.1
 MOST_SQUARES = 1e4  # This caps past squared gradients, so that the steps never shrink to nothing.
 SMALL_MISS = 0.1  # Of many classes most miss by less. They take a step of this size by chance, or none.
@@ -241,10 +239,22 @@ class Logistic(Expert):
             for at in range(4 * self.weighed if self.entity_store.is_fresh[column] else 0):
                 self.categories[self.entity_store.found[column], at] = 0
 
+    @inlined
+    def _haste(self) -> float:
+        """A rare class has few labels, and its log odds differ by several units between categories.
+
+        So the rarer the classes, the longer the steps of the plain model's categories and of both biases.
+        """
+        counts, share = self.inputs.class_sightings, 1 / max(self.inputs.classes, 2)
+        if self.inputs.classes == 2:
+            share = (min(counts[0], counts[1]) + 1) / (counts[0] + counts[1] + 2)
+        return min(max(COMMON_SHARE / share, 1.0), MOST_HASTE)
+
     @kernel
     def _learn_class(self, model: int, label: int, miss: float) -> None:
-        row, rate = self.row, PLAIN_RATE if model == PLAIN else RICH_RATE
-        _step(self.biases[label], 2 * model, miss, BIAS_RATE)
+        row, haste = self.row, self._haste()
+        rate = PLAIN_RATE * haste if model == PLAIN else RICH_RATE
+        _step(self.biases[label], 2 * model, miss, PLAIN_RATE * haste)
         for at in range(0, self.inputs.count, WIDTH):
             rates = load(self.rates, model, at)
             if total(rates) > 0:

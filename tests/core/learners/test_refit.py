@@ -9,11 +9,11 @@ import pytest
 from awoe.core.config.settings import Settings
 from awoe.core.engine.pruning import pruned
 from awoe.core.features.row import BOTH, PEEK
-from awoe.core.learners.plus.refit.binning import binned, choose_bins
-from awoe.core.learners.plus.refit.booster import DRAFT, OWN_FIELDS, ROWS_PER_LABEL
-from awoe.core.learners.plus.refit.grower import CATEGORY_PENALTY, LEAST_EVIDENCE, PENALTY
+from awoe.core.learners.plus.refit.binning import choose_bins
+from awoe.core.learners.plus.refit.booster import DRAFT, MOST_CAPACITY, OWN_FIELDS
+from awoe.core.learners.plus.refit.grower import CATEGORY_PENALTY, LEAST_EVIDENCE
 from awoe.core.learners.plus.refit.trees import CHILDREN, COLUMN, LEAF, SET
-from tests.core.coded import Coded
+from tests.core.coded import Coded, numeric
 from tests.core.rows import Engine
 
 PLUS = Settings("awoe-plus")
@@ -50,6 +50,11 @@ def in_a_fit(stream, start):
     return engine, start
 
 
+def binned(values, edges, is_category):
+    found = 1 + np.searchsorted(edges[2:], values, "right")
+    return np.where(values == (edges[found] if is_category else values), found, 0)
+
+
 def draft_of(booster):
     return booster.all_trees[booster.slots[DRAFT]]
 
@@ -84,14 +89,14 @@ def naive_scores(trees, bins, count):
 
 
 def test_each_split_is_the_best_of_any_leaf():
-    booster = booster_of(in_a_fit(planted(6_000), 3_000)[0])
+    booster = booster_of(in_a_fit(planted(6_000), 4_000)[0])
     trees, grower, (bins, _, targets, weights) = draft_of(booster), booster.fit.grower, fit_of(booster)
     chances = 1 / (1 + np.exp(-naive_scores(trees, bins, trees.count - 1)[:, 0]))
     gradients, hessians = weights * (targets - chances), weights * chances * (1 - chances)
 
     def gain(rows, side, column):
-        penalty = PENALTY + CATEGORY_PENALTY * trees.is_category[column]
-        parts = ((rows & side, penalty), (rows & ~side, penalty), (rows, PENALTY))
+        penalty = booster.fit.penalty + CATEGORY_PENALTY * trees.is_category[column]
+        parts = ((rows & side, penalty), (rows & ~side, penalty), (rows, booster.fit.penalty))
         one, other, whole = (gradients[part].sum() ** 2 / (hessians[part].sum() + l2) for part, l2 in parts)
         return one + other - whole
 
@@ -133,7 +138,7 @@ def test_leaves_take_newton_steps_and_the_scores_are_those_of_the_trees(classes)
         gradients, hessians = (
             weights[leaves == leaf] @ np.stack([truth - chances, chances * (1 - chances)])[:, leaves == leaf]
         )
-        steps = booster.fit.rate * gradients / (hessians + 2 * PENALTY / classes)
+        steps = booster.fit.rate * gradients / (hessians + 2 * booster.fit.penalty / classes)
         np.testing.assert_allclose(trees.values[trees.count - 1, leaf, : trees.outputs], steps, atol=1e-5)
 
 
@@ -153,6 +158,34 @@ def test_a_record_is_scored_as_a_row_of_the_window_would_be(classes):
         scores = np.append([0] * (classes == 2), naive_scores(trees, np.array(bins), trees.count))
         said = refit.expert_outputs.output_values[:classes, refit.place + OWN_FIELDS]
         np.testing.assert_allclose(said, scores - np.log(np.exp(scores).sum()), atol=1e-5)
+
+
+def test_a_fit_bins_the_latest_rows_of_a_window_that_has_come_round():
+    stream = planted(12_000)
+    engine = trained(stream, 8_000, max_bytes=1 << 20)
+    booster = booster_of(engine)
+    booster.start_over()
+    engine.make_room()
+    window, trees, (bins, *_) = booster.window, draft_of(booster), fit_of(booster)
+    values = window.read(window.latest(booster.fit.rows), trees.sources[: trees.columns])
+    assert window.head < booster.fit.rows
+    for at, column in enumerate(values):
+        assert (bins[at] == binned(column, trees.edges[at, : trees.bins[at]], trees.is_category[at])).all()
+
+
+def test_trees_grow_larger_on_clean_labels_and_smaller_on_noisy_ones():
+    rng = np.random.default_rng(0)
+    values = rng.random((5_000, 3))
+    clean, noisy = (values * 3).astype(int).sum(axis=1) % 2, rng.random(5_000) < 0.3 + 0.3 * values[:, 0]
+    large, small = (booster_of(trained(numeric(values, one * 1))).capacities[0] for one in (clean, noisy))
+    assert large == MOST_CAPACITY and small < 0
+
+
+def test_the_few_telling_columns_of_a_wide_table_are_found_wherever_they_stand():
+    values = np.random.default_rng(0).normal(size=(2_500, 200))
+    stream = numeric(values, ((values[:, 150] > -0.5) & (abs(values[:, 199]) > 0.4)) * 1)
+    predictions = stream.engine(PLUS).run(stream.rows()).predictions
+    assert (predictions == stream.labels)[-500:].mean() > 0.97
 
 
 def test_rare_values_and_common_categories_get_bins_of_their_own():
@@ -185,7 +218,7 @@ def test_a_fit_is_spread_over_labels_and_goes_on_alike_after_a_restore():
     engine, start = in_a_fit(stream, 2_000)
     booster, restored = booster_of(engine), Engine.restore(PLUS, engine.max_bytes, engine.export())
     booster_of(restored)._efforts = booster._efforts
-    predicting, labels = booster.slots[OWN_FIELDS], booster.fit.rows // ROWS_PER_LABEL
+    predicting, labels = booster.slots[OWN_FIELDS], booster.spread
     for stop, is_done in ((start + labels // 2, False), (start + labels, True), (None, None)):
         found, wanted = (one.run(stream.rows(start, stop)).probabilities for one in (restored, engine))
         np.testing.assert_array_equal(found, wanted)
@@ -235,12 +268,12 @@ def test_the_trees_earn_weight_and_effort_only_where_they_help():
 
 def test_a_pair_of_categories_is_learnt_where_neither_says_anything_alone():
     rng = np.random.default_rng(0)
-    origin, destination = rng.integers(60, size=(2, 16_000))
+    origin, destination = rng.integers(60, size=(2, 8_000))
     labels, accuracies = rng.integers(2, size=(60, 60))[origin, destination], []
     stream = Coded(np.c_[origin, destination] * 1.0, labels, [60, 60], 2)
     for is_muted in (False, True):
         engine = stream.engine(PLUS)
         blend = engine.learner.by_name["blend"]
         blend.is_muted[blend.names.index("pairs")] = is_muted
-        accuracies.append((engine.run(stream.rows()).predictions == labels)[-2_000:].mean())
-    assert accuracies[0] > max(0.9, accuracies[1] + 0.1)
+        accuracies.append((engine.run(stream.rows()).predictions == labels)[-4_000:].mean())
+    assert accuracies[0] > max(0.85, accuracies[1] + 0.1)

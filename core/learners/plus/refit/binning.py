@@ -1,19 +1,28 @@
-"""Chooses the bins of each column from the rows that are about to be fitted. Matrices are by column."""
+"""Chooses the bins of each column from a sample of the rows that are about to be fitted, and fills them."""
 
 import numpy as np
 
+from awoe.core.compiled.jit import entry
 from awoe.core.compiled.kept import Mask
 from awoe.core.compiled.state import Longs
-from awoe.core.learners.plus.refit.trees import MISSING, MOST_BINS, Bytes, Singles
+from awoe.core.learners.plus.refit.fit import Fit
+from awoe.core.learners.plus.refit.trees import MOST_BINS, Singles, Trees
+from awoe.core.learners.plus.refit.window import Window
 
-SAMPLED_ROWS = 16_384
+MOST_SAMPLED_ROWS, MOST_SAMPLED_VALUES = 16_384, 1 << 19
+BLOCK = 512
 LEAST_NUMBER_BINS, MOST_NUMBER_BINS = 16, 128
 LEAST_CATEGORY_ROWS = 8  # A category needs so many of the sampled rows to have a bin of its own.
 
 
+def sampled(places: Longs, columns: int) -> Longs:
+    most = min(MOST_SAMPLED_ROWS, MOST_SAMPLED_VALUES // max(columns, 1))
+    return places[:: -(-len(places) // most)]
+
+
 def choose_bins(values: Singles, is_category: Mask) -> tuple[Singles, Longs]:
-    """Returns the edges, as `Trees` holds them, and each column's number of bins."""
-    ordered = np.sort(values[:, :: -(-values.shape[1] // SAMPLED_ROWS)], axis=1)
+    """Takes a matrix by column. Returns the edges, as `Trees` holds them, and each column's count of bins."""
+    ordered = np.sort(values, axis=1)
     is_known = ~np.isnan(ordered)
     starts = is_known.copy()  # These begin a run of equal values.
     starts[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
@@ -36,8 +45,13 @@ def choose_bins(values: Singles, is_category: Mask) -> tuple[Singles, Longs]:
     return edges, bins
 
 
-def binned(values: Singles, edges: Singles, is_category: bool) -> Bytes:
-    """Returns one column's bins, as `Trees` finds them for one record. `edges` has one for each bin."""
-    found = 1 + np.searchsorted(edges[2:], values, "right")
-    is_known = values == (edges[found] if is_category else values)
-    return np.where(is_known, found, MISSING).astype(np.uint8)
+@entry
+def fill_bins(fit: Fit, trees: Trees, window: Window) -> None:
+    """Bins the window's latest rows as the trees will bin a record. Blocks of rows stay in the cache."""
+    for first in range(0, fit.rows, BLOCK):
+        for column in range(fit.columns):
+            source = trees.sources[column]
+            low = window.low_half_of(source)
+            for row in range(first, min(first + BLOCK, fit.rows)):
+                value = window.value_at(fit.rows - row, source, low)
+                fit.bins[column * fit.rows + row] = trees.bin_of(column, value)

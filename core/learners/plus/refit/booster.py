@@ -6,6 +6,9 @@ tables: the first cannot follow a stream, and the second overfits days whose lab
 
 Python starts a fit, one at a time, and the following labels each pay for a share of its trees. A view's old
 trees predict until its new ones are done. So no prediction waits long, and none depends on a clock.
+
+Noisy labels call for small trees and clean ones for large trees, so each view has a *capacity*. It rises if
+the last third of the view's trees lowered the loss on labels that came after their fit, and otherwise falls.
 """
 
 import math
@@ -15,13 +18,13 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from awoe.core.checks import Checked, Count, Counts, Index, Range, require
-from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.jit import inlined, kernel, specialise
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import padded
 from awoe.core.compiled.state import Floats, Ints, Longs, Sizes, State, array, integer, part
 from awoe.core.features.entity_store import EntityStore
 from awoe.core.features.inputs import InputVector
-from awoe.core.learners.plus.refit.binning import binned, choose_bins
+from awoe.core.learners.plus.refit.binning import choose_bins, fill_bins, sampled
 from awoe.core.learners.plus.refit.fit import Fit, Loss
 from awoe.core.learners.plus.refit.grower import MOST_CANDIDATES, MOST_CELLS, MOST_LEAVES, MOST_ROWS, Grower
 from awoe.core.learners.plus.refit.trees import GONE, MOST_BINS, SET, Trees
@@ -38,9 +41,15 @@ class View(NamedTuple):
 OWN_FIELDS, ALL_INPUTS, DRAFT = range(3)
 VIEWS = View(0.15, 0.8, 1 / 5), View(0.1, 0.5, 1 / 8)
 TREES, ROWS_PER_TREE, LEAST_ROWS = 100, 8, 32
-MOST_SCORES = 1 << 21  # So many classes get fewer rows.
-GROWTH, LEAST_PERIOD, MOST_PERIOD = 1 / 4, 128, 65_536  # These say after how many more labels a fit is due.
-ROWS_PER_LABEL = 12  # A fit is spread over one label for so many of its rows.
+MOST_SCORES, MOST_VALUES = 1 << 21, 1 << 24  # So many classes or columns get fewer rows.
+PENALTY = 30.0
+LEAST_CAPACITY, MOST_CAPACITY = -0.5, 2.0
+WANTED_GAIN, GAIN_PER_CAPACITY = 0.004, 0.04  # These are shares of the loss that the last third saves.
+JUDGING_ROWS, IMAGINED_LOSS = 4_096, 50.0
+ROWS, LOSS, GAIN = range(3)
+LEAST_PERIOD, MOST_PERIOD = 64, 65_536  # These count the labels between a view's fits.
+SMALL_TABLE = 4_096  # Up to so many labels, fits are cheap and each label tells much, so they come sooner.
+LEAST_ROWS_PER_LABEL = 6
 LEAST_EFFORT = 1 / 16
 NEVER = 1 << 62
 
@@ -58,6 +67,9 @@ class Booster(State):
     fitted_at: Counts[Longs] = array(np.int64, len(VIEWS), saved="fitted_at")
     view: Annotated[int, Index(len(VIEWS))] = integer("view")  # It is being fitted, if `fit` has rows.
     review_at: Annotated[int, Range(0, NEVER)] = integer("review_at")
+    spread: Count = integer("spread")  # So many labels pay for the fit.
+    capacities: Floats = array(np.float64, len(VIEWS), saved="capacities")
+    verdicts: Floats = array(np.float64, len(VIEWS), 3, saved="verdicts")  # These sum what `judge` was told.
 
     def __init__(
         self,
@@ -77,6 +89,7 @@ class Booster(State):
 
     def equip(self, workspaces: Workspaces) -> None:
         self.fit.grower = workspaces.get(Grower)
+        specialise(fill_bins, self.fit, self.first, self.window)  # So the first fit waits for no compiler.
 
     def allow(self, max_bytes: int) -> None:
         self.window.max_bytes = max_bytes
@@ -87,6 +100,7 @@ class Booster(State):
 
     def check(self) -> None:
         require(sorted(self.slots) == [0, 1, 2], "its views share their trees")
+        require(Range(LEAST_CAPACITY, MOST_CAPACITY).covers(self.capacities), "its trees have no such size")
         fit, draft = self.fit, self.all_trees[self.slots[DRAFT]]
         if self.review_at != NEVER:
             return require(fit.rows or not draft.columns, "it has new trees, and no fit")
@@ -121,7 +135,7 @@ class Booster(State):
         self._end_fit()
         efforts = np.clip(np.nan_to_num(self._efforts()), LEAST_EFFORT, 1)
         self.window.most_rows = int(MOST_ROWS * efforts.max())
-        periods = np.maximum(self.fitted_at * GROWTH, LEAST_PERIOD) / np.where(self.fitted_at, efforts, 1)
+        periods = np.array([_period(one) for one in self.fitted_at]) / np.where(self.fitted_at, efforts, 1)
         due_at = self.fitted_at + np.minimum(periods, MOST_PERIOD).astype(np.int64)
         self.view = int(due_at.argmin())
         self.review_at = min(
@@ -129,9 +143,17 @@ class Booster(State):
         )
         if self.review_at <= self.labels:
             self.fitted_at[self.view] = self.labels
+            self._adapt_capacity()
             self._start_fit(float(efforts[self.view]), spare_bytes)
+            self.spread = min(_period(self.labels) // 3, self.fit.rows // LEAST_ROWS_PER_LABEL)
             self.review_at = NEVER if self.fit.rows else self.labels + 1
         return self.lengths({})
+
+    def _adapt_capacity(self) -> None:
+        _, loss, gain = self.verdicts[self.view].tolist()
+        surplus = (gain - WANTED_GAIN * loss) / (abs(loss) + IMAGINED_LOSS)
+        capacity = self.capacities[self.view] + np.clip(np.nan_to_num(surplus / GAIN_PER_CAPACITY), -0.5, 1)
+        self.capacities[self.view] = np.clip(capacity, LEAST_CAPACITY, MOST_CAPACITY)
 
     def _end_fit(self) -> None:
         if self.fit.rows:
@@ -147,14 +169,17 @@ class Booster(State):
         outputs = (
             len(self._loss.baseline(window.targets[places], window.weights[places])) if len(places) else 1
         )
-        places = places[-MOST_SCORES // outputs :]
+        places = places[-min(MOST_SCORES // outputs, MOST_VALUES // max(len(columns), 1)) :]
+        capacity = float(self.capacities[self.view])
+        size = 1 + capacity * (0.45 + capacity / 8)  # It is about 1.5 to that power, alike on every machine.
         while len(places) >= LEAST_ROWS:
             count = min(round(TREES * math.sqrt(effort)), len(places) // ROWS_PER_TREE)
-            leaves = min(max(int(math.sqrt(len(places)) * view.leaf_share), 2), MOST_LEAVES)
+            leaves = min(max(int(math.sqrt(len(places)) * view.leaf_share * size), 2), MOST_LEAVES)
             sizes = count, leaves, outputs, len(columns), min(len(places), MOST_BINS)
             if 2 * self._added_bytes(len(places), *sizes) <= spare_bytes:
                 self._prepare(places, columns, count, leaves)
-                self.fit.rate = view.rate / math.sqrt(math.sqrt(effort))
+                self.fit.rate = view.rate * (1 + capacity / 6) / math.sqrt(math.sqrt(effort))
+                self.fit.penalty = PENALTY / (size * size)
                 return
             places = places[len(places) // 4 :]
 
@@ -167,15 +192,17 @@ class Booster(State):
 
         old = list(self.lengths({}).values())
         new = list(map(max, old, (count, leaves, SET + MOST_BINS // 16, outputs, columns, bins)))
-        return of_trees(new) - of_trees(old) + rows * (columns + 4 * outputs + 8) + 8 * columns
+        return of_trees(new) - of_trees(old) + rows * (columns + 4 * outputs + 8) + 16 * columns
 
     def _prepare(self, places: Longs, columns: Longs, count: int, leaves: int) -> None:
         window, fit, trees = self.window, self.fit, self.all_trees[self.slots[DRAFT]]
-        values, is_category = window.read(places, columns), window.is_category()[columns]
+        values, is_category = (
+            window.read(sampled(places, len(columns)), columns),
+            window.is_category()[columns],
+        )
         edges, bins = choose_bins(values, is_category)
-        if not len(
-            used := np.flatnonzero((bins > 2) | (bins == 2) & (is_category | np.isnan(values).any(axis=1)))
-        ):
+        used = np.flatnonzero((bins > 2) | (bins == 2) & (is_category | np.isnan(values).any(axis=1)))
+        if not len(used):
             return
         targets, weights = window.targets[places], window.weights[places]
         baseline = self._loss.baseline(targets, weights)
@@ -191,10 +218,11 @@ class Booster(State):
         fit.targets[: fit.rows], fit.weights[: fit.rows] = targets, weights
         fit.scores[:] = 0
         fit.scores[: fit.rows * fit.outputs].reshape(fit.rows, -1)[:] = baseline
-        for each, column in zip(fit.bins[: len(used) * fit.rows].reshape(-1, fit.rows), used, strict=True):
-            each[:] = binned(values[column], edges[column, : bins[column]], is_category[column])
+        fill_bins(fit, trees, window)
         room = 0.9 * min(MOST_CANDIDATES / len(used), MOST_CELLS / bins[used].sum())
-        fit.column_share = min(VIEWS[self.view].column_share, room)
+        fit.most_chance, fit.gain, fit.gains[:] = VIEWS[self.view].column_share, 0, 0
+        fit.least_chance = fit.most_chance if room >= fit.most_chance else room / 2
+        fit.spare_draws = room / 2 * len(used)
 
     @inlined
     def trees(self, view: int) -> Trees:
@@ -213,15 +241,33 @@ class Booster(State):
         trees.score(self.window.values, scores)
         return trees.outputs
 
+    @inlined
+    def needs_judging(self, view: int) -> bool:
+        return bool(self.trees(view).count > 0 and self.verdicts[view, ROWS] < JUDGING_ROWS)
+
+    @inlined
+    def judge(self, view: int, loss: float, earlier_loss: float) -> None:
+        """Takes a new label's loss by all of a view's trees, and by the first two thirds of them."""
+        self.verdicts[view, ROWS] += 1
+        self.verdicts[view, LOSS] += loss
+        self.verdicts[view, GAIN] += earlier_loss - loss
+
     @kernel
     def advance(self, loss: Any) -> None:
         """Counts a label, whether the window took its row or not, and grows the trees that it pays for."""
         self.labels += 1
         if self.review_at != NEVER:
             return
-        draft, paid_rows = self.trees(DRAFT), (self.labels - self.fitted_at[self.view]) * ROWS_PER_LABEL
-        while draft.count < draft.planned and draft.count * self.fit.rows < paid_rows * draft.planned:
+        draft, paid = self.trees(DRAFT), self.labels - self.fitted_at[self.view]
+        while draft.count < draft.planned and draft.count * self.spread < paid * draft.planned:
             self.fit.add_tree(draft, loss)
         if draft.count == draft.planned:
             self.slots[self.view], self.slots[DRAFT] = self.slots[DRAFT], self.slots[self.view]
             self.review_at = self.labels
+            for measure in (ROWS, LOSS, GAIN):
+                self.verdicts[self.view, measure] = 0
+
+
+def _period(labels: int) -> int:
+    """A fit is due once the labels have grown by a quarter, or by an eighth while they are few."""
+    return min(max(labels // 4 - SMALL_TABLE // 8, labels // 8, LEAST_PERIOD), MOST_PERIOD)

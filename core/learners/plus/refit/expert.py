@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from awoe.core.checks import Index, require
-from awoe.core.compiled.jit import kernel
+from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, load, store
-from awoe.core.compiled.maths import log, scramble, softmax
+from awoe.core.compiled.maths import log, log_of, scramble, softmax
 from awoe.core.compiled.state import Floats, link, part, scratch
 from awoe.core.features.inputs import InputVector
 from awoe.core.learners.plus.expert import Expert, ExpertOutput
-from awoe.core.learners.plus.logistic import RICH, Logistic
+from awoe.core.learners.plus.logistic import PLAIN, RICH, Logistic
 from awoe.core.learners.plus.refit.booster import ALL_INPUTS, OWN_FIELDS, Booster
 from awoe.core.learners.plus.refit.log_loss import LogLoss
 from awoe.core.learners.plus.refit.trees import Trees
@@ -20,10 +20,9 @@ from awoe.core.learners.workspace import Workspaces
 
 NAMES = "trees on the fields", "trees on all inputs"
 FIRST_WEIGHT = 0.1
-RESTING_WEIGHT, RESTING_SHARE = (
-    0.03,
-    1 / 8,
-)  # With less weight, a view predicts only this share of the records.
+FIRST_CAPACITY = 0.5
+# With less weight, a view predicts only this share of the records.
+RESTING_WEIGHT, RESTING_SHARE = 0.03, 1 / 8
 LEAST_KEPT_SHARE, KEPT_PER_MISS = 0.05, 16
 # A view gets the full effort if it has this weight, and the trees save these shares of the loss and mistakes.
 FULL_WEIGHT, FULL_GAIN, FULL_MENDING = 0.25, 0.01, 0.05
@@ -55,14 +54,13 @@ class Refit(Expert):
         )
         self.loss = LogLoss()
         self.booster = Booster(learner.inputs, learner.entity_store, self.loss, self._efforts)
+        self.booster.capacities[:] = FIRST_CAPACITY
 
     def _efforts(self) -> list[float]:
         blend = self._by_name["blend"]
         (gain, mending), weights = blend.costly_gains(), blend.shares()
         earned = min(gain / FULL_GAIN, 1)
-        if (
-            self.inputs.classes > 2
-        ):  # Of two classes one is often too rare to be predicted, however well ranked.
+        if self.inputs.classes > 2:  # One of two is often too rare to be predicted, however well ranked.
             earned = min(earned, mending / FULL_MENDING)
         youth = YOUTH / max(self.booster.labels, YOUTH)
         most = (IDLE_STACK - weights["stack"]) / (IDLE_STACK - BUSY_STACK)
@@ -97,17 +95,39 @@ class Refit(Expert):
     def has_room(self) -> bool:
         return self.booster.has_room()
 
+    @inlined
+    def _to_chances(self, outputs: int) -> int:
+        """Turns `scores` into probabilities, and returns their number."""
+        if outputs == 1:
+            self.scores[0], self.scores[1], outputs = 0.0, self.scores[0], 2
+        softmax(self.scores, outputs)
+        return outputs
+
+    @kernel
+    def _log_loss(self, outputs: int) -> float:
+        is_known = self.row.label < self._to_chances(outputs)
+        return -log_of(self.scores[self.row.label] + LEAST_CHANCE) if is_known else 0.0
+
+    @inlined
+    def _is_heard(self) -> bool:
+        """The draw depends on the record and the labels, so one model gives one record one answer."""
+        bits = np.float32(self.logistic.scores[PLAIN, max(self.inputs.classes - 1, 0)]).view(np.uint32)
+        draw = scramble((self.logistic.labels << 32) + int(bits))
+        return bool(draw * 2.0**-53 < RESTING_SHARE)
+
     @kernel
     def predict(self) -> None:
         """It gives the logarithms of probabilities, so that the stack can stand in for a later class."""
-        scores, is_heard = self.scores, scramble(self.inputs.records) * 2.0**-53 < RESTING_SHARE
-        self.booster.window.gather()
+        scores, is_heard, weights = self.scores, self._is_heard(), self.expert_outputs.weights
+        if (
+            is_heard
+            or max(weights[self.place + OWN_FIELDS], weights[self.place + ALL_INPUTS]) >= RESTING_WEIGHT
+        ):
+            self.booster.window.gather()
         for view in (OWN_FIELDS, ALL_INPUTS):
-            is_awake = is_heard or self.expert_outputs.weights[self.place + view] >= RESTING_WEIGHT
+            is_awake = is_heard or weights[self.place + view] >= RESTING_WEIGHT
             known = self.booster.score(view, scores) if is_awake else 0
-            if known == 1:
-                scores[0], scores[1], known = 0.0, scores[0], 2
-            softmax(scores, known)
+            known = self._to_chances(known)
             for at in range(0, known, WIDTH):
                 store(log(load(scores, at) + LEAST_CHANCE), scores, at)
             for label in range(self.inputs.classes):
@@ -121,6 +141,14 @@ class Refit(Expert):
         chance = min(LEAST_KEPT_SHARE + KEPT_PER_MISS * miss, 1.0)
         if scramble(self.logistic.labels) * 2.0**-53 < chance:
             self.booster.window.add(float(self.row.label), 1 / chance)
+            for view in (OWN_FIELDS, ALL_INPUTS):
+                if self.booster.needs_judging(view):
+                    trees, loss = (
+                        self.booster.trees(view),
+                        self._log_loss(self.booster.score(view, self.scores)),
+                    )
+                    trees.sum_leaves(2 * trees.count // 3, self.scores)
+                    self.booster.judge(view, loss / chance, self._log_loss(trees.outputs) / chance)
         self.booster.advance(self.loss)
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from awoe.core.checks import AnyValue, Checked, Count, Range
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH
-from awoe.core.compiled.maths import scramble
+from awoe.core.compiled.maths import TINY, scramble
 from awoe.core.compiled.state import Floats, Longs, Sizes, State, array, integer, link, real
 from awoe.core.learners.plus.refit.grower import MOST_ROWS, Grower
-from awoe.core.learners.plus.refit.trees import Bytes, Singles, Trees
+from awoe.core.learners.plus.refit.trees import COLUMN, Bytes, Singles, Trees
 
 
 class Loss(Protocol):
@@ -36,7 +36,13 @@ class Fit(State):
     outputs: Count = integer("outputs")
     seed: AnyValue[int] = integer("seed")  # It changes with each tree.
     rate: float = real("rate")
-    column_share: float = real("column_share")  # A tree may split on this share of the columns.
+    penalty: float = real("penalty")
+    # A tree draws the columns that it may split on. Those that have gained most share the spare draws.
+    least_chance: float = real("least_chance")
+    most_chance: float = real("most_chance")
+    spare_draws: float = real("spare_draws")
+    gain: float = real("gain")
+    gains: Floats = array(np.float64, "fit_columns", saved="gains")
     # They decide which columns a tree draws.
     salts: AnyValue[Longs] = array(np.int64, "fit_columns", saved="salts")
     bins: Checked[Bytes] = array(np.uint8, "fit_bins", saved="bins")  # They go by column and row.
@@ -61,12 +67,17 @@ class Fit(State):
     def add_tree(self, trees: Trees, loss: Any) -> None:
         grower, outputs, values = self.grower, self.outputs, trees.values[trees.count]
         self.seed = scramble(self.seed + 1)
-        grower.begin(self.rows)
+        grower.begin(self.rows, self.penalty)
         for column in range(self.columns):
-            if self.draw(self.salts[column]) < self.column_share:
+            chance = self.least_chance + self.spare_draws * self.gains[column] / (self.gain + TINY)
+            if self.draw(self.salts[column]) < min(chance, self.most_chance):
                 grower.nominate(column, trees.bins[column], trees.is_category[column])
         loss.differentiate(self)
-        for leaf in range(grower.grow_tree(self.bins, trees.most_leaves, trees.nodes[trees.count])):
+        leaves = grower.grow_tree(self.bins, trees.most_leaves, trees.nodes[trees.count])
+        for node in range(leaves - 1):
+            self.gains[trees.nodes[trees.count, node, COLUMN]] += grower.gains[node]
+            self.gain += grower.gains[node]
+        for leaf in range(leaves):
             loss.fit_leaf(self, leaf, values[leaf])
             start, stop = grower.leaves[leaf]["start"], grower.leaves[leaf]["stop"]
             for at in range(start, stop):

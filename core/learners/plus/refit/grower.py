@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH, Lanes, four, lanes, load, store, total
-from awoe.core.compiled.state import Floats, Ints, integer, scratch
+from awoe.core.compiled.state import Floats, Ints, integer, real, scratch
 from awoe.core.learners.plus.refit.trees import (
     CHILDREN,
     COLUMN,
@@ -29,9 +29,8 @@ MOST_ROWS = 1 << 17
 MOST_LEAVES = 64
 MOST_CANDIDATES, MOST_CELLS = 48, 5_000  # A tree chooses among so many columns, with so many bins in all.
 HESSIAN = WIDTH - 1
-PENALTY = 30.0  # This is the L2 penalty on a leaf's value, in units of the hessian.
-CATEGORY_PENALTY = 10.0  # A split on a set of categories pays this as well.
-LEAST_EVIDENCE = 5.0  # A category with less hessian and gradient than this stays with the missing values.
+CATEGORY_PENALTY = 10.0  # A split on a set of categories pays this much more.
+LEAST_EVIDENCE = 3.0  # A category with less hessian and gradient than this stays with the missing values.
 TIED = 1 + 1e-9  # A split must beat another by this factor, so that rounding decides nothing.
 BLOCK = 1_024  # The sums of so many rows stay in the processor's cache.
 CANDIDATE = np.dtype(
@@ -53,6 +52,7 @@ class Grower(Workspace):
     """`bins` is always a matrix by column and row, laid out flat."""
 
     rows: int = integer(saved=False)  # Each column of `bins` has this many.
+    penalty: float = real(saved=False)  # This is the L2 penalty on a leaf's value, in units of the hessian.
     sums: Floats = scratch(np.float64, MOST_ROWS, WIDTH)
     order: NDArray[np.uint32] = scratch(np.uint32, MOST_ROWS)
     spare: NDArray[np.uint32] = scratch(np.uint32, MOST_ROWS)
@@ -62,14 +62,15 @@ class Grower(Workspace):
     histograms: Floats = scratch(np.float64, MOST_LEAVES, MOST_CELLS, WIDTH)
     leaves: np.ndarray = scratch(TIP, MOST_LEAVES)
     splits: Nodes = scratch(np.uint16, MOST_LEAVES, SET + MOST_BINS // 16)  # Each is a leaf's best.
+    gains: Floats = scratch(np.float64, MOST_LEAVES)  # Each is what a node's split gained.
     ranked: Ints = scratch(np.int32, MOST_BINS)
     ratios: Floats = scratch(np.float64, MOST_BINS)
     sides: Bytes = scratch(np.uint8, MOST_BINS)
 
     @inlined
-    def begin(self, rows: int) -> None:
+    def begin(self, rows: int, penalty: float) -> None:
         """Starts on a tree. The caller then nominates its columns, and fills `sums`."""
-        self.rows, self.count, self.cells = rows, 0, 0
+        self.rows, self.penalty, self.count, self.cells = rows, penalty, 0, 0
 
     @kernel
     def nominate(self, column: int, bins: int, is_category: bool) -> None:
@@ -99,6 +100,7 @@ class Grower(Workspace):
             if leaves[best]["gain"] <= 0:
                 break
             node, old, new = count - 1, leaves[best], leaves[count]
+            self.gains[node] = old["gain"]
             for at in range(nodes.shape[1]):
                 nodes[node, at] = self.splits[best, at] if at < self.splits.shape[1] else 0
             nodes[node, CHILDREN], nodes[node, CHILDREN + 1] = LEAF + best, LEAF + count
@@ -106,7 +108,8 @@ class Grower(Workspace):
                 nodes[old["parent"], CHILDREN + old["side"]] = node
             old["parent"], old["side"], new["parent"], new["side"] = node, 0, node, 1
             self._divide(bins, nodes, node, best, count)
-            self._tally_children(bins, best, count)
+            if count + 1 < most_leaves:
+                self._tally_children(bins, best, count)
             count += 1
         return count
 
@@ -116,7 +119,7 @@ class Grower(Workspace):
         sums = lanes(0.0)
         for at in range(self.leaves[leaf]["start"], self.leaves[leaf]["stop"]):
             sums += load(self.sums, self.order[at], 0)
-        return total(sums * four(1, 0, 0, 0)) / (_hessian(sums) + PENALTY)
+        return total(sums * four(1, 0, 0, 0)) / (_hessian(sums) + self.penalty)
 
     @kernel
     def _divide(self, bins: Bytes, nodes: Nodes, node: int, old: int, new: int) -> None:
@@ -182,13 +185,13 @@ class Grower(Workspace):
         histogram, tip["gain"] = self.histograms[tip["histogram"]], 0.0
         for cell in range(self.candidates[0]["bins"] if self.count else 0):
             whole += load(histogram, cell, 0)
-        unsplit = _squares(whole) / (_hessian(whole) + PENALTY)
+        unsplit = _squares(whole) / (_hessian(whole) + self.penalty)
         best = unsplit * TIED + 1e-12
         for each in range(self.count):
             candidate = self.candidates[each]
-            first, count, penalty = candidate["first_cell"], candidate["bins"] - 1, PENALTY
+            first, count, penalty = candidate["first_cell"], candidate["bins"] - 1, self.penalty
             if candidate["is_category"]:
-                count, penalty = self._rank_categories(histogram, first, count), PENALTY + CATEGORY_PENALTY
+                count, penalty = self._rank_categories(histogram, first, count), penalty + CATEGORY_PENALTY
             else:
                 for at in range(count):
                     self.ranked[at] = at + 1

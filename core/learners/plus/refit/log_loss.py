@@ -7,7 +7,7 @@ from awoe.core.compiled.lanes import WIDTH, Lanes, four, lanes, load, store, tot
 from awoe.core.compiled.maths import exp
 from awoe.core.compiled.state import Floats, State, scratch
 from awoe.core.learners.plus.refit.fit import Fit
-from awoe.core.learners.plus.refit.grower import HESSIAN, PENALTY
+from awoe.core.learners.plus.refit.grower import HESSIAN
 from awoe.core.learners.plus.refit.trees import Singles
 
 MOST_STEP = 4.0
@@ -88,7 +88,7 @@ class LogLoss(State):
                 store(load(totals, GRADIENTS, at) - weight * chance, totals, GRADIENTS, at)
                 store(load(totals, HESSIANS, at) + weight * chance * (1 - chance), totals, HESSIANS, at)
             totals[GRADIENTS, int(fit.targets[row])] += weight
-        penalty = max(2 * PENALTY / fit.outputs, LEAST_PENALTY)
+        penalty = max(2 * fit.penalty / fit.outputs, LEAST_PENALTY)
         for output in range(fit.outputs):
             step = totals[GRADIENTS, output] / (totals[HESSIANS, output] + penalty)
             values[output] = fit.rate * min(max(step, -MOST_STEP), MOST_STEP)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from awoe.core.checks import Checked, Count, Flags, Index, Range, require
 from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.lanes import WIDTH, four, load, store
 from awoe.core.compiled.state import Floats, Ints, Sizes, State, array, integer, scratch
 
 MOST_BINS = 256
@@ -87,7 +88,7 @@ class Trees(State):
             getattr(self, name).fill(0)
 
     @inlined
-    def _bin_of(self, column: int, value: float) -> int:
+    def bin_of(self, column: int, value: float) -> int:
         found, span = 1, self.bins[column] - 1
         while span > 1:
             half = span >> 1
@@ -102,7 +103,7 @@ class Trees(State):
         descending, reached, count = self.descending, self.reached, self.count
         for column in range(self.columns):
             source = self.sources[column]
-            self.binned[column] = MISSING if source == GONE else self._bin_of(column, values[source])
+            self.binned[column] = MISSING if source == GONE else self.bin_of(column, values[source])
         for tree in range(count):
             descending[tree], reached[tree] = tree, 0
         while count:
@@ -113,8 +114,14 @@ class Trees(State):
                 child = nodes[node, CHILDREN + is_in_set(nodes, node, int(self.binned[nodes[node, COLUMN]]))]
                 reached[tree], descending[count] = child, tree
                 count += child < LEAF
-        for output in range(self.outputs):
-            score = self.baseline[output]
-            for tree in range(self.count):
-                score += self.values[tree, reached[tree] - LEAF, output]
-            scores[output] = score
+        self.sum_leaves(self.count, scores)
+
+    @kernel
+    def sum_leaves(self, count: int, scores: Floats) -> None:
+        """Gives the last scored record's scores by the first `count` trees."""
+        for output in range(0, self.outputs, WIDTH):
+            sums = load(self.baseline, output)
+            for tree in range(count):
+                own = self.values[tree, self.reached[tree] - LEAF]
+                sums += four(own[output], own[output + 1], own[output + 2], own[output + 3])
+            store(sums, scores, output)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from awoe.core.checks import AnyValue, Checked, Count, Flag, Flags, Positive, Range, require
-from awoe.core.compiled.jit import kernel
+from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Kept, Mask
 from awoe.core.compiled.lanes import padded
 from awoe.core.compiled.state import Ints, Longs, Sizes, State, array, integer, link, scratch
@@ -21,7 +21,7 @@ FIRST_SIZE = 32
 MEMORY_SHARE = 0.2  # It takes at most this much of the model's allowance.
 PATIENCE = 4_096  # Once it could not grow, it takes this many rows before it asks again.
 COLUMN_BYTES = 5
-MOST_CATEGORICALS = 32
+MOST_CATEGORICALS = 128
 LARGEST = 1e38  # This is about the largest float32.
 NAN_HALF = 0x7FC0
 
@@ -167,6 +167,21 @@ class Window(State):
         )
         rows[:, : highs.shape[1]], rows[:, highs.shape[1] : self.columns] = highs, NAN_HALF
         rows[:, self.columns : self.columns + lows.shape[1]] = lows
+
+    @inlined
+    def low_half_of(self, column: int) -> int:
+        """Returns its place in a row, or 0 if the column has none."""
+        place = self.columns
+        for earlier in range(column):
+            place += self.is_field[earlier]
+        return place if self.is_field[column] else 0
+
+    @inlined
+    def value_at(self, age: int, column: int, low_half: int) -> float:
+        """The latest row has an age of 1."""
+        first = (self.head - age + self.size * (age > self.head)) * self.width
+        bits = self.halves[first + column] << 16 | (self.halves[first + low_half] if low_half else 0)
+        return float(np.uint32(bits).view(np.float32))
 
     @kernel
     def gather(self) -> None:
