@@ -5,7 +5,7 @@ from typing import Any
 
 from awoe.core.config.limits import Refusal, quoted
 from awoe.core.formats.lists import summary_of
-from awoe.core.records.values import label_of, text_of
+from awoe.core.records.values import NO_LABEL, label_of, text_of
 
 _CONTAINERS = frozenset({dict, list})
 
@@ -130,11 +130,13 @@ class Reader:
 
 
 def as_label(value):
-    if value is None or isinstance(value, (str, int)):
+    if type(value) is str:
+        return "" if value.strip() in NO_LABEL else value.strip()
+    if value is None or isinstance(value, int):
         return value
     if type(value) is float and value.is_integer():
         return int(value)
-    raise Refusal("the label is not a string, an integer or a boolean, as a classifier needs")
+    raise Refusal("the label is not a string, a number or a boolean")
 
 
 def _as_id(value):
