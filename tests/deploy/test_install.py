@@ -186,6 +186,15 @@ def test_a_users_type_checker_sees_the_types(venv, tmp_path):
 
 
 @pytest.mark.slow
+def test_make_sets_a_clone_up_and_runs_the_demo_and_a_benchmark(repository, tmp_path, data_dir):
+    run(need_program("git"), "clone", "--quiet", repository, "clone", cwd=tmp_path)
+    make, clone = [need_program("make"), f"PYTHON={sys.executable}"], tmp_path / "clone"
+    assert run(*make, "demo", "ARGS=--records 2000", cwd=clone).count("2,000") >= 3
+    assert "--report" in run("sh", "-c", ". .venv/bin/activate && awoe evaluate --help", cwd=clone)
+    assert "awoe-plus" in run(*make, "bench", "ARGS=clicks --scale 0.05", cwd=clone)
+
+
+@pytest.mark.slow
 def test_the_demo_runs_with_the_declared_dependencies_alone(package, tmp_path, data_dir):
     venv = tmp_path / "venv"
     run(sys.executable, "-m", "venv", venv, cwd=tmp_path)
