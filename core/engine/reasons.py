@@ -19,7 +19,8 @@ REASON = np.dtype(
 
 class Reasons(State):
     most: int = integer(saved=False)  # A record gets at most so many. With 0, none is explained.
-    label: int = integer(saved=False)  # This is the token of the only class to explain, or 0.
+    label: int = integer(saved=False)  # These are the two tokens of the only class to explain, or 0.
+    plain_label: int = integer(saved=False)
     found: Records = scratch(REASON, "reasons")
     count: int = integer(saved=False)
     first: int = integer(saved=False)  # The current record's reasons start here.

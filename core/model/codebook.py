@@ -148,11 +148,13 @@ class Codebook(State):
         return self.codes.get(field + _FIELD * _SPREAD)
 
     @inlined
-    def output_for(self, label: int) -> int:
-        """Returns the output of the class with this token, or ANY_OUTPUT for no token."""
+    def output_for(self, label: int, plain: int) -> int:
+        """Returns the output of the class with these tokens, or ANY_OUTPUT for no token."""
         if label == NO_TOKEN:
             return ANY_OUTPUT
         code = self.codes.get(label + _LABEL * _SPREAD)
+        if code < 0:  # It is spelt otherwise, or is declared and has had no label of its own.
+            code = self.codes.get(plain + _PLAIN_LABEL * _SPREAD)
         return NEW_LABEL if code == NOT_FOUND else code
 
     @inlined

@@ -86,7 +86,7 @@ class Cursor(State):
         buffer, reasons = model.row, self.reasons
         buffer.is_paused = self.is_paused
         if reasons.most:
-            buffer.held_output = model.output_for(reasons.label)
+            buffer.held_output = model.output_for(reasons.label, reasons.plain_label)
         stop, buffer.held_output = self._step(model, mode, target, time), NO_OUTPUT
         if stop != HELD:
             return stop

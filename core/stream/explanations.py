@@ -10,13 +10,13 @@ from awoe.core.engine.reasons import REASON, Reasons
 from awoe.core.errors import UserError
 from awoe.core.features.recipes import Kind, Recipe
 from awoe.core.model.cache import CachedModel
-from awoe.core.model.cells import label_token
 from awoe.core.model.model import Model
 from awoe.core.model.texts import category_token
 from awoe.core.records.tokens import NO_TOKEN
 from awoe.core.records.values import Value
 from awoe.core.stream.encoded_batch import EncodedBatch
 from awoe.core.stream.encoded_texts import word_in
+from awoe.core.tasks.classification import label_tokens
 from awoe.core.tasks.task import Reason
 
 MOST_REASONS = 100  # A prediction must fit a message.
@@ -42,7 +42,8 @@ class Explaining:
 
     def reasons_for(self, rows: int) -> Reasons:
         reasons = Reasons()
-        reasons.most, reasons.label = self.count, label_token(self.label)
+        reasons.most = self.count
+        reasons.label, reasons.plain_label = label_tokens(self.label)
         reasons.found = np.empty(rows * self.count, REASON)
         return reasons
 

@@ -129,7 +129,7 @@ class Reporter:
             return found
         is_explained, label = cursor.predictions >= 0, self._explaining.label
         if label is not None and is_explained.any():
-            codes = [one.texts.index(label) if label in one.texts else -1 for one in self.versions]
+            codes = [one.code_of(label) for one in self.versions]
             is_explained &= cursor.predictions == np.take(codes, cursor.row_versions)
         return {row: found.get(row, []) for row in np.flatnonzero(is_explained).tolist()}
 
@@ -137,6 +137,6 @@ class Reporter:
         threshold = self._stream.options.threshold
         named = {"--threshold": threshold and threshold.label, "--explain-class": self._explaining.label}
         for option, label in named.items():
-            is_unknown = label is not None and not any(label in one.texts for one in self.versions)
+            is_unknown = label is not None and all(one.code_of(label) < 0 for one in self.versions)
             if is_unknown and self._cursor.labels_seen.max(initial=0) >= _LABELS_TO_MISS_A_CLASS:
                 self._warn(f"no label has had {option}'s class {quoted(str(label))}: check its spelling")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from awoe.core.compiled.state import Floats, Ints, Longs
 from awoe.core.config.settings import Settings
 from awoe.core.learners.base import Learner
-from awoe.core.records.values import Label, Value
+from awoe.core.records.values import Label, Value, plain_class
 from awoe.core.tasks.evaluator import Evaluator
 
 UNFIT = -1  # This is the token of a label that the task cannot take.
@@ -32,6 +32,13 @@ class Classes(NamedTuple):
     model: str
     labels: tuple[Label, ...]
     texts: tuple[str, ...]
+
+    def code_of(self, text: str) -> int:
+        """Returns the code of the class with this text, or else with another spelling of it, or else -1."""
+        if text in self.texts:
+            return self.texts.index(text)
+        plain = plain_class(text)
+        return next((code for code, own in enumerate(self.texts) if plain_class(own) == plain), -1)
 
 
 class Reason(TypedDict):

@@ -137,3 +137,22 @@ def test_what_is_derived_from_an_entitys_past_is_named_in_the_users_terms():
     multiples = [top.get("amount vs customer's usual", 0) for top in tops]
     assert len(tops) > 30
     assert np.mean([2 < multiple < 8 for multiple in multiples]) >= 0.9
+
+
+@pytest.mark.parametrize("label", ["true", "1"])
+def test_the_class_to_explain_may_be_spelt_otherwise_than_its_labels(label):
+    documents = [one | {"label": str(one["label"] == "high")} for one in simple_records(1_200)]
+    exact, other = (
+        explaining(1, one, learner="awoe", threshold=f"{one}=0.4").send(documents) for one in ("True", label)
+    )
+    assert sum(bool(one.get("explanation")) for one in exact.predictions) > 300
+    assert other.predictions == exact.predictions
+    assert other.warnings == []
+
+
+def test_a_class_that_only_timeouts_give_is_explained():
+    documents = [one if one["label"] == "high" else unlabelled(one) for one in simple_records(1_200)]
+    driver = explaining(1, "low", learner="awoe", default_label="low", label_timeout="10").send(documents)
+    explanations = [one["explanation"] for one in driver.predictions[600:] if one["prediction"] == "low"]
+    assert len(explanations) > 200
+    assert all(explanations)
