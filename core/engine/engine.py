@@ -33,7 +33,7 @@ from awoe.core.tasks.number_evaluator import NumberEvaluator
 _STEPS: dict[type[Learner], Callable[..., int]] = {}  # Python calls a step through these.
 
 
-class Detection(NamedTuple):
+class DetectorAlarm(NamedTuple):
     labels_seen: int  # The label that raised the alarm counts too.
     error_before: float
     error_after: float
@@ -116,11 +116,9 @@ class Engine:
             self.row.changes += 1
             self.unbind()
 
-    def fits(
-        self, numeric: int = 0, categorical: int = 0, categories: int = 0, classes: int = 0, entities: int = 0
-    ) -> bool:
-        """Says whether so many more of each would fit in `max_bytes`. An entity is a categorical too."""
-        added = {"numerics": numeric, "categoricals": categorical, "slots": categories, "entities": entities}
+    def fits(self, numeric: int = 0, categorical: int = 0, categories: int = 0, classes: int = 0) -> bool:
+        """Says whether so many more of each would fit in `max_bytes`."""
+        added = {"numerics": numeric, "categoricals": categorical, "slots": categories}
         contents = self._storage.contents(columns=numeric + categorical, classes=classes, **added)
         return self._storage.bytes_of(contents) <= self.max_bytes
 
@@ -178,10 +176,8 @@ class Engine:
             elif self.learner.inputs:
                 from awoe.core.engine.derived_explainer import DerivedExplainer, explain_derived
 
-                self._outer_explainer, function = (
-                    DerivedExplainer(self.learner, self._explainer),
-                    explain_derived,
-                )
+                self._outer_explainer = DerivedExplainer(self.learner, self._explainer)
+                function = explain_derived
             self.row.explainer_address = self._outer_explainer.address
             self.row.explain_address = address_of(function, self._outer_explainer, Reasons())
         if self.reads_tokens:
@@ -218,7 +214,7 @@ class Engine:
         self._storage.price()
         self.learner.allow(self._max_bytes)
 
-    def step(self) -> Detection | None:
+    def step(self) -> DetectorAlarm | None:
         """Runs the row from Python, and makes room as needed."""
         if self._step is None:
             self._step = self._bind()
@@ -265,14 +261,12 @@ class Engine:
         """Refuses what could crash or hang a kernel. `start` goes before a stored name in the message."""
         self._storage.check(start)
 
-    def alarm(self) -> Detection:
+    def alarm(self) -> DetectorAlarm:
         """It must be called exactly once after each step that ended in ALARM."""
         detector = self.evaluator.detector
         before, after = detector.records_before, detector.records_after
-        error_before, error_after = (
-            detector.errors_before / max(before, 1),
-            detector.errors_after / max(after, 1),
-        )
+        error_before = detector.errors_before / max(before, 1)
+        error_after = detector.errors_after / max(after, 1)
         moved = moved_columns(self.learner)
         self.learner.summaries.restart_reference()
-        return Detection(self.labels_seen, error_before, error_after, before, after, moved)
+        return DetectorAlarm(self.labels_seen, error_before, error_after, before, after, moved)

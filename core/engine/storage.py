@@ -62,6 +62,7 @@ class Storage:
         return _polynomial(self._terms, tuple(map(contents.__getitem__, self._growing)))
 
     def price(self) -> None:
+        """Lets the learner work out how many bytes each thing costs that it adds in compiled code."""
         contents = self.contents()
         self._learner.price(lambda changed: self.bytes_of({**contents, **changed}))
 

@@ -22,7 +22,7 @@ def is_container(kind: type) -> bool:
     return kind is dict or kind is list or issubclass(kind, Struct)
 
 
-def mask_of(truths: Iterable[bool]) -> Mask:
+def bool_array(truths: Iterable[bool]) -> Mask:
     return np.frombuffer(bytearray(truths), np.bool_)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from awoe.core.config.limits import Refusal, quoted
 from awoe.core.config.options import Options
-from awoe.core.formats.columns import Column, Mask, is_container, is_deeper, items_of, mask_of
+from awoe.core.formats.columns import Column, Mask, bool_array, is_container, is_deeper, items_of
 from awoe.core.formats.lists import summary_of
 from awoe.core.records.batch import Rows, packed
 from awoe.core.records.values import EXACT_INTEGERS, Value
@@ -95,7 +95,7 @@ class Flattener:
 
     def _add_summaries(self, name: str, lists: Column, depth: int, reserved: Reserved) -> Column:
         """Adds the lists of texts or of objects, and returns the others, which go by position."""
-        is_vector = mask_of(len(one) > 0 and type(one[0]) in _VECTOR_ITEMS for one in lists.values)
+        is_vector = bool_array(len(one) > 0 and type(one[0]) in _VECTOR_ITEMS for one in lists.values)
         self.pass_over(lists.where(~is_vector), depth)
         by_name: dict[str, dict[int, Value]] = defaultdict(dict)
         for at in np.flatnonzero(~is_vector & self._is_sound[lists.rows]).tolist():

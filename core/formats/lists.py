@@ -18,9 +18,8 @@ def summary_of(name: str, items: list[Any], fields: Fields, limits: Limits) -> d
         return {length: 0}
     if kinds == {str} and fields.is_categorical(name, ""):
         tags = set(items) - {None}
-        is_vector = "." in "".join(tags) and UNPARSED not in map(
-            number_of, tags
-        )  # It has its numbers in quotes.
+        # A vector may have its numbers in quotes.
+        is_vector = "." in "".join(tags) and UNPARSED not in map(number_of, tags)
         return None if is_vector else {name: tags_text(tags)}
     if kinds != {dict}:
         return None

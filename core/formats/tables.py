@@ -73,11 +73,9 @@ class MemoryTable:
             raise UserError(f"two columns have the same name, {quoted(name)}; give each its own")
         if len(names) > limits.features:
             raise limits.refusal("the table has too many columns", "features")
-        numbers, others, codes = (
-            {},
-            Flattener(options, self.rows, cache(partial(self._has, options=options))),
-            set(categorical),
-        )
+        numbers = {}
+        others = Flattener(options, self.rows, cache(partial(self._has, options=options)))
+        codes = set(categorical)
         for name in names:
             is_coded = name in categorical or _is_dictionary(self.columns[name])
             if not is_coded and (column := _numbers(self.columns[name])) is not None:

@@ -1,1 +1,1 @@
-"""The names of a model's features, categories and classes, and models at rest."""
+"""A model gives names to an engine's columns and classes. This package also stores and caches models."""

@@ -23,15 +23,15 @@ USE = np.dtype([("seen", np.int64), ("last", np.int64)])
 _SAVED = ("ticks", "newest_at", "is_settled", "is_strict")
 
 
-class Terms(NamedTuple):
+class AdmissionRules(NamedTuple):
     sightings: int  # This many admit a name on trial.
     least_burst: int  # This many unproven names are never a burst.
     burst_share: float  # Nor is this share of the proven ones.
     least_retired: int
 
 
-FIELD_TERMS = Terms(sightings=20, least_burst=16, burst_share=1, least_retired=4)
-CLASS_TERMS = Terms(sightings=5, least_burst=2, burst_share=0.25, least_retired=2)
+FIELD_RULES = AdmissionRules(sightings=20, least_burst=16, burst_share=1, least_retired=4)
+CLASS_RULES = AdmissionRules(sightings=5, least_burst=2, burst_share=0.25, least_retired=2)
 
 
 class AdmissionFilter(State):
@@ -45,9 +45,9 @@ class AdmissionFilter(State):
     uses: Counts[Records] = array(USE, "names", saved="uses")  # There is one for each column or class.
     candidates: IntMap = part(IntMap, "candidates")  # It counts the sightings of each token on trial.
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, rules: AdmissionRules) -> None:
         super().__init__()
-        self.terms, self.sightings, self.candidates = terms, terms.sightings, IntMap()
+        self.rules, self.sightings, self.candidates = rules, rules.sightings, IntMap()
 
     def export(self, count: int) -> Arrays:
         state = np.array([getattr(self, name) for name in _SAVED], np.int64)
@@ -81,7 +81,7 @@ class AdmissionFilter(State):
             return False
         proven = int(np.count_nonzero(self.uses["seen"][known] >= PROVEN))
         tail = min(2 * (proven - 1), 8 + proven / 2) if has_long_tail else 0
-        return len(known) - proven + new > max(self.terms.least_burst, self.terms.burst_share * proven, tail)
+        return len(known) - proven + new > max(self.rules.least_burst, self.rules.burst_share * proven, tail)
 
     def admits(self, tokens: list[int]) -> list[bool]:
         """Says of each token on trial whether the current sighting admits it."""
@@ -103,7 +103,7 @@ class AdmissionFilter(State):
         return list(np.array(known, np.int64)[is_stale].tolist())
 
     def is_worth_retiring(self, stale: int, known: int) -> bool:
-        return stale >= self.terms.least_retired and 3 * stale >= known
+        return stale >= self.rules.least_retired and 3 * stale >= known
 
     def keep(self, kept: Longs, forgotten: list[int]) -> None:
         """Drops the other names, which must then pass a trial to come back."""

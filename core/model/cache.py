@@ -21,7 +21,7 @@ from awoe.core.tasks.task import Classes
 MOST_LOADED, LEAST_LOADED = 1_024, 64
 LOADED_IN_PROCESS = 4_096  # All the caches of a process share this many.
 LARGEST_EVICTED = 512 << 10  # A larger model has little memory to give back, and would take long to load.
-_OLDEST_EVERY = 16  # loads
+_OLDEST_EVERY = 16  # One load in so many evicts the oldest model.
 _PENDING, _IDLE_PLACE = (Codebook.fields[name].offset for name in ("pending", "idle_place"))
 
 _CACHES: "WeakSet[ModelCache]" = WeakSet()
@@ -104,11 +104,9 @@ class CachedModel:
     def detach(self, evicted: EvictedModel, data: bytes) -> None:
         """Keeps `data`, which is the evicted model in bytes, in place of the loaded one."""
         if model := self.loaded:
-            self._classes, self._is_changed, model.codebook.needs_binding = (
-                model.classes,
-                model.is_changed,
-                True,
-            )
+            self._classes = model.classes
+            self._is_changed = model.is_changed
+            model.codebook.needs_binding = True
         else:
             self.classes_ever = {text: serial for serial, text in enumerate(evicted.classes_ever)}
         self.loaded, self.evicted = None, data

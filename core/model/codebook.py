@@ -7,7 +7,7 @@ import numpy as np
 from awoe.core.compiled.jit import inlined
 from awoe.core.compiled.state import Ints, Longs, Records, State, integer, link, part, real, scratch
 from awoe.core.features.row import ANY_OUTPUT, FieldKind, Row
-from awoe.core.model.admission import CLASS_TERMS, FIELD_TERMS, AdmissionFilter
+from awoe.core.model.admission import CLASS_RULES, FIELD_RULES, AdmissionFilter
 from awoe.core.model.cells import TOO_LONG, known_token
 from awoe.core.model.column_stats import ColumnStats
 from awoe.core.model.features import NO_BUCKET, Feature
@@ -57,7 +57,7 @@ class Codebook(State):
     columns: Records = scratch(_COLUMN, "columns")
     serials: Ints = scratch(np.int32, "classes")  # Each is a place in `Model.classes_ever`.
     default_target: float = real(saved=False)  # This is --default-label's.
-    takes_numbers: int = integer(saved=False)  # Each label's second word then holds the bits of a float.
+    takes_numbers: int = integer(saved=False)  # Each label's second token then holds the bits of a float.
 
     field_admission: AdmissionFilter = part(AdmissionFilter)  # A field is counted at its first column.
     class_admission: AdmissionFilter = part(AdmissionFilter)
@@ -65,11 +65,9 @@ class Codebook(State):
 
     def __init__(self, watch: Watch) -> None:
         super().__init__()
-        self.field_admission, self.class_admission, self.column_stats = (
-            AdmissionFilter(FIELD_TERMS),
-            AdmissionFilter(CLASS_TERMS),
-            ColumnStats(),
-        )
+        self.field_admission = AdmissionFilter(FIELD_RULES)
+        self.class_admission = AdmissionFilter(CLASS_RULES)
+        self.column_stats = ColumnStats()
         self.watch, self.idle_place = watch, -1
 
     @staticmethod
@@ -182,8 +180,8 @@ class Codebook(State):
         return float(np.int64(plain).view(np.float64)) if self.takes_numbers else float(code)
 
     @inlined
-    def lasting(self, target: float) -> float:
-        """Returns a target or an output's place in a form that outlasts the renumbering of classes."""
+    def stable_code(self, target: float) -> float:
+        """Returns a class's place in `classes_ever`, which no renumbering changes. A number is kept."""
         return target if self.takes_numbers or target < 0 else float(self.serials[int(target)])
 
     @inlined

@@ -1,4 +1,7 @@
-"""A model's contents are an engine, and the names of its features, categories and classes."""
+"""A model's contents are an engine, and the names of its features, categories and classes.
+
+`Contents` keeps these in step with each other, and saves them. Its subclass `Model` decides what is added.
+"""
 
 from collections.abc import Collection
 from itertools import compress
@@ -35,6 +38,7 @@ from awoe.core.tasks.task import Classes
 
 _BYTES_PER_NAME = 100  # Python spends this on a string and its place in a dict, beside its text.
 _MOST_PROBABILITY_BYTES = 600_000  # A prediction lists every class, and must fit a message.
+# Released models have these prefixes, so they keep their older wording.
 ENGINE, FIELDS, CLASSES, COLUMN_STATS = "engine/", "field_census/", "class_census/", "habits/"
 
 
@@ -76,7 +80,7 @@ class Contents:
         self._exported_at = -1  # This is the count of changes then, or -1 if names have changed since.
         self._measured = -1, 0  # The engine's size is kept with that count, since measuring is slow.
         self._take_names(saved["names"].tobytes() if saved else b"{}")
-        self.classes_ever: dict[str, int] = {}  # It numbers all that this process has met.
+        self.classes_ever: dict[str, int] = {}  # It numbers every class that it has had since loading.
         self.allowance = options.limits.model_bytes
         most = self.allowance - self._name_bytes
         if saved:
@@ -174,7 +178,7 @@ class Contents:
         return self.monitors.judge(self._columns(), self.task.bands(self.classes))
 
     def take_monitors(self, other: "Contents") -> None:
-        """Swaps monitors with the other, whose own know the stream and have incidents to resolve."""
+        """Swaps monitors with the model that it replaces, since those have the history and open alarms."""
         self.monitors, other.monitors = other.monitors, self.monitors
         self.codebook.watch, other.codebook.watch = self.monitors.watch, other.monitors.watch
         self.monitors.follow(self._columns(), self.task.bands(self.classes))
@@ -364,9 +368,8 @@ class Contents:
         self.classes = Classes(
             self.name, (*self.classes.labels, label), (*self.classes.texts, text_of(label))
         )
-        self.monitors.follow(
-            self._columns(), self.task.bands(self.classes)
-        )  # A restored model would do so now.
+        # The monitors learn of the class at once, as those of a model that is restored now would.
+        self.monitors.follow(self._columns(), self.task.bands(self.classes))
         self._count(text_of(label))
         self._set_threshold()
 

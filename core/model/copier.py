@@ -17,10 +17,10 @@ from awoe.core.model.codebook import Codebook
 from awoe.core.model.contents import CLASSES, COLUMN_STATS, ENGINE, FIELDS
 from awoe.core.model.evicted import (
     ArrayLayout,
-    Column,
     DamagedModel,
     EvictedModel,
     Layout,
+    StoredField,
     code_digest,
     compress,
 )
@@ -64,7 +64,7 @@ class Copier:
                 name = f"{prefixes[state]}{field.saved}" if field.saved and state in prefixes else ""
                 place = starts[at] + field.offset
                 if isinstance(field, Scalar):
-                    scalars.append(Column(name, field.dtype.str, 0) if name else None)
+                    scalars.append(StoredField(name, field.dtype.str, 0) if name else None)
                     scalar_places.append(place)
                 elif isinstance(field, Array):
                     arrays.append(ArrayLayout(len(field.axes), field.dtype.itemsize, _columns(field, name)))
@@ -154,7 +154,7 @@ def _stored_prefixes(model: Model) -> dict[State, str]:
     return {state: prefix for start, root in roots for prefix, state in root.walk(start)}
 
 
-def _columns(field: Array, name: str) -> list[Column]:
+def _columns(field: Array, name: str) -> list[StoredField]:
     members = (field.dtype.fields or {}).items()
-    columns = [Column(f"{name}.{member}", dtype.str, offset) for member, (dtype, offset, *_) in members]
-    return (columns or [Column(name, field.dtype.str, 0)]) if name else []
+    columns = [StoredField(f"{name}.{member}", dtype.str, offset) for member, (dtype, offset, *_) in members]
+    return (columns or [StoredField(name, field.dtype.str, 0)]) if name else []

@@ -1,4 +1,4 @@
-"""An evicted model: a compressed copy of its numbers and arrays, with a layout that gives their names.
+"""An evicted model is a compressed copy of its numbers and arrays, with a layout that names them.
 
 Exporting and restoring named arrays takes milliseconds, which is too long to spend on every record when keys
 come in turn. The code that evicted a model copies it back as it is. Any other version reads it by name.
@@ -52,8 +52,8 @@ class EvictedModel(Struct, array_like=True, gc=False):
             raise DamagedModel from None
 
 
-class Column(Struct, array_like=True):
-    """A column is a scalar, a plain array, or one member of a record array's items."""
+class StoredField(Struct, array_like=True):
+    """This is a scalar, a plain array, or one member of a record array's items."""
 
     name: str
     dtype: str
@@ -63,14 +63,14 @@ class Column(Struct, array_like=True):
 class ArrayLayout(Struct, array_like=True):
     axes: int
     item_bytes: int
-    columns: list[Column]  # An array that has no stored name has no columns.
+    columns: list[StoredField]  # An array that has no stored name has no columns.
 
 
 class Layout(Struct):
     """A model's memory is a word for each scalar, a word for each axis of each array, and then the arrays."""
 
     code: str  # This is the digest of the code that wrote the memory.
-    scalars: list[Column | None]
+    scalars: list[StoredField | None]
     arrays: list[ArrayLayout]
 
     def id(self) -> str:

@@ -1,4 +1,8 @@
-"""A feature is what a model knows of one field. A field whose first values misled has one of each type."""
+"""A feature is what a model knows of one field.
+
+A field's first value decides its type. If later values contradict that, the field *heals*: it gets a second
+feature, of the other type.
+"""
 
 from msgspec import Struct
 

@@ -29,6 +29,8 @@ _NO_GROWTH = Growth()
 
 
 class News(NamedTuple):
+    """This is a warning for the user, and perhaps an amount to add to one of the outcome's counts."""
+
     warning: str
     counter: str = ""
     amount: int = 1
@@ -59,11 +61,9 @@ class Model(Contents):
 
         Room is kept for the label's class, which `add_class` adds once the record has been predicted.
         """
-        fields, classes, selects = (
-            self.codebook.field_admission,
-            self.codebook.class_admission,
-            self._options.fields.selects,
-        )
+        fields = self.codebook.field_admission
+        classes = self.codebook.class_admission
+        selects = self._options.fields.selects
         values = {
             name: one
             for name, one in record.items()

@@ -1,1 +1,1 @@
-"""Which model takes each record, and when it learns: admission, waiting records and timeouts."""
+"""A stream decides which model takes each record, and when it learns. Begin with `stream.py`."""

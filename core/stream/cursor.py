@@ -12,8 +12,8 @@ from awoe.core.model.codebook import HELD_BACK, NEW_LABEL, Codebook
 from awoe.core.monitors.labels import LabelCounts
 from awoe.core.stream import outcome as tally
 from awoe.core.stream.encoded_batch import EncodedBatch
+from awoe.core.stream.idle_models import IdleModels
 from awoe.core.stream.pending import PendingRecords
-from awoe.core.stream.pool import IdleModels
 from awoe.core.tasks.task import SCORE
 
 NOT_ASKED = -2
@@ -34,7 +34,7 @@ class Cursor(State):
     versions: Ints = scratch(np.int32, "keys")  # Each numbers the names that its model's outputs have now.
 
     row: int = integer(saved=False)
-    label: int = integer(saved=False)  # These are the two words of the label in hand.
+    label: int = integer(saved=False)  # These are the current label's tokens, as spelt and plain.
     plain_label: int = integer(saved=False)
     early: int = integer(saved=False)  # This is the slot of the last record's early label, or NOT_FOUND.
     unmatched_row: int = integer(saved=False)  # The last label that found no record was here, unless -1.
@@ -43,20 +43,20 @@ class Cursor(State):
     is_admitted: int = integer(saved=False)  # The row's model has grown for it.
     is_written: int = integer(saved=False)  # The row was predicted, and stands after the pending records.
     has_work_due: int = integer(saved=False)  # Time has passed, and not all that is due has been done.
-    must_judge: int = integer(saved=False)
-    needs_upkeep: int = integer(saved=False)  # The model of the last row is due a review.
+    monitors_are_due: int = integer(saved=False)
+    review_is_due: int = integer(saved=False)  # The model of the last row is due for a review.
     time: int = integer(saved=False)
     model: int = integer(saved=False)
     offset: int = integer(saved=False)  # This is the offset of the record in the row buffer.
     place: int = integer(saved=False)  # The record that was learnt last waited here, unless it is -1.
 
-    # It notes these for each row.
+    # The loop writes these for each row.
     predictions: Ints = scratch(np.int32, "rows")
     row_versions: Ints = scratch(np.int32, "rows")
     labels_seen: Longs = scratch(np.int64, "rows")
     outputs: Floats = scratch(np.float64, "rows", "outputs")
     is_refused: NDArray[np.bool_] = scratch(np.bool_, "rows")
-    # It notes these as they happen.
+    # It appends to these.
     scores: Records = scratch(SCORE, "scores")
     delays: Longs = scratch(np.int64, "rows")
     delayed: int = integer(saved=False)
@@ -69,7 +69,7 @@ class Cursor(State):
 
     @inlined
     def _code_in(self, model: Codebook) -> int:
-        """Returns the code of the label in hand. A pause lets no new label in."""
+        """Returns the code of the current label. A pause lets no new label in."""
         code = model.code_for(self.label, self.plain_label)
         return HELD_BACK if self.is_paused and code == NEW_LABEL else code
 
@@ -107,14 +107,12 @@ class Cursor(State):
         """Notes how the model's last step scored."""
         buffer, score = model.row, self.scores[self.counts[tally.SCORED]]
         if self.is_watched:
-            self.must_judge |= model.watch.block.add(buffer)
-        score["target"], score["published"] = (
-            model.lasting(buffer.target),
-            model.lasting(float(buffer.published)),
-        )
+            self.monitors_are_due |= model.watch.block.add(buffer)
+        score["target"] = model.stable_code(buffer.target)
+        score["published"] = model.stable_code(float(buffer.published))
         score["first"] = score["second"] = score["third"] = 0.0 if buffer.output_count else np.nan
         for at in range(buffer.output_count):
-            place = model.lasting(float(at))
+            place = model.stable_code(float(at))
             if place == 0:
                 score["first"] = buffer.outputs[at]
             elif place == 1:

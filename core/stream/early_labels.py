@@ -19,7 +19,7 @@ def _remove(ids: RecentIds, slot: int) -> None:
 
 
 class EarlyLabels:
-    """The loop knows a label by its two words. The label itself is kept here, in case its class is new."""
+    """The loop knows a label by its two tokens. The label itself is kept here, in case its class is new."""
 
     def __init__(self, most: int) -> None:
         self.ids = RecentIds(most)
@@ -31,7 +31,7 @@ class EarlyLabels:
         assert label is not None
         return label
 
-    def name_newcomers(self, labels: Sequence[Label | None]) -> None:
+    def copy_new_texts(self, labels: Sequence[Label | None]) -> None:
         """Takes the labels that the loop has just kept from their batch."""
         if self._named < (added := self.ids.added):
             new = np.arange(max(self._named, added - self.ids.most), added) % self.ids.most
@@ -40,7 +40,7 @@ class EarlyLabels:
             self._named = added
 
     def encode_anew(self, task: PredictionTask) -> None:
-        """Gives the labels the words of another task. One that it cannot take is dropped."""
+        """Gives the labels the tokens of another task. One that it cannot take is dropped."""
         for slot, label in self._labels.items():
             kept = self.ids.entries[slot]
             kept["value"], kept["other"] = task.encode(label)

@@ -1,4 +1,4 @@
-"""The compiled loop reads a batch as cells for features, two words for each label, and hashes for ids."""
+"""The compiled loop reads a batch as cells for features, two tokens for each label, and hashes for ids."""
 
 from collections.abc import Mapping, Sequence
 from itertools import count
@@ -24,7 +24,7 @@ from awoe.core.stream.encoded_texts import EncodedTexts
 from awoe.core.stream.ids import id_hashes, measure_ids
 from awoe.core.tasks.choice import task_of
 
-ODDITIES = ("unparsed_values", "wild_values")
+BAD_VALUES = ("unparsed_values", "wild_values")
 _UNPARSED, _OUTLIER = range(2)
 _NOT_SEEN = np.iinfo(np.int64).max
 _PLAIN = frozenset({float, int, str, bool, type(None)})
@@ -43,14 +43,14 @@ class EncodedBatch(State):
     plain_labels: Longs = scratch(np.int64, "rows")
     ids: Longs = scratch(np.int64, "rows")
     name_bytes: Longs = scratch(np.int64, "rows")  # The id and the message's key take so many.
-    owners: Longs = scratch(np.int64, "rows")  # Each indexes `model_keys`.
+    owners: Longs = scratch(np.int64, "rows")  # Each is an index into `model_keys`.
     timestamps: Longs = scratch(np.int64, "rows")
     times: Longs = scratch(np.int64, "rows")  # They go by --time-field, or else are the timestamps.
     offsets: Longs = scratch(np.int64, "rows")
 
-    columns: Longs = scratch(np.int64, "fields")  # These are the fields', in the model at `mapped`.
+    columns: Longs = scratch(np.int64, "fields")  # Each field has this column in the model at `mapped`.
     mapped: int = integer(saved=False)
-    first_odd: Longs = scratch(np.int64, "fields", len(ODDITIES))  # It has the first row with each.
+    first_bad_rows: Longs = scratch(np.int64, "fields", len(BAD_VALUES))  # See `take_bad_values`.
 
     def __init__(self, batch: Batch, options: Options) -> None:
         super().__init__()
@@ -63,7 +63,7 @@ class EncodedBatch(State):
         self.name_tokens = np.array(list(map(known_token, self.names)), np.int64)
         self.texts, self._text_places = EncodedTexts(len(self.names)), dict(zip(texts, count(), strict=False))
         self.columns = np.empty_like(self.name_tokens)
-        self.first_odd = np.full((len(self.names), len(ODDITIES)), _NOT_SEEN)
+        self.first_bad_rows = np.full((len(self.names), len(BAD_VALUES)), _NOT_SEEN)
         has_all = len(numeric) == len(batch.numeric_names)
         numbers = batch.numbers if has_all else batch.numbers[:, numeric]
         self.numbers = np.ascontiguousarray(numbers, np.float64)
@@ -100,12 +100,12 @@ class EncodedBatch(State):
     def _column(self, name: str) -> Sequence[Value]:
         return self.batch.categories[name]
 
-    def take_oddities(self) -> list[tuple[str, str]]:
-        """Returns the fields that have had each of `ODDITIES` since the last call, in order."""
-        seen = np.argwhere(self.first_odd != _NOT_SEEN).tolist()
-        found = sorted((self.first_odd[at, kind], self.names[at], ODDITIES[kind]) for at, kind in seen)
-        self.first_odd[:] = _NOT_SEEN
-        return [(name, oddity) for _, name, oddity in found]
+    def take_bad_values(self) -> list[tuple[str, str]]:
+        """Returns the fields that have had each of `BAD_VALUES` since the last call, in order."""
+        seen = np.argwhere(self.first_bad_rows != _NOT_SEEN).tolist()
+        found = sorted((self.first_bad_rows[at, kind], self.names[at], BAD_VALUES[kind]) for at, kind in seen)
+        self.first_bad_rows[:] = _NOT_SEEN
+        return [(name, problem) for _, name, problem in found]
 
     def _read_labels(self, column: Sequence[Label | None]) -> None:
         self.labels, self.plain_labels = self.task.encode_all(column)
@@ -183,8 +183,8 @@ class EncodedBatch(State):
         return must_grow or not model.field_admission.candidates.has_room_for(held_back)
 
     @inlined
-    def _note_odd(self, row: int, field: int, kind: int) -> int:
-        self.first_odd[field, kind] = min(self.first_odd[field, kind], row)
+    def _note_bad_value(self, row: int, field: int, kind: int) -> int:
+        self.first_bad_rows[field, kind] = min(self.first_bad_rows[field, kind], row)
         return 1
 
     @kernel
@@ -206,10 +206,10 @@ class EncodedBatch(State):
                 self.texts.sight_tags(row, field, model, column)
             if is_number:
                 if entry["numeric"] >= 0 and column_stats.note_number(entry["numeric"], abs(number)):
-                    counts[tally.OUTLIERS] += self._note_odd(row, field, _OUTLIER)
+                    counts[tally.OUTLIERS] += self._note_bad_value(row, field, _OUTLIER)
             elif entry["categorical"] < 0 and not np.isnan(number):
                 is_due |= column_stats.note_text(column)
-                counts[tally.UNPARSED] += self._note_odd(row, field, _UNPARSED)
+                counts[tally.UNPARSED] += self._note_bad_value(row, field, _UNPARSED)
         return is_due or admission.is_crowded()
 
 

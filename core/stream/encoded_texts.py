@@ -22,9 +22,8 @@ class EncodedTexts(State):
     """A tag is known by the token of its flag's name."""
 
     starts: Longs = scratch(np.int64, "fields")  # A field's first row stands here in `bounds`, unless -1.
-    bounds: Longs = scratch(
-        np.int64, "cells", 2
-    )  # A cell's words and tags start here, and end at the next's.
+    # A cell's words and tags start here, and end where the next cell's start.
+    bounds: Longs = scratch(np.int64, "cells", 2)
     hashes: Longs = scratch(np.int64, "words")
     tags: Longs = scratch(np.int64, "tags")
 

@@ -1,4 +1,4 @@
-"""This part of the compiled loop deals with labels: those that come late, early, astray or never."""
+"""This part of the compiled loop deals with labels: those that come late, early, unmatched or never."""
 
 import numpy as np
 
@@ -26,14 +26,14 @@ class LabelHandler(Cursor):
     @inlined
     def _count_label(self, model: Codebook, code: int, outcome: int) -> None:
         if not self.is_paused:
-            self.needs_upkeep |= model.count_label(code, self.plain_label)
+            self.review_is_due |= model.count_label(code, self.plain_label)
         self.counts[tally.HELD_BACK_LABELS if code == HELD_BACK else outcome] += 1
         self.labelled_model = self.model
         self.label_counts.add_taken(code != HELD_BACK or self.is_paused != 0, model.may_have_quantities())
 
     @kernel
     def _take_label(self, place: int, time: int, outcome: int) -> int:
-        """Gives the label in hand to the record that waits at this place. It is learnt when it is due."""
+        """Gives the current label to the record that waits at this place. It is learnt when it is due."""
         pending, record, holding = self.pending, self.pending.columns[place], self.pending.holding
         model = self._model_at(pending.queue.marks[place]["model"])
         if model.needs_binding:

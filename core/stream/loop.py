@@ -1,6 +1,6 @@
 """Every row goes through this compiled loop, which matches it, predicts, learns and lets time pass.
 
-It allocates nothing and knows no names. For what needs either, it stops and says why; `BatchRunner` sees to
+It allocates nothing and knows no names. For what needs either, it stops and says why; `BatchRunner` handles
 that, and the loop goes on where it was. A stop before a step has changed nothing, so the step is tried again.
 """
 
@@ -69,7 +69,7 @@ class Loop(LabelHandler):
             self.is_written = 0
             return stop
         if self.is_watched and not is_question:
-            self.must_judge |= model.watch.add_record(model.row)
+            self.monitors_are_due |= model.watch.add_record(model.row)
         if mode != LEARN:
             self._publish(model)
             if mode == BOTH:
@@ -77,7 +77,7 @@ class Loop(LabelHandler):
             elif self.is_written:
                 self.pending.write_next(model)
         if not is_question:
-            self.needs_upkeep = encoded.count(row, model, self.counts)
+            self.review_is_due = encoded.count(row, model, self.counts)
         return stop
 
     @inlined
@@ -122,7 +122,7 @@ class Loop(LabelHandler):
             else:  # It is still learnt at its timeout, with the label that it has.
                 pending.close(replaced, tally.REPEATED)
         self.early = pending.early.find(encoded.ids[row]) if encoded.ids[row] else NOT_FOUND
-        if self.early != NOT_FOUND and self.label:  # The record's own label is the later word.
+        if self.early != NOT_FOUND and self.label:  # The record's own label is the newer one.
             pending.early.remove(self.early)
             self.early = NOT_FOUND
         self.counts[tally.RECORDS] += 1
@@ -161,27 +161,27 @@ class Loop(LabelHandler):
         pending, queue = self.pending, self.pending.queue
         if self.early != NOT_FOUND:
             return self._take_early_label()
-        while not self.must_judge and pending.holding.has_work():
+        while not self.monitors_are_due and pending.holding.has_work():
             stop = self._learn_what_is_due()
             if stop != DONE:
                 return stop
-        if self.must_judge and pending.holding.has_work():
-            self.must_judge = 0
-            return stops.JUDGE
+        if self.monitors_are_due and pending.holding.has_work():
+            self.monitors_are_due = 0
+            return stops.CHECK_MONITORS
         if pending.holding.until_review <= 0:
-            return stops.JUDGE_DELAYS
-        if self.needs_upkeep:
-            self.needs_upkeep = 0
-            return stops.UPKEEP
+            return stops.CHECK_DELAYS
+        if self.review_is_due:
+            self.review_is_due = 0
+            return stops.REVIEW_MODEL
         if queue.corrections or self.idle_models.idle.corrections:
             return stops.CLOCK
-        while not self.must_judge and (queue.has_expired() or (self.is_last and queue.count)):
+        while not self.monitors_are_due and (queue.has_expired() or (self.is_last and queue.count)):
             stop = self._time_out(queue.first)
             if stop != DONE:
                 return stop
-        if self.must_judge:
-            self.must_judge = 0
-            return stops.JUDGE
+        if self.monitors_are_due:
+            self.monitors_are_due = 0
+            return stops.CHECK_MONITORS
         if pending.overflows():
             return stops.OVERFLOW
         if 0 < pending.sample.review_at <= pending.added:
@@ -189,7 +189,7 @@ class Loop(LabelHandler):
         if self.idle_models.idle.has_expired():
             return stops.RETIRE
         if self.idle_models.records_to_review == 0:
-            return stops.REVIEW
+            return stops.SHARE_MEMORY
         self.has_work_due = 0
         return DONE
 
@@ -208,7 +208,7 @@ def advance(loop: Loop, is_new: bool) -> int:
         if loop.has_work_due:
             stop = loop.do_what_is_due()
         elif loop.label_counts.is_due:
-            stop = stops.JUDGE_LABELS
+            stop = stops.CHECK_LABELS
         elif loop.row < len(loop.predictions):
             stop = loop.take_row()
         else:

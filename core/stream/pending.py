@@ -59,7 +59,7 @@ class PendingRecords(State):
     holding: Holding = part(Holding)
     shapes: Shapes = part(Shapes)
     endings: RecentIds = part(RecentIds)  # These have stopped waiting, each with a further label's outcome.
-    early: RecentIds = part(RecentIds)  # These have a label, as its two words, and no record yet.
+    early: RecentIds = part(RecentIds)  # These have a label, as its two tokens, and no record yet.
 
     @inlined
     def model_at(self, place: int) -> Codebook:
@@ -96,11 +96,9 @@ class PendingRecords(State):
         """Puts the record back in its model's row."""
         row, record = model.row, self.columns[place]
         start, width = record["start"], record["width"]
-        row.cached_count, row.output_count, row.published = (
-            record["cached"],
-            record["outputs"],
-            record["published"],
-        )
+        row.cached_count = record["cached"]
+        row.output_count = record["outputs"]
+        row.published = record["published"]
         for column in range(row.columns):
             row.values[column] = self.values[start + column] if column < width else np.nan
         for at in range(row.cached_count):
@@ -137,7 +135,7 @@ class PendingRecords(State):
     def close_with_label(self, place: int) -> None:
         record = self.columns[place]
         self.sample.note_delay(self.added, self.added - record["number"], record["share"])
-        self.shapes.strangers = 0
+        self.shapes.suspected_labels = 0
         self.close(place, REPEATED)
 
     @kernel

@@ -11,20 +11,18 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 import numpy as np
 from msgspec import Struct, field
 
-from awoe.core.compiled.jit import entry, inlined
-from awoe.core.compiled.state import State, integer, part
 from awoe.core.config.limits import Refusal
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.core.learners.workspace import Workspaces
 from awoe.core.model.cache import CachedModel, ModelCache
-from awoe.core.model.codebook import Codebook
 from awoe.core.model.contents import Growth
 from awoe.core.model.evicted import Layout
 from awoe.core.model.model import Model
 from awoe.core.model.saved import EVERY_MODEL, Arrays
 from awoe.core.monitors.monitors import without_monitors
 from awoe.core.records.values import Key
+from awoe.core.stream.idle_models import IdleModels, pop_expired, tick_queue
 from awoe.core.stream.queue import MARK, ClockState, Queue
 
 _REVIEW_RECORDS = 8_192
@@ -39,43 +37,6 @@ class PoolState(Struct):
     records_to_review: int
     timer: ClockState | None
     layouts: dict[str, Layout] = field(default={}, name="legends")  # They describe the evicted models.
-
-
-class IdleModels(State):
-    """The compiled loop keeps this idle queue and this countdown up to date for a model pool."""
-
-    idle: Queue = part(Queue)  # Under --key-timeout, it orders the models by their last use.
-    is_keyed: int = integer(saved=False)
-    records_to_review: int = integer(saved=False)
-
-    @inlined
-    def touch(self, model: Codebook, address: int, time: int) -> None:
-        if self.idle.timeout:
-            if model.idle_place >= 0:
-                self.idle.drop(model.idle_place)
-            model.idle_place = self.idle.push(address, time)
-
-    @inlined
-    def tick(self, time: int, records: int) -> None:
-        self.records_to_review -= records * self.is_keyed
-        if self.idle.timeout:
-            self.idle.tick(time, records)
-
-
-@entry
-def _tick(idle: Queue, time: int) -> None:
-    if idle.timeout:
-        idle.tick(time, 1)
-
-
-@entry
-def _pop_expired(idle: Queue) -> int:
-    """Returns the address of a model that has timed out, or 0."""
-    if not idle.has_expired():
-        return 0
-    address: int = idle.marks[idle.first]["model"]
-    idle.drop(idle.first)
-    return address
 
 
 class NoRoomForKey(Refusal):
@@ -121,8 +82,8 @@ class ModelPool:
         self._check_room_to_start(Model(EVERY_MODEL, self._options, self.seed))
         for name in names:
             self._add(name, saved[name]).load().monitors.end_incidents()
-        self._line_up([(address, *self._idle.fresh_mark()) for address in self.by_address])
-        return self.review()
+        self._refill_idle_queue([(address, *self._idle.fresh_mark()) for address in self.by_address])
+        return self.share_memory()
 
     def restore(self, state: PoolState, saved: Callable[[str], Arrays | bytes]) -> None:
         """`saved` gives a model's named arrays, or its bytes if it was stored evicted."""
@@ -135,7 +96,7 @@ class ModelPool:
             marks += [(cached.address, *last_use)] if last_use else []
         self._share, self.idle_models.records_to_review = state.share, state.records_to_review
         self._idle.set_clock(state.timer)
-        self._line_up(marks)
+        self._refill_idle_queue(marks)
 
     def follow_limits(self) -> None:
         """Gives restored models their allowances under other limits, or refuses limits that they exceed."""
@@ -148,7 +109,7 @@ class ModelPool:
             cause = f"the models have {sum(sizes):,} bytes, and get three quarters of the memory"
             raise self._limits.refusal(cause, "partition_bytes")
         if self.is_keyed:
-            self.review()
+            self.share_memory()
         else:
             self._allow(self.by_key[None], self._budget, was=self._allowed)
 
@@ -167,14 +128,14 @@ class ModelPool:
             keys = [key for key in dict.fromkeys([*uses, *self.by_key]) if key in self.by_key]
             self._idle.set_clock(other._idle.clock())
             marks = ((self.by_key[key].address, uses.get(key, latest)) for key in keys)
-            self._line_up([(address, tick, time) for address, (tick, time) in marks])
+            self._refill_idle_queue([(address, tick, time) for address, (tick, time) in marks])
 
     def some_model(self) -> Model:
         first = next(iter(self.by_key.values()), None)
         return first.load() if first else Model(EVERY_MODEL, self._options, self.seed)
 
     def pack(self) -> None:
-        self._line_up(self._marks())
+        self._refill_idle_queue(self._marks())
 
     def name_for(self, key: Key) -> str:
         if key is not None and len(key) > self._limits.name_bytes:
@@ -208,17 +169,17 @@ class ModelPool:
             self._spare = None
         return True
 
-    def review(self) -> None:
+    def share_memory(self) -> None:
         """Shares half of the free memory among the models, and keeps the rest for later."""
         self.idle_models.records_to_review = max(_REVIEW_RECORDS, 8 * len(self.by_key))
         self._share_out(list(self.by_key.values()), 0)
 
     def tick_idle(self, time: int) -> None:
-        _tick(self._idle, time)
+        tick_queue(self._idle, time)
 
     def retire_idle(self) -> Iterator[CachedModel]:
         """Removes the models that have outlasted --key-timeout, each once the caller has seen it."""
-        while address := _pop_expired(self._idle):
+        while address := pop_expired(self._idle):
             yield (cached := self.by_address[address])
             self.remove(cached)
 
@@ -238,7 +199,7 @@ class ModelPool:
     def _marks(self) -> list[tuple[int, int, int]]:
         return list(self._idle.marks[self._idle.places()].tolist())
 
-    def _line_up(self, marks: list[tuple[int, int, int]]) -> None:
+    def _refill_idle_queue(self, marks: list[tuple[int, int, int]]) -> None:
         if self._idle.timeout:
             self._idle.refill(np.array(marks, MARK))
             for place, (address, _, _) in enumerate(marks):

@@ -17,7 +17,7 @@ from awoe.core.stream.waiting import Packed, Waiting, spans
 _CHUNK = 4_096  # So many records are translated at once, which bounds the memory that it takes.
 
 
-class Held(NamedTuple):
+class RecordGroup(NamedTuple):
     """These records wait for one model, in this order."""
 
     model: Model
@@ -26,8 +26,9 @@ class Held(NamedTuple):
     key: Key = None  # The first record's message had it.
 
 
-# It gives the records with their new model, widths and values, and the translation for the rest; or None.
-Change = Callable[[Held], tuple[Held, Translation] | None]
+# A change returns the records with their new model, widths and values, and the translation of their cached
+# features and outputs. It returns None if no model takes them.
+Change = Callable[[RecordGroup], tuple[RecordGroup, Translation] | None]
 
 
 def prune(waiting: Waiting, model: Model, translation: Translation) -> int:
@@ -37,9 +38,9 @@ def prune(waiting: Waiting, model: Model, translation: Translation) -> int:
     carried = model.task.carry_targets(targets[own], model.task, model.classes, translation.classes)
     waiting.remove(lost := own[np.isnan(carried)])
 
-    def without_columns(held: Held) -> tuple[Held, Translation]:
-        held.pending["width"] = np.append(0, np.cumsum(is_kept))[held.pending["width"]]
-        return held._replace(values=held.values[:, is_kept[: held.values.shape[1]]]), translation
+    def without_columns(group: RecordGroup) -> tuple[RecordGroup, Translation]:
+        group.pending["width"] = np.append(0, np.cumsum(is_kept))[group.pending["width"]]
+        return group._replace(values=group.values[:, is_kept[: group.values.shape[1]]]), translation
 
     if model.pending:
         rewrite(waiting, {model.address: lambda: model}, without_columns)
@@ -61,8 +62,8 @@ def rewrite(
     owners = distinct_of(packed.keys.tolist())[1] if by_key else marks["model"]
     for rows in _by_owner(owners, np.flatnonzero(is_changed)):
         old, model = columns[rows], loaders[int(marks["model"][rows[0]])]()
-        values = cells_of(packed.values, old["start"], old["width"]).cells
-        if not (changed := change(Held(model, old.copy(), values, packed.keys[rows[0]]))):
+        values = padded_rows(packed.values, old["start"], old["width"]).cells
+        if not (changed := change(RecordGroup(model, old.copy(), values, packed.keys[rows[0]]))):
             marks["model"][rows] = 0
             for name in ("width", "cached", "outputs"):
                 columns[name][rows] = 0
@@ -75,8 +76,8 @@ def rewrite(
         for start in range(0, len(rows), _CHUNK):
             some = slice(start, start + _CHUNK)
             starts = old["start"][some] + old["width"][some]
-            cached = translation.cached_features(cells_of(packed.values, starts, old["cached"][some]))
-            outputs = cells_of(packed.values, starts + old["cached"][some], old["outputs"][some]).cells
+            cached = translation.cached_features(padded_rows(packed.values, starts, old["cached"][some]))
+            outputs = padded_rows(packed.values, starts + old["cached"][some], old["outputs"][some]).cells
             published, outputs = model.task.carry_outputs(
                 old["published"][some], outputs, translation.classes
             )
@@ -106,11 +107,9 @@ def take_features(waiting: Waiting, others: Waiting) -> None:
     columns, starts = ours.columns, spans(ours.columns)[1]
     _, rows, sources = np.intersect1d(columns["offset"], theirs.columns["offset"], return_indices=True)
     is_same = ours.marks["model"][rows] == theirs.marks["model"][sources]
-    rows, sources, output_starts = (
-        rows[is_same],
-        sources[is_same],
-        starts + columns["width"] + columns["cached"],
-    )
+    rows = rows[is_same]
+    sources = sources[is_same]
+    output_starts = starts + columns["width"] + columns["cached"]
     starts[rows] = len(ours.values) + spans(theirs.columns)[1][sources]
     for name in ("width", "cached"):
         columns[name][rows] = theirs.columns[name][sources]
@@ -127,7 +126,7 @@ def _by_owner(owners: Longs, rows: Longs) -> list[Longs]:
     return sorted(groups, key=lambda group: group[0])
 
 
-def cells_of(flat: Floats, starts: Longs, counts: Longs) -> CachedFeatures:
+def padded_rows(flat: Floats, starts: Longs, counts: Longs) -> CachedFeatures:
     """Returns a row for each record, padded with NaN."""
     reach = np.arange(counts.max())
     is_used = reach < counts[:, None]

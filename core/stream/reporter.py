@@ -15,7 +15,7 @@ from awoe.core.stream.outcome import Alarm, Drift, Origin, Outcome
 from awoe.core.stream.stream_state import StreamState
 from awoe.core.tasks.task import Classes, Published, Reason
 
-ODD_VALUES = {
+BAD_VALUE_WARNINGS = {
     "unparsed_values": "has values that are not numbers, which count as missing while few: check them",
     "wild_values": "has values far beyond its others, which count as missing unless they last: check them",
 }
@@ -59,24 +59,25 @@ class Reporter:
             outcome.predictions.append(task.predictions(Published(positions, self.versions, *columns)))
         return outcome
 
-    def catch_up(self, needs_names: bool = True) -> None:
-        """Takes in what the loop has done since its last stop."""
-        if needs_names:
-            self.name_newcomers()
+    def catch_up(self, needs_texts: bool = True) -> None:
+        """Reads what the loop has done since its last stop."""
+        if needs_texts:
+            self.copy_new_texts()
         if self._cursor.reasons.count:
             time_field, models = self._stream.options.fields.time_field or "time", self._pool.by_address
             name_reasons(self._cursor.reasons, self._encoded, models, time_field, self._explanations)
         counts = self._cursor.counts.tolist()
         if counts[tally.UNPARSED] or counts[tally.OUTLIERS]:
-            for name, oddity in self._encoded.take_oddities():
-                self._warn(f"the numeric field {quoted(name)} {ODD_VALUES[oddity]}")
+            for name, problem in self._encoded.take_bad_values():
+                self._warn(f"the numeric field {quoted(name)} {BAD_VALUE_WARNINGS[problem]}")
         if counts[tally.REPLACED]:
             self._warn(REPLACED)
 
-    def name_newcomers(self) -> None:
+    def copy_new_texts(self) -> None:
+        """Keeps the ids, keys and labels that the loop has stored only as hashes."""
         ids, cursor = self._encoded.given_ids, self._cursor
-        self._waiting.name_newcomers(ids, self._encoded.batch.keys, cursor.place)
-        self._waiting.early.name_newcomers(self._encoded.label_column())
+        self._waiting.copy_new_texts(ids, self._encoded.batch.keys, cursor.place)
+        self._waiting.early.copy_new_texts(self._encoded.label_column())
         if (row := cursor.unmatched_row) >= 0:
             id_ = ids[row] if ids else None
             self._waiting.unmatched_id, cursor.unmatched_row = None if id_ is None else str(id_), -1

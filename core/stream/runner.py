@@ -1,4 +1,4 @@
-"""A batch runner takes one encoded batch through the compiled loop, and sees to each of the loop's stops."""
+"""A batch runner takes one encoded batch through the compiled loop, and handles each of the loop's stops."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -37,7 +37,7 @@ class BatchRunner:
     ) -> None:
         self._stream, self.encoded, self._explaining = stream, encoded, explaining or Explaining()
         self._pool, self._waiting = stream.pool, stream.waiting
-        self._bound: dict[int, Classes] = {}  # This is the latest version of each owner.
+        self._bound: dict[int, Classes] = {}  # This has the latest classes of each of the batch's keys.
         self.must_regress = False  # It has ended at a label that calls for regression.
         self._owners = {key: owner for owner, key in enumerate(encoded.model_keys)}
         rows = len(encoded.kinds)
@@ -61,7 +61,7 @@ class BatchRunner:
         self._has_stopped = (stop := self._advance(True)) != DONE
         while stop != DONE:
             # Most stops are for the monitors, which seldom have anything to announce.
-            self._reporter.catch_up(needs_names=stop != stops.JUDGE)
+            self._reporter.catch_up(needs_texts=stop != stops.CHECK_MONITORS)
             if stop == stops.UNFIT_LABEL and calls_for_regression(self._stream, self._label()):
                 self.must_regress = True
                 break
@@ -161,7 +161,7 @@ class BatchRunner:
                 raise
             self._reporter.tell(model.grow(*arguments))
 
-    def _keep_up(self) -> None:
+    def _review_model(self) -> None:
         self._reporter.tell(upkeep.review(self._model, self._pool.make_room))
         self._retire_names(self._model, upkeep.stale(self._model))
         self._bind(self._model)
@@ -181,17 +181,17 @@ class BatchRunner:
     def _refuse_label(self) -> None:
         raise Refusal(self.encoded.faults.get(self.loop.row) or self.encoded.task.why_unfit(self._label()))
 
-    def _judge(self) -> None:
+    def _check_monitors(self) -> None:
         if notices := self._model.judge():
-            self._reporter.name_newcomers()
+            self._reporter.copy_new_texts()
             self._reporter.announce(self._model, notices, self._reporter.origin())
 
-    def _judge_delays(self) -> None:
+    def _check_delays(self) -> None:
         """The keys of a topic may differ in their classes and delays, so none is presumed for them."""
         may_presume = not self._pool.is_keyed
         self._reporter.tell(delays.review(self.loop.pending.holding, self.loop.pending.added, may_presume))
 
-    def _judge_labels(self) -> None:
+    def _check_labels(self) -> None:
         monitor = self._waiting.monitor
         due, monitor.counts.is_due = monitor.counts.is_due, 0
         if due & FOUND:
@@ -200,7 +200,7 @@ class BatchRunner:
             self._reporter.announce_labels(monitor.judge_taken(self._has_quantities()))
 
     def _has_quantities(self) -> bool:
-        """Among many keys, the model of the label in hand stands for all."""
+        """Among many keys, the model of the current label stands for all."""
         if self._stream.options.settings.task != "auto":
             return False
         pool = self._pool
@@ -243,14 +243,14 @@ _AT_STOPS: dict[int, Callable[[BatchRunner], object]] = {
     stops.PACK_MODELS: lambda it: it._pool.pack(),
     stops.OVERFLOW: BatchRunner._thin,
     stops.RESAMPLE: lambda it: it._reporter.announce_labels(it._waiting.review_sample()),
-    stops.JUDGE_DELAYS: BatchRunner._judge_delays,
-    stops.JUDGE_LABELS: BatchRunner._judge_labels,
+    stops.CHECK_DELAYS: BatchRunner._check_delays,
+    stops.CHECK_LABELS: BatchRunner._check_labels,
     stops.RETIRE: BatchRunner._retire,
-    stops.JUDGE: BatchRunner._judge,
-    stops.UPKEEP: BatchRunner._keep_up,
+    stops.CHECK_MONITORS: BatchRunner._check_monitors,
+    stops.REVIEW_MODEL: BatchRunner._review_model,
     stops.CLOCK: lambda it: it._reporter.note_clock(),
     stops.BIND: lambda it: it._bind(it._model),
-    stops.REVIEW: lambda it: it._pool.review(),
+    stops.SHARE_MEMORY: lambda it: it._pool.share_memory(),
 }
 
 

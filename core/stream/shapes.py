@@ -13,17 +13,17 @@ _PLACES = 1_024  # Fields are counted by a hash of their names.
 _FIRST_RECORDS, _LATER_STEP = 256, 16  # The first records are all counted, and later ones only so often.
 _LEAST_COUNTED, _USUAL_PART = 4, 16
 _MOST_LABEL_FIELDS = 2  # A label seldom has more fields of its own.
-_SPARE_STRANGERS = 20
+_SPARE_SUSPECTED = 20
 
 
 class Shapes(State):
-    """A *stranger* is a labelled message that has none of the model's features, and an unknown id."""
+    """A *suspected label* is a message with a label, an unknown id and none of the model's features."""
 
     records: Count = integer()
     counted: Count = integer()
     widest: Count = integer()
     uses: AnyValue[Ints] = array(np.int32, _PLACES)
-    strangers: Count = integer()  # So many have come since a label last found its record.
+    suspected_labels: Count = integer()  # So many have come since a label last found its record.
 
     @inlined
     def add_unlabelled(self, encoded: EncodedBatch, row: int) -> None:
@@ -56,8 +56,8 @@ class Shapes(State):
             return False
         if has_ended:
             return True
-        # Strangers that outnumber the waiting records cannot be their labels, so the fields have changed.
-        if self.strangers >= waiting + _SPARE_STRANGERS * (values <= _MOST_LABEL_FIELDS):
+        # If they outnumber the waiting records, they are no labels: the records' fields have changed.
+        if self.suspected_labels >= waiting + _SPARE_SUSPECTED * (values <= _MOST_LABEL_FIELDS):
             return False
-        self.strangers += 1
+        self.suspected_labels += 1
         return True

@@ -13,12 +13,12 @@ Most concern the cursor's model and row.
     PACK_MODELS,
     OVERFLOW,  # Too many records wait.
     RESAMPLE,  # The share of labels that can be learnt fairly may have risen.
-    JUDGE_DELAYS,  # It is time to judge again whether one class's labels come sooner.
-    JUDGE_LABELS,  # The rules of the `labels` alarm are due.
+    CHECK_DELAYS,  # It is time to check again whether one class's labels come sooner.
+    CHECK_LABELS,  # The rules of the `labels` alarm are due.
     RETIRE,  # The idlest model has timed out.
-    REVIEW,  # The models' allowances are due.
-    JUDGE,  # The monitors' rules are due.
-    UPKEEP,  # The model's types and names are due for a review.
+    SHARE_MEMORY,  # The models' allowances are due.
+    CHECK_MONITORS,  # The monitors' rules are due.
+    REVIEW_MODEL,  # The model's types and names are due for a review.
     CLOCK,  # A clock has held back a leap, or gone back.
     BIND,  # The model cannot run yet, as when it was evicted.
 ) = range(3, 20)

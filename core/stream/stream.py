@@ -22,7 +22,7 @@ from awoe.core.records.values import Key, is_clean_label
 from awoe.core.stream.encoded_batch import EncodedBatch
 from awoe.core.stream.explanations import Explaining
 from awoe.core.stream.health import Health, health_of
-from awoe.core.stream.hot_swap import hand_over, wait_anew
+from awoe.core.stream.hot_swap import hand_over, refill_waiting
 from awoe.core.stream.loop import Loop, advance
 from awoe.core.stream.outcome import Outcome
 from awoe.core.stream.pool import ModelPool
@@ -58,7 +58,7 @@ class Stream:
 
     @property
     def model(self) -> Model:
-        """This is the only one, unless there is one per key."""
+        """Returns the only model of a stream that does not have one per key."""
         return self.pool.by_key[None].load()
 
     @property
@@ -113,7 +113,7 @@ class Stream:
             raise UserError(f"those models predict {kinds[0]}, and the present ones {kinds[1]}")
 
     def take_models(self, new: "Stream") -> int:
-        """Takes the other's models and options, and spoils it. Returns how many waiting records are lost."""
+        """Takes the models and options out of the other stream. Returns how many waiting records are lost."""
         for model in new.pool.by_key.values():
             model.pending = 0
         lost, old, self.options = hand_over(self, new.pool), self.options, new.options
@@ -122,7 +122,7 @@ class Stream:
         if old.settings.regresses != new.options.settings.regresses:
             self.waiting.early.encode_anew(task_of(new.options.settings))
         if old.label_clock != new.options.label_clock:
-            wait_anew(self, self.waiting, keeps_time=False)
+            refill_waiting(self, self.waiting, keeps_time=False)
         return lost
 
     def for_questions(self, key: Key) -> "Stream":

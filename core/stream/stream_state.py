@@ -1,4 +1,4 @@
-"""A runner, its reporter and a hot swap work on these parts of a stream."""
+"""The runner, the reporter and the hot swap use these parts of `Stream`, which they cannot import."""
 
 from typing import Protocol
 

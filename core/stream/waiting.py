@@ -63,7 +63,7 @@ class Waiting:
     def size(self) -> int:
         return self.pending.size
 
-    def name_newcomers(self, ids: Sequence[Id | None] | None, keys: Sequence[Key] | None, last: int) -> None:
+    def copy_new_texts(self, ids: Sequence[Id | None] | None, keys: Sequence[Key] | None, last: int) -> None:
         """This must come before any other call. Of the records that have left, only `last` is named."""
         if self._named < self._queue.end:
             new = np.arange(self._named, self._queue.end)
@@ -152,10 +152,8 @@ class Waiting:
         columns["start"] = spans(columns)[1]
         pending.columns = np.zeros(count + spare, PENDING)
         pending.columns[:count] = columns
-        pending.values, pending.values_end = (
-            np.empty(len(values) * 3 // 2 + floats + _SPARE_VALUES),
-            len(values),
-        )
+        pending.values = np.empty(len(values) * 3 // 2 + floats + _SPARE_VALUES)
+        pending.values_end = len(values)
         pending.values[: len(values)] = values
         self._ids, self._keys = (np.concatenate([kept, np.full(spare, None)]) for kept in (ids, keys))
         self._named, open_places = count, np.flatnonzero(columns["id"])

@@ -11,7 +11,7 @@ from awoe.core.features.stage import Stage
 from awoe.core.features.translation import CachedReader
 from awoe.core.model.model import Model
 from awoe.core.stream.outcome import REPEATED, TOO_LATE
-from awoe.core.stream.renumbering import cells_of
+from awoe.core.stream.renumbering import padded_rows
 from awoe.core.stream.waiting import Waiting, spans
 
 _CHUNK_CELLS = 1 << 21  # Records are read so many cells at a time, which bounds the memory.
@@ -56,13 +56,13 @@ def _check_columns(records: Any, model: Model, added: int) -> None:
 
 
 def _check_values(records: Any, values: Floats, model: Model) -> None:
-    row, own = model.engine.row, cells_of(values, records["start"], records["width"]).cells
+    row, own = model.engine.row, padded_rows(values, records["start"], records["width"]).cells
     for column, count in zip(
         row.column_of_categorical[: row.categoricals], row.category_counts, strict=False
     ):
         codes = own[:, column : column + 1]
         require(Index(count).covers(codes[np.isfinite(codes)]), "a waiting record has an unknown category")
-    reader = CachedReader(cells_of(values, records["start"] + records["width"], records["cached"]))
+    reader = CachedReader(padded_rows(values, records["start"] + records["width"], records["cached"]))
     for _, stage in model.engine.learner.walk():
         if isinstance(stage, Stage):
             stage.check_cached(reader)

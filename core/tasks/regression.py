@@ -19,7 +19,7 @@ from awoe.core.tasks.number_evaluator import NumberEvaluator
 from awoe.core.tasks.task import UNFIT, Classes, PredictionTask, Published
 
 BANDS = ("low", "middle", "high")
-_NUMBER = 1  # This is the first word of every label. The second has the bits of its float.
+_NUMBER = 1  # This is the first token of every label. The second has the bits of its float.
 _FLOAT, _LONG = Struct("d"), Struct("q")
 
 

@@ -1,4 +1,4 @@
-"""This is what the rest of the code may ask of a task, and what it gives a task to ask with."""
+"""`PredictionTask` is what every task must define. The other types are what its methods take."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypedDict
@@ -65,7 +65,7 @@ class PredictionTask(Protocol):
     def evaluator(self, settings: Settings) -> Evaluator: ...
 
     def encode(self, label: Label | None) -> tuple[int, int]:
-        """Returns the two words by which kernels know a label. The first is 0 for none, and may be UNFIT."""
+        """Returns the two tokens by which kernels know a label. The first is 0 for none, or may be UNFIT."""
 
     def encode_all(self, labels: Sequence[Label | None]) -> tuple[Longs, Longs]: ...
 
@@ -75,7 +75,7 @@ class PredictionTask(Protocol):
         """Names the groups in which the monitors count predictions."""
 
     def predictions(self, published: Published) -> Any:
-        """Returns them with the fields of their messages."""
+        """Wraps the loop's outputs in this task's type of prediction."""
 
     def scored(self, scores: NDArray[Any]) -> Any:
         """Reads rows of SCORE."""

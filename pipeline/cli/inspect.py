@@ -55,7 +55,7 @@ def inspect(
         saved = read_model_file(file)
     elif at:
         from awoe.pipeline.control.restore import models_at
-        from awoe.pipeline.recovery.job import parse_start
+        from awoe.pipeline.kafka.offsets import parse_start
 
         saved, notices = models_at(options.client(kafka), parse_start(at, "--at") or 0)
     else:

@@ -53,7 +53,7 @@ def restore(
     from awoe.pipeline.control import listing, promotion
     from awoe.pipeline.control import restore as restoring
     from awoe.pipeline.control.formatting import name_of, now, time_of
-    from awoe.pipeline.recovery.job import parse_start
+    from awoe.pipeline.kafka.offsets import parse_start
     from awoe.pipeline.state.model_file import read_model_file
     from awoe.pipeline.state.topic import open_state
 

@@ -50,8 +50,9 @@ class GroupOptions:
     """Confluent's Schema Registry, for records in Avro, Protobuf or JSON Schema."""
 
     def job(self, learning: LearningOptions, fields: FieldOptions) -> "Job":
+        from awoe.pipeline.kafka.offsets import parse_start
         from awoe.pipeline.kafka.topics import CLUSTER_DEFAULT, check_topic_name
-        from awoe.pipeline.recovery.job import Job, parse_start
+        from awoe.pipeline.recovery.job import Job
         from awoe.pipeline.state.model_file import read_model_file
 
         names = ("model_per", "key_timeout", "label_id_field", "label_value")

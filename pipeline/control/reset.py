@@ -27,9 +27,9 @@ from awoe.pipeline.partition.partition import Partition, only_models
 from awoe.pipeline.partition.score_log import ScoreLog
 from awoe.pipeline.recovery.group_options import inherited
 from awoe.pipeline.recovery.job import Job
-from awoe.pipeline.recovery.models import carry_over, latest_models
+from awoe.pipeline.recovery.models import latest_models
 from awoe.pipeline.recovery.positions import joined
-from awoe.pipeline.recovery.regrouping import is_regrouping, merge_waiting, split_waiting
+from awoe.pipeline.recovery.regrouping import carry_over, is_regrouping, merge_waiting, split_waiting
 from awoe.pipeline.recovery.saving import plan_snapshot
 from awoe.pipeline.state.arrays import UnreadableState
 from awoe.pipeline.state.control import Checkpoint, ControlState, OptionChanges, Receipt, version_of

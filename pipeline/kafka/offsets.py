@@ -2,14 +2,35 @@
 
 import time
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, TopicPartition
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
+from awoe.core.errors import UserError
 from awoe.pipeline.kafka.cluster import Cluster, Unavailable
 from awoe.pipeline.kafka.topics import REQUEST_SECONDS
 
 EARLIEST, LATEST = -2, -1  # Kafka takes these in place of a time.
+
+
+def parse_start(text: str | None, option: str = "--start-from") -> int | None:
+    """A time without a zone is in UTC, so that workers on different machines agree."""
+    if text is None:
+        return None
+    text = text.strip()
+    if named := {"earliest": EARLIEST, "latest": LATEST}.get(text.lower()):
+        return named
+    if text.isdecimal() and len(text) == 13:
+        return int(text)
+    try:
+        moment = datetime.fromisoformat(text.upper() if text[4:5] == "-" else "")
+    except ValueError:
+        raise UserError(
+            f"{option} takes earliest, latest, a time such as 2026-03-01T12:00:00Z, "
+            f"or milliseconds since 1970; not {text!r}"
+        ) from None
+    return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
 
 
 def offsets_at(

@@ -1,1 +1,1 @@
-"""Messages in, messages out, with no I/O and no clock."""
+"""This package turns input messages into output messages, with no I/O and no clock."""

@@ -1,4 +1,4 @@
-"""Writing many JSON messages of one layout, with no Python object for any part of one.
+"""A splicer writes many JSON messages of one layout, with no Python object for any part of one.
 
 msgspec spells each value once, as a line of a shared text, so escapes and floats are as it writes them. A
 kernel copies the lines into the messages.
@@ -47,7 +47,7 @@ class Splicer:
         self._put(_NUMBER, lead, numbers)
 
     def put_pairs(self, lead: bytes, keys: Rows, values: Rows, counts: Rows) -> None:
-        """An object's members: so many lines from `keys` on, with as many from `values` on."""
+        """Adds an object's members, which are `counts` lines from `keys` on, and as many from `values` on."""
         self._put(_PAIRS, lead, keys, values, counts)
 
     def finish(self) -> list[bytes]:
@@ -84,7 +84,7 @@ def _write_header(written: _Bytes, at: int, mark: int, length: int) -> None:
 def _write_line(written: _Bytes, at: int, text: _Bytes, starts: Rows, line: int) -> int:
     start = starts[line]
     length = int(starts[line + 1] - 1 - start)
-    for place in range(length):  # an unsigned index cannot count from the end, so this is vectorised
+    for place in range(length):  # An unsigned index cannot count from the end, so this is vectorised.
         written[np.uint64(at + place)] = text[np.uint64(start + place)]
     return at + length
 
@@ -93,7 +93,7 @@ def _write_line(written: _Bytes, at: int, text: _Bytes, starts: Rows, line: int)
 def _write_number(written: _Bytes, at: int, number: int) -> int:
     written[at] = _MINUS
     at += number < 0
-    rest, ten = np.uint64(abs(number)), np.uint64(10)  # signed division takes longer
+    rest, ten = np.uint64(abs(number)), np.uint64(10)  # Signed division takes longer.
     end, power = at + 1, ten
     while power <= rest:
         end, power = end + 1, power * ten

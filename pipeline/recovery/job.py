@@ -3,14 +3,12 @@
 import shlex
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 from awoe.core.config.options import Given
 from awoe.core.config.timeout import Timeout
 from awoe.core.errors import UserError
 from awoe.core.model.saved import EVERY_MODEL, SavedModels
-from awoe.pipeline.kafka.offsets import EARLIEST, LATEST
 from awoe.pipeline.kafka.topics import Topic
 from awoe.pipeline.state import topic as state_topic
 
@@ -107,22 +105,3 @@ def needed_acls(job: Job, outputs: OutputTopics) -> list[Acl]:
         Acl("group", job.group, "literal", ("Read",)),
         Acl("transactional-id", f"{job.group}.", "prefixed", ("Write",)),
     ]
-
-
-def parse_start(text: str | None, option: str = "--start-from") -> int | None:
-    """A time without a zone is in UTC, so that workers on different machines agree."""
-    if text is None:
-        return None
-    text = text.strip()
-    if named := {"earliest": EARLIEST, "latest": LATEST}.get(text.lower()):
-        return named
-    if text.isdecimal() and len(text) == 13:
-        return int(text)
-    try:
-        time = datetime.fromisoformat(text.upper() if text[4:5] == "-" else "")
-    except ValueError:
-        raise UserError(
-            f"{option} takes earliest, latest, a time such as 2026-03-01T12:00:00Z, "
-            f"or milliseconds since 1970; not {text!r}"
-        ) from None
-    return max(0, round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000))

@@ -5,11 +5,9 @@ from collections.abc import Callable, Iterable
 
 from awoe.core.errors import UserError
 from awoe.core.model.saved import SavedModels
-from awoe.core.stream.hot_swap import take_waiting
 from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.partition.partition import Partition
-from awoe.pipeline.recovery.regrouping import is_regrouping
 from awoe.pipeline.recovery.replay import CannotReplay, Replay
 from awoe.pipeline.state.arrays import UnreadableState
 from awoe.pipeline.state.snapshot import Stored
@@ -54,14 +52,6 @@ def latest_models(
             on_loss(f"what the {lost:,} messages since the last snapshot taught, or left waiting")
         return Partition.restore(*place, parts, {})
     return partition
-
-
-def carry_over(old: Partition, new: Partition) -> int:
-    """Gives new models the waiting records and the known schemas. Returns how many records are lost."""
-    new.decoder.schemas.adopt(old.decoder.schemas)
-    if is_regrouping(old.options.model_per, new.options.model_per):
-        return old.pending_records
-    return take_waiting(new.stream, old.stream)
 
 
 def read_partition(state: StateTopic, place: Place, tries: int = 3) -> Partition | None:

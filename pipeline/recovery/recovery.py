@@ -30,9 +30,9 @@ from awoe.pipeline.recovery.group_options import (
     up_to_date,
 )
 from awoe.pipeline.recovery.job import Job
-from awoe.pipeline.recovery.models import carry_over, read_partition
+from awoe.pipeline.recovery.models import read_partition
 from awoe.pipeline.recovery.positions import find_gaps, joined
-from awoe.pipeline.recovery.regrouping import is_regrouping
+from awoe.pipeline.recovery.regrouping import carry_over, is_regrouping
 from awoe.pipeline.recovery.replay import CannotReplay, Replay
 from awoe.pipeline.state.arrays import UnreadableState
 from awoe.pipeline.state.control import ControlState
@@ -131,10 +131,8 @@ class Recovery:
 
     def _take_options(self, control_state: ControlState) -> None:
         job = self._job
-        self._given, self._control_state = (
-            up_to_date(job.given, control_state),
-            started_with(control_state, job),
-        )
+        self._given = up_to_date(job.given, control_state)
+        self._control_state = started_with(control_state, job)
         given = {**job.given, **job.explaining}
         if names := sorted(given.keys() - up_to_date(given, control_state).keys()):
             told = "keeps what `awoe set` or a restore made of this worker's options"

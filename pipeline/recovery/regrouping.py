@@ -1,6 +1,6 @@
-"""Waiting records follow a change between one model for a topic and models of each of its partitions.
+"""A reset moves the waiting records to new models, even between a topic's model and its partitions'.
 
-Each function spoils the old partitions, and returns how many records are lost.
+Each function returns how many records are lost. The old partitions must not be used again.
 """
 
 from collections.abc import Mapping
@@ -20,6 +20,14 @@ from awoe.pipeline.partition.partition import Partition
 
 def is_regrouping(old_model_per: str, new_model_per: str) -> bool:
     return (old_model_per == "topic") != (new_model_per == "topic")
+
+
+def carry_over(old: Partition, new: Partition) -> int:
+    """Gives new models the waiting records and the known schemas. Returns how many records are lost."""
+    new.decoder.schemas.adopt(old.decoder.schemas)
+    if is_regrouping(old.options.model_per, new.options.model_per):
+        return old.pending_records
+    return take_waiting(new.stream, old.stream)
 
 
 def split_waiting(old: Partition, new: Mapping[int, Partition]) -> int:

@@ -67,12 +67,8 @@ class StateTopic:
                 return found[place]
         return Stored(home)
 
-    def entries(
-        self, place: Place, partition: int, prefix: str, cancel: Event | None = None
-    ) -> dict[str, bytes]:
-        found = self._scan(
-            [partition], lambda owner, name: owner == place and name.startswith(prefix), cancel
-        )
+    def entries(self, place: Place, partition: int, prefix: str) -> dict[str, bytes]:
+        found = self._scan([partition], lambda owner, name: owner == place and name.startswith(prefix), None)
         return found[place].entries if found else {}
 
     def summaries(self, cancel: Event | None = None) -> dict[Place, Stored]:

@@ -19,7 +19,7 @@ from awoe.core.records.tokens import token_of
 from awoe.core.records.values import MISSING_MARKS, UNPARSED, is_missing, number_of, plain_class, text_of
 from awoe.core.stream import delays
 from awoe.core.stream.pool import ModelPool, NoRoomForKey
-from awoe.core.stream.reporter import CLOCK_BACK, CLOCK_LEAP, ODD_VALUES, REPLACED
+from awoe.core.stream.reporter import BAD_VALUE_WARNINGS, CLOCK_BACK, CLOCK_LEAP, REPLACED
 from tests.oracle import evidence
 from tests.oracle.documents import Reader
 from tests.oracle.envelopes import SKIP, unwrapped
@@ -130,8 +130,8 @@ class Oracle:
             return False
         if self._waiting.endings.get(text_of(record.id)):
             return True
-        is_label = self._waiting.strangers < len(self._waiting.queue) + 20 * (len(names) <= 2)
-        self._waiting.strangers += is_label
+        is_label = self._waiting.suspected_labels < len(self._waiting.queue) + 20 * (len(names) <= 2)
+        self._waiting.suspected_labels += is_label
         return is_label
 
     def _take_label(self, wait, label, outcome):
@@ -287,7 +287,7 @@ class Oracle:
         return text in MISSING_MARKS and len(text) <= self.options.limits.category_bytes
 
     def _note_odd(self, name, oddity):
-        self._tell([(f"the numeric field {quoted(name)} {ODD_VALUES[oddity]}", oddity, 1)])
+        self._tell([(f"the numeric field {quoted(name)} {BAD_VALUE_WARNINGS[oddity]}", oddity, 1)])
 
     def _step(self, model, mode, values, tokens, label=-1, message=None):
         row = model.engine.row
@@ -371,7 +371,7 @@ class Oracle:
             self._retire_idle()
             self._pool.idle_models.records_to_review -= records
             if not self._pool.idle_models.records_to_review:
-                self._pool.review()
+                self._pool.share_memory()
 
     def _time_out(self, wait):
         default = self.options.default_label

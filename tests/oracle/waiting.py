@@ -69,7 +69,7 @@ class Waiting:
     def __init__(self, options):
         self._most = options.limits.waiting_records
         self.timer = Timer(options.label_timeout) if options.label_timeout else None
-        self.queue, self.by_id, self.strangers = [], {}, 0
+        self.queue, self.by_id, self.suspected_labels = [], {}, 0
         self.endings, self.early = Recent(self._most), Recent(self._most)
         self.added, self.share, self._delays, self._dropping_until, self._review_at = 0, 1.0, [], 0, 0
 
@@ -93,7 +93,7 @@ class Waiting:
         self._delays.append((self.added - wait.number, 1 / wait.share))
         if wait.share < self.share and not self._review_at:
             self._review_at = self.added
-        self.strangers = 0
+        self.suspected_labels = 0
         self.close(wait, "repeated")
 
     def pop_expired(self):

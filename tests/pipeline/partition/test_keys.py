@@ -76,7 +76,7 @@ def test_busy_early_keys_leave_room_for_the_later_ones():
         for one in noisy:
             one["features"]["reference"] = f"r{rng.getrandbits(32)}"
         driver.send(Message(one, b"%d" % (i % 6)) for i, one in enumerate(noisy))
-        driver.partition.stream.pool.review()  # A long stream would have as many reviews.
+        driver.partition.stream.pool.share_memory()  # A long stream would do this as often.
     driver.send(Message(mixed_record(rng, 25), b"%d" % (6 + i % 4)) for i in range(1_200))
     assert not driver.causes
     assert sum(one["prediction"] == one["label"] for one in driver.predictions[-600:]) > 500

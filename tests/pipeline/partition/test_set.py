@@ -11,8 +11,7 @@ from awoe.core.model import cache
 from awoe.core.stream.waiting import spans
 from awoe.pipeline.partition import score_log
 from awoe.pipeline.partition.partition import Partition
-from awoe.pipeline.recovery.models import carry_over
-from awoe.pipeline.recovery.regrouping import merge_waiting, split_waiting
+from awoe.pipeline.recovery.regrouping import carry_over, merge_waiting, split_waiting
 from tests.support.records import START_MS, Driver, Message, label_for, simple_records, unlabelled
 
 GOOD = simple_records(1_200)

@@ -4,8 +4,7 @@ import pytest
 
 from awoe.core.errors import UserError
 from awoe.pipeline.cli.main import run
-from awoe.pipeline.kafka.offsets import LATEST
-from awoe.pipeline.recovery.job import parse_start
+from awoe.pipeline.kafka.offsets import LATEST, parse_start
 
 NOON = 1_772_366_400_000  # 1 March 2026, UTC
 
