@@ -88,8 +88,9 @@ class Options:
     @property
     def label_clock(self) -> tuple[bool, str | None] | None:
         """Says what a wait is measured in. Under another clock, every wait must begin anew."""
-        timeout = self.label_timeout
-        return timeout and (timeout.is_duration, self.fields.time_field if timeout.is_duration else None)
+        if not (timeout := self.label_timeout):
+            return None
+        return timeout.is_duration, self.fields.time_field if timeout.is_duration else None
 
     @classmethod
     def of(cls, given: Given) -> "Options":

@@ -30,6 +30,10 @@ def _big_decimal(data: bytes) -> int | float:
     return decimal_of(parts["unscaled"], parts["scale"])
 
 
+def _variable_decimal(parts: Any, schema: Any, _: Any) -> Any:
+    return read_variable_decimal(schema["name"], parts)
+
+
 # The simplified schema names these logical types, and fastavro calls them with a value and its schema.
 _LOGICAL_READERS: dict[str, Callable[..., Any]] = {
     "awoe-base64": lambda data, *_: base64.b64encode(data).decode(),
@@ -38,7 +42,7 @@ _LOGICAL_READERS: dict[str, Callable[..., Any]] = {
 }
 for _name, _read in _LOGICAL_READERS.items():
     LOGICAL_READERS[f"bytes-{_name}"] = LOGICAL_READERS[f"fixed-{_name}"] = _read
-LOGICAL_READERS["record-awoe-decimal"] = lambda parts, schema, _: read_variable_decimal(schema["name"], parts)
+LOGICAL_READERS["record-awoe-decimal"] = _variable_decimal
 
 
 def avro_reader(texts: list[str], roles: Roles) -> Callable[[bytes], Any] | str:

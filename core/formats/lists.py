@@ -27,8 +27,8 @@ def summary_of(name: str, items: list[Any], fields: Fields, limits: Limits) -> d
     for path, values in _leaves(name, items, limits).items():
         has_tags, has_codes = fields.is_categorical(path, ""), fields.is_categorical(path, 0.0)
         is_tag = [has_tags if type(value) is str else has_codes for value in values]
-        if tags := [text_of(value) for value, is_one in zip(values, is_tag, strict=True) if is_one]:
-            summary[path] = tags_text(tags)
+        if texts := [text_of(value) for value, is_one in zip(values, is_tag, strict=True) if is_one]:
+            summary[path] = tags_text(texts)
         numbers = (number_of(_counted(one)) for one, skips in zip(values, is_tag, strict=True) if not skips)
         if terms := [number for number in numbers if number != UNPARSED]:
             summary[f"{path}.sum"] = _sum(terms)

@@ -179,7 +179,7 @@ class _Pickled:
     def as_array(self) -> Any:
         if self.state:
             _, shape, dtype, is_by_column, data = self.state
-            order = "F" if is_by_column else "C"
+            order: Any = "F" if is_by_column else "C"
         else:
             data, dtype, shape, order = self.arguments
         if isinstance(data, _Pickled):  # The oldest protocols spell bytes as a text.
@@ -273,7 +273,7 @@ def _with_text(arrays: Arrays) -> Arrays:
         return arrays
     counts = ("size", "used", "outputs", "labels", "ask_at")
     entries = {"key": "i4", "field": "i4", "used_at": "i4", "squares": "f4"}
-    added = {
+    added: Arrays = {
         "text_terms.texts": np.zeros(1, np.int64),
         "text_terms.columns": np.zeros(0, np.int32),
         "text.weight": np.zeros(1),

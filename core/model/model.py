@@ -122,8 +122,8 @@ class Model(Contents):
                     break
         on_trial = unknown_fields - len(names)
         for feature in self.text_features:
-            if type(value := values.get(feature.name)) is str:
-                on_trial += self._admit_tags(feature, value, for_class, make_room)
+            if type(given := values.get(feature.name)) is str:
+                on_trial += self._admit_tags(feature, given, for_class, make_room)
         fields.candidates.reserve(on_trial)
         return news
 

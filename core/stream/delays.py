@@ -67,7 +67,7 @@ def _compare(holding: Holding, now: int, may_presume: bool) -> None:
 
 
 def _quantile(cumulative: Floats, share: float) -> int:
-    return math.ceil(_BIN_ENDS[cumulative.searchsorted(share * cumulative[-1])])
+    return math.ceil(float(_BIN_ENDS[cumulative.searchsorted(share * cumulative[-1])]))
 
 
 def _waiting_tells(holding: Holding, quick: Floats, slow: Floats) -> bool:

@@ -136,7 +136,10 @@ class Reporter:
 
     def _warn_of_unknown_classes(self) -> None:
         threshold = self._stream.options.threshold
-        named = {"--threshold": threshold and threshold.label, "--explain-class": self._explaining.label}
+        named = {
+            "--threshold": threshold.label if threshold else None,
+            "--explain-class": self._explaining.label,
+        }
         for option, label in named.items():
             is_unknown = label is not None and all(one.code_of(label) < 0 for one in self.versions)
             if is_unknown and self._cursor.labels_seen.max(initial=0) >= _LABELS_TO_MISS_A_CLASS:

@@ -56,7 +56,7 @@ def compare(states: Sequence[StateTopic], topics: Sequence[str], last: int | Non
 
 
 def _log_of(state: StateTopic, places: list[Place]) -> _Log:
-    pieces, classes, learners = [], {}, {}
+    pieces, classes, learners = [], dict[int, str](), dict[str, None]()
     for partition in filter(None, (read_partition(state, place) for place in places)):
         rows, pool = partition.score_log.rows(), partition.stream.pool
         rows["offset"] |= partition.place[1] << OFFSET_BITS

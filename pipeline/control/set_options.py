@@ -61,7 +61,9 @@ def unknown_names(partition: Partition, command: SetOptions) -> Iterator[str]:
     """A class or a field may be yet to come, so a name that the models lack is only warned of."""
     models = [model for model in partition.stream.pool.cache.loaded() if model.engine.labels_seen]
     threshold = Options.of({"threshold": command.options.get("threshold")}).threshold
-    for label in dict.fromkeys([threshold and threshold.label, command.options.get("explain_class")]):
+    for label in dict.fromkeys(
+        [threshold.label if threshold else None, command.options.get("explain_class")]
+    ):
         if models and label and all(model.code_of(label) is None for model in models):
             yield f"no label has had the class {quoted(label)}: check its spelling"
     fields = {f"{name.casefold()}." for model in models for name in model.fields}

@@ -41,7 +41,7 @@ class ScoreLog:
         if not outcome.scored or isinstance(scored := outcome.scored[-1], ScoredNumbers) != regresses:
             return
         if isinstance(scored, ScoredNumbers):
-            columns = [scored.labels, scored.estimates, scored.lows, scored.highs]
+            columns: list[NDArray[Any]] = [scored.labels, scored.estimates, scored.lows, scored.highs]
         else:
             columns = [*_tokens_of(scored, models, outcome.retired), scored.losses]
         places = np.arange(self.count, self.count + len(scored.offsets))[-MOST_LABELS:] % MOST_LABELS
