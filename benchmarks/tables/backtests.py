@@ -38,7 +38,7 @@ def backtests(scale: float) -> None:
     write_flights(text, rows)
     flights = pd.read_csv(io.StringIO(text.getvalue()))
     header = ("Table", "Warned of", "First feature", "Its share", "Its score alone", "The model's")
-    table(f"Leaks, in the first {rows:,} rows", header, _leaks(flights, rows))
+    table("Leaks", header, _leaks(flights, rows if scale < 1 else None))
     table(
         "The largest change of a score when each time's rows are sorted by label",
         ("", "Change"),
@@ -47,7 +47,8 @@ def backtests(scale: float) -> None:
     table("Verdicts", ("Baseline", "Better", "No clear difference", "Worse"), _verdicts(flights))
 
 
-def _leaks(flights: pd.DataFrame, rows: int) -> Iterator[list[str]]:
+def _leaks(flights: pd.DataFrame, rows: int | None) -> Iterator[list[str]]:
+    """Leaks are planted in `flights`. The other tables are whole, unless `rows` cuts them."""
     rng, is_late = np.random.default_rng(1), flights["label"] == "late"
     raw = raw_flights()[:rows].drop(columns=["arr_delay", "arr_time", "air_time", "time_hour"])
     yield _leak_row("raw flights", _backtest(raw, "--time-field=time", "--label-delay=3h"))
@@ -139,5 +140,10 @@ def _backtest(rows: pd.DataFrame, *options: str) -> Backtest:
             json.loads(out.getvalue().splitlines()[0]),
             re.findall(r"column '(.*?)' .* Is it known", err.getvalue()),
             pd.read_parquet(made),
-            re.findall(r'class="verdict (\w+)"', page.read_text())[0] if report else None,
+            _outcome_in(page.read_text()) if report else None,
         )
+
+
+def _outcome_in(page: str) -> str:
+    """A win that comes with a doubt is still claimed."""
+    return str(re.findall(r'class="verdict (\w+)"', page)[0]).replace("doubted", "better")

@@ -27,6 +27,7 @@ from awoe.producers.sources import TIMED
 
 if TYPE_CHECKING:
     from awoe.pipeline.evaluate.backtest import Backtest
+    from awoe.pipeline.evaluate.conclusion import Conclusion
 
 SUFFIXES = {
     "--plot": (".png", ".svg", ".pdf"),
@@ -115,6 +116,7 @@ def evaluate(
         feed = open_feed(source, readings[0], stream.records, stream.seed)
 
         from awoe.pipeline.evaluate.backtest import Plan, run_backtest
+        from awoe.pipeline.evaluate.conclusion import conclusion_of
         from awoe.pipeline.evaluate.evaluation import Evaluation
         from awoe.pipeline.evaluate.task_guess import with_labels_checked
 
@@ -140,11 +142,14 @@ def evaluate(
             known_fields=known_field or (),
             baseline_field=baseline_field,
             predictions=predictions,
-            keeps_records=report is not None,
+            has_report=report is not None,
+            has_verdict=report is not None or not as_json,
+            compares_learners=len(all_options) > 1 and not is_paired,
             studies_all=as_json,
         )
         backtest = run_backtest(evaluations, feed, plan)
-    _print(backtest, as_json)
+    conclusion = conclusion_of(backtest, warnings)
+    _print(backtest, conclusion, as_json)
     if save:
         write_model_file(save, evaluations[0].stream.saved(single=True))
     if plot:
@@ -156,27 +161,28 @@ def evaluate(
 
         options = evaluations[0].stream.options
         saved = options if save else initial.options if initial else Options()
-        command = worker_command(default_topic(source), options, save or learning.initial_model, saved)
-        compares_learners = len(all_options) > 1 and not is_paired
-        write_report(
-            report, backtest, Setting(warnings, command, bool(save), compares_learners, options.coverage)
+        command = worker_command(
+            default_topic(source), options, save or learning.initial_model, saved, feed.columns
         )
+        write_report(report, backtest, conclusion, Setting(command, bool(save), options.coverage))
+        log.info("wrote the report to %s", report)
 
 
-def _print(backtest: "Backtest", as_json: bool) -> None:
+def _print(backtest: "Backtest", conclusion: "Conclusion", as_json: bool) -> None:
     from awoe.pipeline.evaluate import summary
+    from awoe.pipeline.evaluate.conclusion import closing_lines
 
+    for warning in backtest.suspects.values():
+        log.warning("%s", warning)
     if as_json:
-        for line in backtest.description:
+        for line in [*backtest.description, *filter(None, [backtest.plan.label_guess])]:
             log.info("%s", line)
         if backtest.at_once:
             log.log(logging.WARNING if backtest.delay_costs[0] else logging.INFO, "%s", backtest.at_once)
         print(*summary.json_lines(backtest), sep="\n")
     else:
         print(*map(printable, backtest.description), sep="\n")
-        out.print(*summary.tables(backtest), sep="\n")
-    for warning in backtest.suspects.values():  # They come last, so that they do not scroll away.
-        log.warning("%s", warning)
+        out.print(*summary.tables(backtest), *closing_lines(conclusion), sep="\n")
 
 
 def _check_outputs(sources: list[Path], outputs: dict[str, Path]) -> None:

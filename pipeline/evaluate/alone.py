@@ -11,7 +11,7 @@ import numpy as np
 from awoe.core.compiled.state import Floats
 from awoe.core.records.batch import Batch, Rows, distinct_of
 from awoe.core.records.values import Value, is_missing
-from awoe.pipeline.evaluate.measures import ACCURACY, MAE, Measure, evidence_in
+from awoe.pipeline.evaluate.measures import ACCURACY, MAE, ROC_AUC, Measure, evidence_in
 from awoe.pipeline.evaluate.numbers import point_sums
 
 FOLDS = 10
@@ -28,7 +28,8 @@ def score_alone(batch: Batch, name: str, labels: Floats, measure: Measure) -> fl
     predict, outputs = _commonest_classes if measure is ACCURACY else _mean_labels, np.empty(len(labels))
     for fold in np.array_split(np.arange(len(labels)), FOLDS):
         by_group = predict(np.delete(groups, fold), np.delete(labels, fold), int(groups.max()) + 1)
-        outputs[fold] = by_group[groups[fold]]
+        # Otherwise a tenth with many rare labels ranks low, since the other nine have few.
+        outputs[fold] = by_group[groups[fold]] - (measure is ROC_AUC) * np.delete(labels, fold).mean()
     if measure is MAE:
         return point_sums(labels, outputs).scores().r2
     return measure.of(labels, outputs)
@@ -36,13 +37,14 @@ def score_alone(batch: Batch, name: str, labels: Floats, measure: Measure) -> fl
 
 def _mean_labels(groups: Rows, labels: Floats, count: int) -> Floats:
     """Each group gets one more label, the mean of all, so that a small group says little."""
-    return (np.bincount(groups, labels, count) + labels.mean()) / (np.bincount(groups, minlength=count) + 1)
+    sums: Floats = np.bincount(groups, labels, count) + labels.mean()
+    return sums / (np.bincount(groups, minlength=count) + 1)
 
 
 def _commonest_classes(groups: Rows, labels: Floats, count: int) -> Floats:
     shares = np.bincount(classes := labels.astype(np.intp)) / len(labels)
     counts = np.bincount(groups * len(shares) + classes, minlength=count * len(shares))
-    return np.argmax(counts.reshape(count, -1) + shares, axis=1).astype(np.float64)
+    return np.array(np.argmax(counts.reshape(count, -1) + shares, axis=1), np.float64)
 
 
 def _bins_of(numbers: Floats, bins: int) -> Rows:

@@ -19,6 +19,8 @@ from awoe.pipeline.evaluate.sample import RecordSample
 from awoe.producers.feed import Feed
 from awoe.producers.late_labels import Labelling
 
+MOST_JUDGED = 1_000_000  # A verdict needs about 150 bytes a record, so only a report gives one on more.
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
@@ -29,7 +31,9 @@ class Plan:
     known_fields: Sequence[str]
     baseline_field: str | None
     predictions: Path | None
-    keeps_records: bool
+    has_report: bool
+    has_verdict: bool
+    compares_learners: bool  # The user named several. Otherwise a second one is only there for its scores.
     studies_all: bool  # Otherwise only the first learner's features and delay are studied.
 
 
@@ -41,7 +45,7 @@ class Backtest:
     plan: Plan
     description: list[str]
     results: list[Result]
-    records: list[Records]  # It is empty unless the plan or a trial of a delay needs them.
+    records: list[Records]  # It is empty unless a verdict or a trial of a delay needs them.
     baseline: BaselineResult | NumberScores | None
     baseline_outputs: Floats | None
     study: FeatureStudy
@@ -55,7 +59,9 @@ def run_backtest(evaluations: Sequence[Evaluation], feed: Feed, plan: Plan) -> B
     first, studied = evaluations[0], evaluations if plan.studies_all else evaluations[:1]
     are_labels_timed = plan.has_own_delay or plan.labelling.has_default or feed.has_label_times
     trial = DelayTrial(feed) if first.stream.options.fields.time_field and not are_labels_timed else None
-    histories = list(map(History, evaluations)) if plan.keeps_records or trial else []
+    detailed = evaluations if plan.compares_learners else evaluations[:1]
+    most = None if plan.has_report or trial else MOST_JUDGED
+    histories = [History(one, most) for one in detailed] if plan.has_verdict or trial else []
     file = PredictionsFile(plan.predictions, evaluations) if plan.predictions else None
     baseline = Baseline(plan.baseline_field, feed.place) if plan.baseline_field else None
     sample = RecordSample(first)
@@ -63,11 +69,11 @@ def run_backtest(evaluations: Sequence[Evaluation], feed: Feed, plan: Plan) -> B
         one.add for one in (file, baseline, sample, trial, *histories) if one
     ]
     reliance = Reliance(studied, sample)
-    results = compare(evaluations, feed, plan.labelling, plan.seed, listeners, reliance)
+    results = compare(evaluations, detailed, feed, plan.labelling, plan.seed, listeners, reliance)
     if file:
         file.write()
-    records = [history.finish(result) for history, result in zip(histories, results, strict=False)]
-    rival = baseline and baseline.finish(first, results[0])
+    records = [one.finish(result) for one, result in zip(histories, results, strict=False) if one.is_whole]
+    rival = baseline.finish(first, results[0]) if baseline else None
     study = FeatureStudy(sample, first, results[0])
     features = list(map(study.ranked, reliance.shares))
 
@@ -81,11 +87,11 @@ def run_backtest(evaluations: Sequence[Evaluation], feed: Feed, plan: Plan) -> B
     return Backtest(
         feed,
         plan,
-        list(describe(feed, first, results[0], plan.label_guess)),
+        list(describe(feed, first, results[0])),
         results,
         records,
         rival,
-        baseline.outputs(results[0]) if baseline and plan.keeps_records else None,
+        baseline.outputs(results[0]) if baseline and records else None,
         study,
         features,
         study.suspects(features[0], plan.known_fields) if feed.label_field else {},

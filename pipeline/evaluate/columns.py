@@ -13,7 +13,6 @@ from awoe.core.model.quantities import SMALL_CODES, Verdict, judge
 from awoe.core.model.texts import holds_text
 from awoe.core.records.batch import Batch
 from awoe.core.records.tags import tags_in
-from awoe.core.records.tokens import TIMESTAMP
 from awoe.core.records.values import MISSING_MARKS, UNPARSED, is_missing, number_of, text_of, typed_like
 from awoe.producers.feed import LABEL_TIME_FIELD, Feed
 from awoe.producers.files.cells import NO_NUMBER
@@ -22,6 +21,7 @@ CHECKED_RECORDS = 10_000  # A sorted file's first batch may hold twenty times as
 LEAST_EVIDENCE = 20  # With fewer records, a pattern may be chance.
 DISTINCT_SHARE = 0.95
 DATE_SERIALS = (25_569, 73_051)  # These are a spreadsheet's numbers for 1970 and 2100.
+_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[T ])")
 _DATE_NAME = re.compile(r"(?i)date|day|time|datum|_at$")
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|key|index))$|[a-z]I[dD]$")
@@ -31,7 +31,7 @@ def column_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
     batch = batch.take(slice(CHECKED_RECORDS))
     rows = [row for row in batch.features() if row is not None]
     for name in filter(fields.selects, dict.fromkeys(name for row in rows for name in row)):
-        values = [value for row in rows if not is_missing(value := row.get(name))]
+        values: list[Any] = [value for row in rows if not is_missing(value := row.get(name))]
         if fields.is_text(name) or _are_texts(values):
             continue
         is_guessed = fields.is_categorical(name, "") and not fields.is_categorical(name, 0.0)
@@ -39,14 +39,15 @@ def column_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
         gains_from_option = verdict is Verdict.QUANTITIES and _are_bare_numbers(values)
         if verdict or not fields.is_categorical(name, ""):
             values = [number for value in values if (number := number_of(value)) != UNPARSED]
+        is_unique = _is_id_like(name, values) and not fields.is_entity(name)
+        is_time = bool(values and _DATE.match(str(values[0])))
         if gains_from_option:
             yield f"column {quoted(name)} holds numbers as text, of a guessed type: consider --numeric-field"
-        elif _is_id_like(name, values) and not fields.is_entity(name):
-            yield (  # `awoe-plus` learns from a timestamp's hour and weekday.
-                f"column {quoted(name)} looks like a time: if it is the record's own, give --time-field"
-                if TIMESTAMP.match(str(values[0]))
-                else f"column {quoted(name)} looks like an id or a time: if it never recurs, use --ignore-field"
-            )
+        elif is_time and (is_unique or (not fields.time_field and _are_rising(values))):
+            # It gets no advice to be ignored, since `awoe-plus` learns from its hour and weekday.
+            yield f"column {quoted(name)} looks like a time: if it is the record's own, give --time-field"
+        elif is_unique:
+            yield f"column {quoted(name)} looks like an id or a time: if it never recurs, use --ignore-field"
         elif _are_date_serials(name, values):
             yield (
                 f"column {quoted(name)} looks like a spreadsheet's numbers for dates, and is read as a"
@@ -103,6 +104,12 @@ def _are_texts(values: Sequence[Any]) -> bool:
     return bool(texts and tags_in(texts[0])) or holds_text(set(texts), len(texts))
 
 
+def _are_rising(times: Sequence[Any]) -> bool:
+    """Days repeat, so only their order tells the record's own from another, such as a birthday."""
+    texts = list(map(str, times))
+    return len(texts) >= LEAST_EVIDENCE and texts[0] < texts[-1] and texts == sorted(texts)
+
+
 def _are_date_serials(name: str, values: Sequence[Any]) -> bool:
     """Amounts may lie there too, but seldom all within three years of each other."""
     first, last = DATE_SERIALS
@@ -121,8 +128,9 @@ def _verdict_on(name: str, values: Sequence[Any]) -> Verdict:
 
 def _are_bare_numbers(values: Sequence[Any]) -> bool:
     """Money needs no option, and --numeric-field would lose any other text."""
-    texts = {value for value in values if isinstance(value, str)} - MISSING_MARKS
-    return isinstance(typed_like(values[0]), str) and UNPARSED not in map(number_of, texts)
+    given = [value for value in values if value not in MISSING_MARKS]
+    texts = {value for value in given if isinstance(value, str)}
+    return bool(given) and isinstance(typed_like(given[0]), str) and UNPARSED not in map(number_of, texts)
 
 
 def _is_id_like(name: str, values: Sequence[Any]) -> bool:

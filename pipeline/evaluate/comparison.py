@@ -33,13 +33,14 @@ log = logging.getLogger(__name__)
 
 def compare(
     evaluations: Sequence[Evaluation],
+    detailed: Sequence[Evaluation],
     feed: Feed,
     labelling: Labelling,
     seed: int,
     listeners: Sequence[Callable[[Batch], None]],
     reliance: Reliance,
 ) -> list[Result]:
-    """The listeners get each batch after the learners."""
+    """The listeners get each batch after the learners. The `detailed` come first, and only they may warn."""
     first = next(feed.batches)
     stream, rooms = evaluations[0].stream, [WaitingRoom(each.stream) for each in evaluations]
     if feed.label_field:
@@ -50,14 +51,15 @@ def compare(
         task = bar.add_task("Evaluating", total=feed.records)
         batches = labelling.apply(replace(feed, batches=chain([first], feed.batches)), seed)
         for batch in reliance.passing(batches):
-            _warn(_attributed(evaluations, [each.add(batch, feed.place) for each in evaluations]))
+            warnings = [each.add(batch, feed.place) for each in evaluations]
+            _warn(_attributed(detailed, warnings[: len(detailed)]))
             for listener in listeners:
                 listener(batch)
             for room in rooms:
                 room.measure()
             bar.update(task, completed=evaluations[0].records)
     results = [evaluation.finish() for evaluation in evaluations]
-    _warn(warning for room in rooms for warning in room.warnings())
+    _warn(warning for room in rooms[: len(detailed)] for warning in room.warnings())
     _check_labels(feed, labelling, results[0], stream.waiting.example())
     return results
 
@@ -103,7 +105,7 @@ def _why_unlabelled(feed: Feed, labelling: Labelling, result: Result) -> str:
     return f": the label is {feed.label_field!r}, and --label-field names another" if feed.label_field else ""
 
 
-def describe(feed: Feed, evaluation: Evaluation, result: Result, label_guess: str | None) -> Iterator[str]:
+def describe(feed: Feed, evaluation: Evaluation, result: Result) -> Iterator[str]:
     """Yields lines that say how the source was understood."""
     labels = "labels that are numbers" if result.numbers else f"{len(result.classes)} classes"
     yield f"{feed.name}: {result.records:,} records, {result.scored:,} scored, {labels}"
@@ -114,7 +116,6 @@ def describe(feed: Feed, evaluation: Evaluation, result: Result, label_guess: st
         yield f"{result.unpredicted:,} came before any label and {fate}"
     if feed.label_field:
         yield f"label: {feed.label_field}"
-        yield from filter(None, [label_guess])
         features = [
             feature for model in evaluation.stream.models.values() for feature in model.load().features
         ]

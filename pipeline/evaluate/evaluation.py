@@ -85,7 +85,7 @@ class Scored(NamedTuple):
         """It copies them, since they are views of a far larger array."""
         numbers, labels, none = (
             scored.offsets.copy(),
-            1.0 * scored.labels,
+            scored.labels.astype(np.float64),
             np.full(len(scored.labels), np.nan),
         )
         if isinstance(scored, ScoredNumbers):

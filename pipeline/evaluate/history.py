@@ -26,14 +26,21 @@ class Records(NamedTuple):
 
 
 class History:
-    def __init__(self, evaluation: Evaluation) -> None:
-        self._evaluation = evaluation
+    def __init__(self, evaluation: Evaluation, most_records: int | None = None) -> None:
+        self._evaluation, self._most_records = evaluation, most_records
         self._scored: list[Scored] = []
         self._confidences: list[tuple[Rows, Floats]] = []
         self._times: list[Rows] = []
 
+    @property
+    def is_whole(self) -> bool:
+        return self._most_records is None or self._evaluation.numbered <= self._most_records
+
     def add(self, batch: Batch) -> None:
         """The evaluation must have taken this batch."""
+        if not self.is_whole:
+            self._scored, self._confidences, self._times = [], [], []
+            return
         self._scored += self._evaluation.last_scored
         if batch.times is not None:
             self._times.append(batch.times[batch.all_kinds() != LABEL])

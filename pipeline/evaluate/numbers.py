@@ -1,5 +1,7 @@
 """This module scores a run's predicted numbers, and keeps their errors over time."""
 
+from copy import deepcopy
+
 import numpy as np
 
 from awoe.core.compiled.state import Floats
@@ -24,7 +26,7 @@ class NumberScorer:
         self.no_change_sums = self.no_change_sums.joined(point_sums(labels[is_counted], previous[is_counted]))
         self.unpredicted += int(np.count_nonzero(np.isnan(scored.estimates[is_counted])))
         if self._keeps_labels:
-            self._kept.append(ScoredNumbers(*map(np.copy, scored)))
+            self._kept.append(deepcopy(scored))
 
     def labels_met(self, records: int, after: int | None = None) -> Floats:
         """Returns each record's label, or NaN. With `after`, only later ones that were predicted have one."""

@@ -9,7 +9,6 @@ import msgspec
 from rich.box import SIMPLE_HEAD
 from rich.console import RenderableType
 from rich.table import Column, Table
-from rich.text import Text
 
 from awoe.core.scores.numbers import NumberScores
 from awoe.pipeline.evaluate.backtest import Backtest
@@ -18,7 +17,7 @@ from awoe.pipeline.evaluate.evaluation import Result
 from awoe.pipeline.evaluate.features import MOST_LISTED
 from awoe.pipeline.terminal import printable
 
-MOST_ALARMS_LISTED = 10
+MOST_ALARMS_LISTED, MOST_CLASSES = 10, 12
 _FEATURES = "features that matter most"
 
 
@@ -84,26 +83,26 @@ def _class_fields(result: Result) -> dict[str, object]:
 
 
 def tables(backtest: Backtest) -> Iterator[RenderableType]:
+    """The details come first, so that the main scores stand next to the verdict."""
     results, baseline = backtest.results, backtest.baseline
-    caution = [Text(printable(backtest.at_once), "bold yellow")] if backtest.at_once else []
-    if results[0].numbers:
-        yield _number_table(results, baseline if isinstance(baseline, NumberScores) else None)
-        yield from caution
-    else:
-        rivals = [baseline] if isinstance(baseline, BaselineResult) else []
-        yield from _class_scores(results, rivals)
-        yield from caution
-        yield from _class_details(results, rivals)
+    detailed = results if backtest.plan.compares_learners else results[:1]
+    rivals = [baseline] if isinstance(baseline, BaselineResult) else []
+    if not results[0].numbers:
+        yield from _class_details(detailed, rivals)
     if features := backtest.features[0][:MOST_LISTED]:
         study = backtest.study
         rows = [[printable(name), f"{share:.1%}", study.shown(alone)] for name, share, alone in features]
         yield _table((_FEATURES, "share", f"{study.score_name} alone"), rows)
-    for result in results:
+    for result in detailed:
         if result.drifts:
             listed = "; ".join(f"{count:,}" for count in result.drifts[:MOST_ALARMS_LISTED])
             more = " and more" if len(result.drifts) > MOST_ALARMS_LISTED else ""
             yield f"{result.learner} saw its errors rise, which pages nobody, at labels {listed}{more}"
         yield from result.alarms.lines(result.learner)
+    if results[0].numbers:
+        yield _number_table(results, baseline if isinstance(baseline, NumberScores) else None)
+    else:
+        yield from _class_scores(results, rivals)
 
 
 def _number_table(results: Sequence[Result], baseline: NumberScores | None) -> Table:
@@ -138,7 +137,9 @@ def _class_scores(results: Sequence[Result], baselines: Sequence[BaselineResult]
         yield _table(("learner", "log loss"), [[one.learner, _shown(one.log_loss, ".4f")] for one in results])
 
 
-def _class_details(results: Sequence[Result], baselines: Sequence[BaselineResult]) -> Iterator[Table]:
+def _class_details(
+    results: Sequence[Result], baselines: Sequence[BaselineResult]
+) -> Iterator[RenderableType]:
     first = results[0]
     all_: list[Result | BaselineResult] = [*results, *baselines]
     flagging = [
@@ -149,12 +150,15 @@ def _class_details(results: Sequence[Result], baselines: Sequence[BaselineResult
     ]
     if flagging:
         yield _table(("learner", f"threshold ({_rarer(first)})", "flagged", "precision", "recall"), flagging)
+    commonest = sorted(enumerate(first.classes), key=lambda pair: -first.class_counts[pair[0]])
     by_class = [
         [printable(text), result.learner, f"{first.class_counts[code]:,}", *_of_class(result, code)]
-        for code, text in sorted(enumerate(first.classes), key=lambda pair: -first.class_counts[pair[0]])
+        for code, text in commonest[:MOST_CLASSES]
         for result in results
     ]
     yield _table(("class", "learner", "labels", "precision", "recall"), by_class)
+    if len(first.classes) > MOST_CLASSES:
+        yield f"These are the commonest of {len(first.classes):,} classes. --json has them all."
 
 
 def _rarer(result: Result) -> str:

@@ -76,10 +76,12 @@ class Chart(NamedTuple):
 def _label(axis: Axis, name: str, unit: Unit, ticks: int) -> None:
     axis.set_label_text(name)
     if unit == "time":
-        axis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=ticks + 1))
-        axis.set_major_formatter(
-            ConciseDateFormatter(locator, formats=_DATES, zero_formats=_DATES_AT_ZERO, show_offset=False)
+        locator = AutoDateLocator(minticks=2, maxticks=ticks + 1)  # type: ignore[no-untyped-call]
+        formatter = ConciseDateFormatter(  # type: ignore[no-untyped-call]
+            locator, formats=_DATES, zero_formats=_DATES_AT_ZERO, show_offset=False
         )
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(formatter)
         return
     axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
     if unit == "share":

@@ -27,7 +27,8 @@ class Review(NamedTuple):
 
     def caught_at(self, budgets: Floats) -> Floats:
         """Records of one priority are taken in no order, so each is worth their mean."""
-        return np.interp(budgets, np.append(0, self.reviewed), np.append(0, self.caught))
+        caught: Floats = np.interp(budgets, np.append(0, self.reviewed), np.append(0, self.caught))
+        return caught
 
     def priority_at(self, budgets: Floats) -> Floats:
         return self.priorities[np.searchsorted(self.reviewed, budgets)]

@@ -1,26 +1,28 @@
 """This module fills the report's template. Jinja escapes every text that goes into it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from awoe.core.errors import UserError
 from awoe.core.records.times import iso_texts
 from awoe.pipeline import __version__
 from awoe.pipeline.evaluate.backtest import Backtest
+from awoe.pipeline.evaluate.conclusion import Conclusion, as_sentence
+from awoe.pipeline.evaluate.contest import Contest
 from awoe.pipeline.evaluate.features import MOST_LISTED
-from awoe.pipeline.evaluate.measures import ACCURACY, shown
+from awoe.pipeline.evaluate.measures import shown
 from awoe.pipeline.evaluate.report.charts import WIDE
-from awoe.pipeline.evaluate.report.contest import Contest, contest_of
 from awoe.pipeline.evaluate.report.panels import Table, over_time, task_panels
-from awoe.pipeline.evaluate.summary import all_fields
+from awoe.pipeline.evaluate.summary import MOST_CLASSES, all_fields
 from awoe.pipeline.terminal import printable
 
-MOST_INCIDENTS, MOST_CLASSES = 50, 12
-_OPENINGS = ("the", "column", "each", "in", "more", "a", "no")
+MOST_INCIDENTS = 50
 _SCORES = (
     ("ROC AUC", "roc_auc", ".3f"),
     ("Average precision", "average_precision", ".3f"),
@@ -39,14 +41,12 @@ _SCORES = (
 class Setting(NamedTuple):
     """This is what the page tells of the command that ran the backtest."""
 
-    warnings: Sequence[str]
     worker_command: Sequence[str]  # It has a line for each option.
     is_saved: bool
-    compares_learners: bool
     coverage: float | None
 
 
-def write_report(path: Path, backtest: Backtest, setting: Setting) -> None:
+def write_report(path: Path, backtest: Backtest, conclusion: Conclusion, setting: Setting) -> None:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -56,32 +56,26 @@ def write_report(path: Path, backtest: Backtest, setting: Setting) -> None:
         lstrip_blocks=True,
     )
     environment.filters["sentence"] = _sentence
-    page = environment.get_template("page.html").render(_contents(backtest, setting))
+    page = environment.get_template("page.html").render(_contents(backtest, conclusion, setting))
     try:
         path.write_text(page, encoding="utf-8")
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _contents(backtest: Backtest, setting: Setting) -> dict[str, Any]:
-    result, cost = backtest.results[0], backtest.delay_costs[0]
-    contest = contest_of(backtest, setting.compares_learners)
-    late = cost and contest.with_records(cost.records)
+def _contents(backtest: Backtest, conclusion: Conclusion, setting: Setting) -> dict[str, Any]:
+    result, contest = backtest.results[0], conclusion.contest
+    assert contest
     has_charts, times = contest.verdict.outcome != "unknown", contest.records.times
-    doubts = [*backtest.suspects.values(), *filter(None, [backtest.at_once])]
     return {
         "version": __version__,
         "backtest": backtest,
         "setting": setting,
         "result": result,
         "span": None if times is None else [_moment(time) for time in iso_texts(times[[0, -1]])],
-        "contest": contest,
-        "unit": " points" * (contest.measure is ACCURACY),
+        "conclusion": conclusion,
         "interval": _interval(contest) if has_charts else None,
-        "doubts": doubts,
-        "late": late and cost and (cost.delay, late),
-        "warnings": [*filter(None, [backtest.plan.label_guess]), *dict.fromkeys(setting.warnings)],
-        "over_time": has_charts and over_time(contest, late, cost.delay if cost else "", result),
+        "over_time": has_charts and over_time(contest, conclusion.late, result),
         "panels": list(task_panels(contest, result, setting.coverage)) if has_charts else [],
         "wide": WIDE,
         "scores": _scores(backtest),
@@ -104,7 +98,7 @@ def _scores(backtest: Backtest) -> Table:
     rows = [
         [name, *(shown(np.nan if line[key] is None else line[key], form) for line in lines)]
         for name, key, form in _SCORES
-        if lines[0].get(key) is not None
+        if lines[0].get(key) is not None and not np.isnan(lines[0][key])
     ]
     rows.append(["Records scored", *(f"{line['scored']:,}" for line in lines)])
     return Table(["Score", *(line["learner"] for line in lines)], rows)
@@ -141,7 +135,7 @@ def _moment(iso_text: str | None) -> str:
     return (iso_text or "")[:16].replace("T", " ")
 
 
-def _sentence(line: str) -> str:
-    """Logs begin in lower case and have no final point. One that begins with a name keeps its spelling."""
-    start = line[0].upper() if line.partition(" ")[0] in _OPENINGS else line[0]
-    return start + line[1:] + "." * (line[-1] not in ".?")
+def _sentence(line: str) -> Markup:
+    """An option is set as code, so that no line breaks at its hyphens."""
+    text = str(escape(printable(as_sentence(line))))
+    return Markup(re.sub(r"(?<= )--[a-z-]{1,24}", r'<code class="whole">\g<0></code>', text))

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from awoe.core.compiled.state import Floats
 from awoe.core.config.options import COVERAGE
+from awoe.core.records.batch import Rows
+from awoe.pipeline.evaluate.contest import Contest
 from awoe.pipeline.evaluate.evaluation import Result
 from awoe.pipeline.evaluate.measures import ACCURACY, MAE, shown
 from awoe.pipeline.evaluate.report.charts import Chart, Line, Unit
-from awoe.pipeline.evaluate.report.contest import Contest
 from awoe.pipeline.evaluate.report.curves import Review, calibration
 
 BUDGETS = np.array([0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
@@ -30,15 +31,16 @@ class Panel(NamedTuple):
     table: Table | None = None
 
 
-def over_time(contest: Contest, late: Contest | None, delay: str, result: Result) -> Panel:
+def over_time(contest: Contest, late: tuple[str, Contest] | None, result: Result) -> Panel:
     measure, verdict, places = contest.measure, contest.verdict, _places(contest)
     lines = [
         Line("ours", contest.ours, _middles(contest), verdict.ours_by_block),
         Line("theirs", contest.theirs, _middles(contest), verdict.theirs_by_block),
     ]
     if late:
+        delay, rerun = late
         name = f"{contest.ours}, labels {delay} late"
-        lines.append(Line("late", name, _middles(late), late.verdict.ours_by_block))
+        lines.append(Line("late", name, _middles(rerun), rerun.verdict.ours_by_block))
     first, last = verdict.rows[[0, -1]]
     spans = [(one.numbers[0] - 1, (*one.numbers, len(places))[1] - 1) for one in result.alarms.incidents]
     bands = [(places[max(start, first)], places[end]) for start, end in spans if end > first and start < last]
@@ -169,7 +171,8 @@ def _places(contest: Contest) -> NDArray[Any]:
 
 def _middles(contest: Contest) -> NDArray[Any]:
     counts = np.bincount(contest.verdict.blocks)
-    return _places(contest)[contest.verdict.rows[np.cumsum(counts) - (counts + 1) // 2]]
+    rows: Rows = contest.verdict.rows[np.cumsum(counts) - (counts + 1) // 2]
+    return _places(contest)[rows]
 
 
 def _time_axis(contest: Contest) -> tuple[str, Unit]:

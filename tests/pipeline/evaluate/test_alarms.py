@@ -24,8 +24,8 @@ def test_the_report_the_plot_and_the_json_have_a_worker_s_alarms(awoe, tmp_path)
     paging = sum(one.get("state") == "firing" for one in expected)
     assert re.search(rf"awoe-plus( \S+){{4}} {paging} ", report)
     assert "record 12,750 to the end" in (tmp_path / "report.html").read_text()
-    assert 'awoe: input alarm at records 8,750 to 11,000: ціна "a"\\\\n<b>{} has new values' in report
-    assert "awoe: input alarm from record 12,750 on: a is missing from 100% of records" in report
+    assert 'awoe-plus: input alarm at records 8,750 to 11,000: ціна "a"\\\\n<b>{} has new values' in report
+    assert "awoe-plus: input alarm from record 12,750 on: a is missing from 100% of records" in report
     assert "a: missing" in (tmp_path / "plot.svg").read_text()
 
 

@@ -270,10 +270,10 @@ def test_a_mistake_in_the_options_is_named(awoe, tmp_path, monkeypatch, options,
 
 
 @pytest.mark.parametrize(("start", "is_doubtful"), [(45_294.25, True), (0, False)])
-def test_times_that_may_be_a_spreadsheets_days_are_warned_of(awoe, tmp_path, start, is_doubtful):
-    rows = [{"time": start + day, "x": 1, "label": "a"} for day in range(5)]
-    output = awoe("evaluate", write(tmp_path / "a.csv", rows), "--time-field", "time", "--json")
-    assert ("is read as seconds" in output.err) == is_doubtful
+def test_times_that_may_be_a_spreadsheets_days_need_their_format(awoe, tmp_path, start, is_doubtful):
+    path = write(tmp_path / "a.csv", [{"time": start + day, "x": 1, "label": "a"} for day in range(5)])
+    output = awoe("evaluate", path, "--time-field", "time", "--json", status=int(is_doubtful))
+    assert ("--time-format excel or s" in output.err) == is_doubtful
 
 
 def test_the_files_of_a_folder_need_the_same_columns(awoe, tmp_path):

@@ -18,6 +18,8 @@ COLUMNS = {
     "area": (lambda row: f"{137 * random.randrange(100):05}", None),
     "cents": (lambda row: str(random.randrange(10 ** random.randrange(3, 7))), None),
     "stamp": (lambda row: f"2024-01-31T{row // 60:02}:{row % 60:02}", "--time-field"),
+    "booked": (lambda row: f"2024-01-{1 + row // 20:02}", "--time-field"),
+    "born": (lambda row: f"1990-01-{random.randrange(1, 29):02}", None),
     "day": (lambda row: float(random.randrange(30_000, 46_000)), "numbers for dates"),
     "opened": (lambda row: float(45_300 + random.randrange(30)), "numbers for dates"),
     "salary": (lambda row: float(random.randrange(30_000, 46_000, 100)), None),

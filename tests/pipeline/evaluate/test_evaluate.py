@@ -46,8 +46,8 @@ def test_it_says_how_it_read_a_file_and_warns_of_a_leak(awoe, table):
     )
     assert "label: outcome" in output.out
     listed = dict(line.split(" features: ") for line in output.out.splitlines() if " features: " in line)
-    assert sorted(listed["numeric"].split(", ")) == ["amount", "user", "zip"]
-    assert sorted(listed["categorical"].split(", ")) == ["land", "member", "refund"]
+    assert sorted(listed["numeric"].split(", ")) == ["amount", "zip"]
+    assert sorted(listed["categorical"].split(", ")) == ["land", "member", "refund", "user"]
     assert "'refund' gives the label away" in output.err and output.err.count("warning") == 1
 
 

@@ -82,3 +82,23 @@ def test_labels_that_are_only_late_are_not_blamed_on_the_label_field(awoe, tmp_p
     path = write(tmp_path / "rows.csv", rows)
     error = awoe("evaluate", path, *TIMED, "--json", "--label-timeout", "1h", status=1).err.splitlines()[-1]
     assert "400 labels came after" in error and "--label-timeout" in error and "--label-field" not in error
+
+
+def test_the_verdict_and_every_warning_come_last(awoe, tmp_path):
+    rng = random.Random(1)
+    teams = [f"team {rng.randrange(15)}" for _ in range(600)]
+    rows = [{"token": f"t{n}", "closed_by": one, "team": one} for n, one in enumerate(teams)]
+    tables, _, end = awoe("evaluate", write(tmp_path / "rows.csv", rows)).out.partition("awoe-plus beats")
+    assert len(re.findall(r"^ team \d+ ", tables, re.MULTILINE)) == 12
+    assert len(re.findall(r"\bawoe ", tables)) == 2  # The paper's learner has only its scores.
+    verdict, *warnings = (" ".join(one.split()) for one in end.split("\n- "))
+    assert verdict.startswith("guessing, but the test may flatter it.") and "95% interval" in verdict
+    starts = ["Column 'closed_by' gives", "Each label came", "The label 'team' is a guess", "Column 'token'"]
+    assert len(warnings) == len(starts) and all(map(str.startswith, warnings, starts))
+
+
+def test_a_long_run_keeps_its_records_only_for_a_report(awoe, tmp_path, monkeypatch):
+    monkeypatch.setattr("awoe.pipeline.evaluate.backtest.MOST_JUDGED", 500)
+    command = ("evaluate", "sea", "--records", 1_000)
+    assert "records needs --report" in awoe(*command).out
+    assert "awoe-plus beats guessing" in awoe(*command, "--report", tmp_path / "report.html").out

@@ -100,6 +100,7 @@ def test_a_report_of_many_classes_doubts_a_win_that_rests_on_a_leak(report, tmp_
         "Mistakes caught",
     ):
         assert text in page.text
+    assert "Calibration error" not in page.text
     assert page.command[6:10] == ["--initial-model", str(tmp_path / "a model"), "--start-from", "latest"]
 
 
@@ -113,6 +114,7 @@ def test_a_report_of_numbers_says_when_the_baseline_is_better(report):
         in page.text
     )
     assert f"Within its interval {ours['coverage']:.1%}" in page.text and "regress" in page.command
+    assert "label_time" not in page.command
 
 
 @pytest.mark.parametrize("options", [(), ("--label-delay", 100)], ids=["few records", "no prediction"])

@@ -41,6 +41,24 @@ class Contest(NamedTuple):
     def meaning(self) -> str:
         return _MEANINGS[self.measure.key]
 
+    @property
+    def unit(self) -> str:
+        return " points" * (self.measure is ACCURACY)
+
+    @property
+    def lead_name(self) -> str:
+        return "lead" if self.measure.sign > 0 else "error saved"
+
+    @property
+    def figures(self) -> str:
+        verdict, measure = self.verdict, self.measure
+        lead, low, high = (self.gap(verdict.lead + side * verdict.margin) for side in (0, -1, 1))
+        return (
+            f"On the {len(verdict.rows):,} records that both predicted, its {measure.name} is"
+            f" {measure.shown(verdict.ours)} against {measure.shown(verdict.theirs)}."
+            f" The {self.lead_name} is {lead}{self.unit}, with a 95% interval from {low} to {high}."
+        )
+
     def with_records(self, records: Records) -> "Contest":
         """Judges another run of the learner against the same rival."""
         verdict = judge(self.measure, records.labels, records.outputs, self.rival_outputs, records.times)
@@ -52,13 +70,13 @@ class Contest(NamedTuple):
         return size if np.isnan(lead) else ("\N{MINUS SIGN}" if lead < 0 else "+") + size
 
 
-def contest_of(backtest: Backtest, compares_learners: bool) -> Contest:
+def contest_of(backtest: Backtest) -> Contest:
     """The rival is the baseline, else a second learner that the user named, else a guess."""
     (result, *others), records = backtest.results, backtest.records[0]
     measure, is_guessing = measure_of(result), False
     if (outputs := backtest.baseline_outputs) is not None:
         name, rival = "the baseline", f"The baseline is the column {backtest.plan.baseline_field!r}."
-    elif compares_learners and measure_of(others[0]) is measure:
+    elif backtest.plan.compares_learners and measure_of(others[0]) is measure:
         name, outputs = others[0].learner, backtest.records[1].outputs
         rival = "Both learners got the same records and labels."
     else:
