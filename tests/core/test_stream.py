@@ -78,7 +78,7 @@ def test_each_scored_record_comes_with_the_probability_that_was_published():
     published = [row[1:].sum() for one in outcomes for made in one.predictions for row in made.probabilities]
     scored = [np.concatenate(part) for part in zip(*(s for one in outcomes for s in one.scored), strict=True)]
     assert scored[0].tolist() == batch.labels
-    assert np.isnan(scored[2][:102]).all() and scored[2][102:].tolist() == published[102:]
+    assert np.isnan(scored[2][:102]).all() and scored[2][102:, 1].tolist() == published[102:]
 
 
 def test_a_duration_needs_timestamps():

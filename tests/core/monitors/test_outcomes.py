@@ -93,6 +93,8 @@ def test_live_scores_follow_the_recent_labels_and_need_two_classes():
     assert health.roc_auc == pytest.approx(0.5, abs=0.03)
     assert health.log_loss == pytest.approx(health.base_rate_log_loss, rel=0.05)
     stream.process(Batch((), np.empty((1, 0)), ["third"]))
+    assert stream.health().roc_auc == pytest.approx(health.roc_auc, abs=0.01)  # One label is a stray.
+    stream.process(Batch((), np.empty((300, 0)), ["third"] * 300))
     assert np.isnan(stream.health().roc_auc)
 
 
