@@ -42,7 +42,7 @@ _OF_A_SERVICE = re.compile(r"AWOE(_\w+)?_(SERVICE_(HOST|PORT)|PORT_\d+_|PORT=(tc
 
 app = App(
     name="awoe",
-    help="Classify a Kafka stream while learning from it.",
+    help="Predict a Kafka stream while learning from it.",
     version=__version__,
     default_parameter=Parameter(negative=()),
     result_action="return_value",
