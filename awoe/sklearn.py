@@ -1,5 +1,7 @@
 """Defines the scikit-learn estimators. Only this module needs scikit-learn."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from awoe.core.formats.objects import plain_label
 from awoe.core.formats.tables import MemoryTable, library_of
+from awoe.core.records.values import NO_LABEL, plain_class, text_of
 from awoe.parameters import ClassifierParameters, RegressorParameters
 
 __all__ = ["AWOEClassifier", "AWOERegressor"]
@@ -49,6 +52,8 @@ class AWOEClassifier(ClassifierParameters, ClassifierMixin, _Estimator):  # type
     `awoe.AWOE` inside, with its other methods.
     """
 
+    _aliases: Mapping[Any, str] = MappingProxyType({})  # The model knows these classes by other names.
+
     def fit(self, X: Any, y: Any) -> Self:
         """Starts anew. Rows that are sorted by class are shuffled, unless they have a `time_field`."""
         if self.__sklearn_is_fitted__():
@@ -82,14 +87,17 @@ class AWOEClassifier(ClassifierParameters, ClassifierMixin, _Estimator):  # type
         if may_shuffle and np.count_nonzero(y[1:] != y[:-1]) < _SORTED_RUNS * len(labels):
             X, y = _shuffled(X, y)
         model = self._new_model() if is_first else self.model_
-        model.learn_many(X, y)
+        aliases = {} if is_first else dict(self._aliases)
+        aliases |= _aliases_among(labels.tolist(), known[0].tolist() if known else [])
+        model.learn_many(X, [aliases.get(one, one) for one in y.tolist()] if aliases else y)
         self.model_: Any = model
         self.classes_: NDArray[Any] = labels
+        self._aliases = aliases
         return self
 
     def _asked(self, X: Any) -> tuple[Any, dict[Any, int]]:
         check_is_fitted(self)
-        places = {plain_label(label): place for place, label in enumerate(self.classes_)}
+        places = {plain_label(self._aliases.get(one, one)): at for at, one in enumerate(self.classes_)}
         return self._checked(X, reset=False), places
 
 
@@ -124,6 +132,16 @@ class AWOERegressor(RegressorParameters, RegressorMixin, _Estimator):  # type: i
         model.learn_many(X, y)
         self.model_: Any = model
         return self
+
+
+def _aliases_among(labels: list[Any], known: list[Any]) -> dict[Any, str]:
+    """Names each new class that the model would take for no label (""), or for another ("1.0" for "1")."""
+    taken, aliases = {*NO_LABEL, *(plain_class(text_of(one)) for one in known)}, {}
+    for label in sorted(set(labels).difference(known)):
+        if (spelling := plain_class(text_of(label))) in taken:
+            aliases[label] = f"<class {label!r}>"
+        taken.add(spelling)
+    return aliases
 
 
 def _shuffled(X: Any, y: NDArray[Any]) -> tuple[Any, NDArray[Any]]:
