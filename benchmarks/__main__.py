@@ -24,7 +24,7 @@ from benchmarks import (
 )
 from benchmarks.payments import study
 from benchmarks.report import machine
-from benchmarks.tables import backtests, quick_labels
+from benchmarks.tables import backtests, numbers, quick_labels, text
 from benchmarks.tables import study as tables
 from tests.support.maven import has_java_and_maven
 
@@ -33,6 +33,8 @@ PARTS: dict[str, Callable[[float], None]] = {
     "cards": tables.cards,
     "clicks": quick_labels.clicks,
     "backtests": backtests.backtests,
+    "numbers": numbers.numbers,
+    "text": text.free_text,
     "alarms": alarms.everything,
     "awoe": partial(learners.beside_moa, "awoe", "OAUE"),
     "awoe-plus": partial(learners.beside_moa, "awoe-plus", "adaptive random forest"),
@@ -64,7 +66,18 @@ PARTS: dict[str, Callable[[float], None]] = {
     "ablation": plus.ablation,
 }
 ONLY_WHEN_NAMED = ("accuracy", "plus-accuracy", "plus-halves", "ablation")
-WITHOUT_JAVA = {"files", "first-minute", "growth", "tables", "cards", "clicks", "backtests", "plus-halves"}
+WITHOUT_JAVA = {
+    "files",
+    "first-minute",
+    "growth",
+    "tables",
+    "cards",
+    "clicks",
+    "backtests",
+    "numbers",
+    "text",
+    "plus-halves",
+}
 
 app = App(name="python -m benchmarks", version_flags=())
 

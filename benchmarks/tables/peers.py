@@ -1,4 +1,4 @@
-"""Each peer gives every row a probability, from the labels that came before that row's time."""
+"""Each peer gives every row a probability or a number, from the labels that came before that row's time."""
 
 import hashlib
 import time
@@ -17,7 +17,7 @@ from awoe.core.records.batch import woven
 from awoe.producers.generators.cards import DAY_MS, LABEL_DELAY_MS
 from benchmarks.tables.rows import Rows
 
-VOWPAL_WABBIT = "--loss_function logistic -b 22"
+VOWPAL_WABBIT = "-b 22"
 REFITS, ROUNDS, RECENT_LABELS = 100, 100, 50_000
 CAREFUL = {
     "learning_rate": 0.05,
@@ -44,9 +44,8 @@ def vowpal_wabbit(rows: Rows) -> Run:
     columns = [_words(name, rows.features[name]) for name in rows.features]
     lines = ["| " + " ".join(words) for words in zip(*columns, strict=True)]
     order, known = rows.arrivals()
-    labels = (rows.labels + 1 if rows.classes else 2 * rows.labels - 1).tolist()
+    labels, output = _wabbit_task(rows)
     lines += [f"{labels[row]} {lines[row]}" for row in order.tolist()]
-    output = f"--oaa {len(rows.classes)} --probabilities" if rows.classes else "--link logistic"
     places = woven(len(rows), np.searchsorted(known, np.arange(len(rows)), side="right"))
     with TemporaryDirectory() as folder:
         data, made = Path(folder, "data"), Path(folder, "made")
@@ -60,7 +59,20 @@ def vowpal_wabbit(rows: Rows) -> Run:
     return Run((cells.reshape(len(places), -1) if rows.classes else cells)[places < len(rows)], seconds)
 
 
+def _wabbit_task(rows: Rows) -> tuple[list[float], str]:
+    """Returns the labels as it spells them, and the options for them."""
+    if rows.are_numbers:
+        return rows.labels.tolist(), "--loss_function squared"
+    if rows.classes:
+        return (
+            rows.labels + 1
+        ).tolist(), f"--loss_function logistic --oaa {len(rows.classes)} --probabilities"
+    return (2 * rows.labels - 1).tolist(), "--loss_function logistic --link logistic"
+
+
 def _words(name: str, column: Any) -> list[str]:
+    if isinstance(column.dtype, pd.StringDtype):
+        return list(column.fillna("").str.lower().str.replace(r"[\s:|]+", " ", regex=True))
     if isinstance(column.dtype, pd.CategoricalDtype):
         return ["" if code < 0 else f"{name}={code}" for code in column.cat.codes.tolist()]
     return ["" if np.isnan(number) else f"{name}:{number}" for number in column.tolist()]
@@ -68,15 +80,15 @@ def _words(name: str, column: Any) -> list[str]:
 
 def refitted_lightgbm(rows: Rows, is_careful: bool) -> Run:
     starts = np.linspace(0, len(rows), REFITS, endpoint=False).astype(np.int64)
-    return _refitted(rows, starts, is_careful, RECENT_LABELS if is_careful else len(rows))
+    return refitted(rows, starts, is_careful, RECENT_LABELS if is_careful else len(rows))
 
 
 def weekly_lightgbm(payments: Rows, is_careful: bool) -> Run:
     starts = np.searchsorted(payments.times, np.arange(payments.times[0], payments.times[-1], 7 * DAY_MS))
-    return _refitted(replace(payments, features=windows(payments)), starts, is_careful, len(payments))
+    return refitted(replace(payments, features=windows(payments)), starts, is_careful, len(payments))
 
 
-def _refitted(rows: Rows, starts: NDArray[np.int64], is_careful: bool, most: int) -> Run:
+def refitted(rows: Rows, starts: NDArray[np.int64], is_careful: bool, most: int) -> Run:
     settings = {"num_iterations": ROUNDS, **(CAREFUL if is_careful else {})}
     return cached(rows, (starts.tolist(), settings, most), lambda: refits(rows, starts, settings, most))
 
@@ -98,7 +110,7 @@ def objective(rows: Rows) -> dict[str, Any]:
     loss = (
         {"objective": "multiclass", "num_class": len(rows.classes)}
         if rows.classes
-        else {"objective": "binary"}
+        else {"objective": "regression" if rows.are_numbers else "binary"}
     )
     return {**loss, "num_threads": 1, "verbose": -1, "seed": 1}
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from awoe.producers.generators import cards, clicks
 
 RARER_CLASSES = {"flights": "late", "hotels": "cancelled", "commits": "buggy", "bank": "yes", "rain": "Yes"}
 MANY_CLASSES = ("routing",)
+NUMBERS = ("taxi", "bikes", "houses", "tickets")
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,16 @@ class Rows:
     features: pd.DataFrame  # text columns have the type `category`
     times: NDArray[np.int64]
     label_times: NDArray[np.int64]
-    labels: NDArray[np.int64]  # Of two classes, the rarer is 1.
+    labels: NDArray[Any]  # Of two classes, the rarer is 1. Only numbers are floats.
     classes: tuple[str, ...] = ()  # It names the labels if there are more than two.
 
     @property
     def is_positive(self) -> NDArray[np.bool_]:
         return np.asarray(self.labels == 1)
+
+    @property
+    def are_numbers(self) -> bool:
+        return self.labels.dtype.kind == "f"
 
     def __len__(self) -> int:
         return len(self.times)
@@ -37,7 +43,7 @@ class Rows:
 
 
 def of_file(path: Path, positive: str | None, count: int | None = None) -> Rows:
-    """A table of many classes has no `positive`."""
+    """A table of many classes, or of numbers, has no `positive`."""
     frame = pd.read_csv(path, nrows=count, keep_default_na=False, na_values=[""], low_memory=False)
     times, label_times = (
         pd.to_datetime(frame[name]).dt.as_unit("ms").astype("int64").to_numpy()
@@ -49,6 +55,8 @@ def of_file(path: Path, positive: str | None, count: int | None = None) -> Rows:
         return Rows(
             features.astype(texts), times, label_times, (frame["label"] == positive).to_numpy(np.int64)
         )
+    if pd.api.types.is_numeric_dtype(frame["label"]):
+        return Rows(features.astype(texts), times, label_times, frame["label"].to_numpy(np.float64))
     labels, classes = pd.factorize(frame["label"])
     return Rows(features.astype(texts), times, label_times, labels, tuple(classes))
 

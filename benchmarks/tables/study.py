@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -87,8 +88,8 @@ def _report(name: str, rows: Rows, runs: dict[str, Run], source: Sequence[str], 
     )
 
 
-def backtest(arguments: Sequence[str], classes: str | tuple[str, ...]) -> tuple[Run, int]:
-    """Returns the probabilities of one class or of several, and the size of the model at the end."""
+def evaluated(arguments: Sequence[str]) -> tuple[dict[str, Any], pd.DataFrame]:
+    """Returns the line of JSON that `awoe evaluate` prints, and its predictions."""
     with TemporaryDirectory() as folder:
         made = Path(folder, "made.parquet")
         command = [sys.executable, "-m", "awoe", "evaluate", *arguments, "--json", f"--predictions={made}"]
@@ -96,7 +97,12 @@ def backtest(arguments: Sequence[str], classes: str | tuple[str, ...]) -> tuple[
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             sys.exit(done.stderr)
-        line, columns = json.loads(done.stdout), pd.read_parquet(made)
+        return json.loads(done.stdout), pd.read_parquet(made)
+
+
+def backtest(arguments: Sequence[str], classes: str | tuple[str, ...]) -> tuple[Run, int]:
+    """Returns the probabilities of one class or of several, and the size of the model at the end."""
+    line, columns = evaluated(arguments)
     columns = columns.filter(like="probability_").rename(
         columns=lambda name: name.removeprefix("probability_")
     )
