@@ -92,7 +92,9 @@ class AWOE:
         """
         self._require_clock(True)
         run = self._run_with_id(RECORD, x, None, id)
-        return _number(run) if self._regresses else self._probabilities(run)
+        if self._regresses and run.loop.predictions.item(0) >= 0:
+            return {"prediction": run.loop.outputs.item(ESTIMATE), "interval": _interval(run)}
+        return self._probabilities(run)
 
     def label_one(self, id: Hashable, y: Hashable, time: Any = None) -> bool:
         """Scores the prediction that `observe_one` made, and learns.
@@ -117,10 +119,7 @@ class AWOE:
     def predict_interval_one(self, x: Mapping[Any, Any]) -> tuple[float, float] | None:
         """Returns the interval that should hold the label, or None until there have been a few."""
         self._require_task(regresses=True)
-        interval: tuple[float, float] | None = _number(self._rows.loaded(QUESTION, x, None)[1].run()).get(
-            "interval"
-        )
-        return interval
+        return _interval(self._rows.loaded(QUESTION, x, None)[1].run())
 
     def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Label, float]:
         """Returns the probability of each class, or {} before the first label."""
@@ -252,11 +251,11 @@ class AWOE:
 AWOE.__module__ = "awoe"  # Pickles keep this name, so the class may move.
 
 
-def _number(run: BatchRunner) -> dict[str, Any]:
+def _interval(run: BatchRunner) -> tuple[float, float] | None:
     if run.loop.predictions.item(0) < 0:
-        return {}
-    estimate, low, high = map(run.loop.outputs.item, (ESTIMATE, LOW, HIGH))
-    return {"prediction": estimate, "interval": (low, high) if low == low else None}
+        return None
+    low, high = run.loop.outputs.item(LOW), run.loop.outputs.item(HIGH)
+    return (low, high) if low == low else None
 
 
 def _report(outcome: Outcome, is_table: bool = False, stacklevel: int = 3) -> Outcome:

@@ -47,7 +47,7 @@ class NumberExplainer(Explainer):
         """Names a time's hour or weekday, or an entity's history. Mean labels count as their fields."""
         inputs = self.linear.inputs
         value, kind = inputs.values[at], inputs.recipes[at, KIND]
-        if np.isnan(value) or not Kind.NUMBER < kind < Kind.MEAN_8:
+        if np.isnan(value) or not Kind.NUMBER < kind < Kind.LAST_NUMBER:
             return
         inputs.values[at] = (
             np.floor(self.linear.means[at] + 0.5) if kind <= Kind.WEEKDAY else self.linear.means[at]

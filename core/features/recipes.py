@@ -32,13 +32,13 @@ class Kind(IntEnum):
     OWN_RATE = 20
     REPEATS = 21
     SCORE = 22
-    MEAN_8 = 40  # Only the regressor has the kinds from here on.
-    MEAN_64 = 41
-    MEAN_512 = 42
+    LAST_NUMBER = 40  # Only the regressor has the kinds from here on.
+    MEAN_8 = 41
+    MEAN_64 = 42
     LABELS_SEEN = 43
     LASTING_MEAN = 44
-    LATEST_MEAN = 45
-    RECENT_MEAN = 46
+    RECENT_MEAN = 45
+    OWN_LAST_NUMBER = 46
 
 
 TEMPLATES = {
@@ -65,13 +65,13 @@ TEMPLATES = {
     Kind.OWN_RATE: "share of {label} in {field}'s last labels",
     Kind.REPEATS: "recent records just like this one",
     Kind.SCORE: "linear score for {label}",  # It weighs every other input, and the categories.
+    Kind.LAST_NUMBER: "last label",
     Kind.MEAN_8: "mean of the last 8 labels",
     Kind.MEAN_64: "mean of the last 64 labels",
-    Kind.MEAN_512: "mean of the last 512 labels",
     Kind.LABELS_SEEN: "labels seen",
     Kind.LASTING_MEAN: "{field}'s mean label",
-    Kind.LATEST_MEAN: "{field}'s latest labels",
     Kind.RECENT_MEAN: "{field}'s recent labels",
+    Kind.OWN_LAST_NUMBER: "{field}'s last label",
 }
 NONE = -1
 # Over all classes these sum to 1. The other kinds that have a class sum to 0.

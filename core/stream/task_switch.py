@@ -8,14 +8,14 @@ from dataclasses import replace
 
 from awoe.core.config.options import Options
 from awoe.core.config.settings import REGRESSOR, TREE_PARAMETERS, Settings
-from awoe.core.model.quantities import are_quantities
 from awoe.core.records.values import UNPARSED, Label, number_of
 from awoe.core.stream.pool import ModelPool
 from awoe.core.stream.stream_state import StreamState
 from awoe.core.tasks.regression import REGRESSION
 from awoe.core.tasks.task import UNFIT
 
-UNDECIDED_LABELS = 20  # After so many whole labels of several classes, a fraction is a stray.
+# A fraction is a stray after so many whole labels of two classes, or of more.
+DECIDED_FOR_TWO, DECIDED_FOR_MORE = 20, 1_000
 SWITCHED = (
     "a label has a fraction, so the model now predicts numbers, and starts anew: --task spares the guess"
 )
@@ -33,11 +33,9 @@ def calls_for_regression(stream: StreamState, label: Label | None) -> bool:
     for cached in (one for one in pool.by_key.values() if one.labels_seen or one.pending):
         texts = cached.load().classes.texts
         labels, classes = labels + cached.labels_seen, classes.union(texts)
-        if UNPARSED in map(number_of, texts):
+        if UNPARSED in map(number_of, texts) or (labels >= DECIDED_FOR_MORE and len(classes) > 1):
             return False
-        if labels >= UNDECIDED_LABELS and len(classes) > 1:
-            return not pool.is_keyed and are_quantities(classes)
-    return True
+    return labels < DECIDED_FOR_TWO or len(classes) != 2
 
 
 def regressors_for(stream: StreamState) -> tuple[Options, ModelPool]:

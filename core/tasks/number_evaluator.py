@@ -46,7 +46,7 @@ class NumberEvaluator(Evaluator):
         self.scored += 1
         if np.isnan(outputs[LOW]):
             return False
-        label = learner.stats.clipped(row.target)  # One wild label is no incident.
+        label = learner.stats.clipped(row.target)  # One outlier is no incident.
         row.loss, row.base_loss = abs(label - outputs[ESTIMATE]), abs(label - learner.stats.centre)
         row.is_correct = outputs[LOW] <= row.target <= outputs[HIGH]
         return self.detector.add(not row.is_correct)

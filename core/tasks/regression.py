@@ -85,9 +85,8 @@ class Regression:
         if old is self:
             return targets
         numbers = np.array([*map(number_of, classes.texts), nan])
-        return np.where(abs(numbers) > LARGEST_LABEL, nan, numbers)[
-            np.nan_to_num(targets, nan=-1).astype(int)
-        ]
+        numbers[abs(numbers) > LARGEST_LABEL] = nan
+        return numbers.take(np.nan_to_num(targets, nan=-1).astype(np.int64))
 
     def carry_outputs(self, published: Ints, outputs: Floats, codes: Longs) -> tuple[Ints, Floats]:
         return published, outputs

@@ -9,7 +9,7 @@ from awoe.core.config.options import Given, Options
 from awoe.core.config.timeout import Timeout
 from awoe.core.errors import UserError
 from awoe.core.stream.explanations import Explaining
-from awoe.core.stream.task_switch import UNDECIDED_LABELS
+from awoe.core.stream.task_switch import DECIDED_FOR_TWO
 from awoe.pipeline.control.commands import Commands
 from awoe.pipeline.control.formatting import changes_between
 from awoe.pipeline.control.restore import PartitionState
@@ -52,7 +52,7 @@ def plan(partition: PartitionState, commands: Commands, command: SetOptions) -> 
 
 def check(partition: Partition, command: SetOptions) -> None:
     """Under `--task auto`, only the models know that they predict classes."""
-    has_classes = not partition.options.settings.regresses and partition.labels_seen >= UNDECIDED_LABELS
+    has_classes = not partition.options.settings.regresses and partition.labels_seen >= DECIDED_FOR_TWO
     if has_classes and "coverage" in command.options:
         raise UserError("--coverage is for the interval around a number, and its models predict classes")
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from river import checks, datasets, evaluate, metrics, preprocessing
 from sklearn.base import clone
-from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine, make_friedman1
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -110,6 +110,36 @@ def test_scikit_learn_takes_a_frame_by_name_and_in_parts():
     assert whole.predict(table[["noise", "shop"]]).tolist() == y.tolist()
     assert np.array_equal(whole.predict_proba(table), parts.predict_proba(table))
     assert np.array_equal(whole.classes_[whole.predict_proba(table).argmax(axis=1)], y)
+
+
+def test_scikit_learn_predicts_every_class_that_it_lists():
+    y = np.tile(["", "1", "1.0", "N/A", "true"], 60)
+    X = np.arange(len(y))[:, None] % 5.0
+    model = awoe.sklearn.AWOEClassifier().partial_fit(X[2:3], y[2:3]).partial_fit(X, y)
+    model = pickle.loads(pickle.dumps(model))
+    assert model.predict(X[:5]).tolist() == model.classes_.tolist() == y[:5].tolist()
+    assert model.predict_proba(X[:5]).argmax(axis=1).tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.filterwarnings("ignore:the table lacks")
+def test_rivers_checks_pass_for_numbers():
+    model = awoe.river.AWOERegressor()
+    assert not model._unit_test_skips()
+    checks.check_estimator(model)
+
+
+def test_scikit_learns_checks_pass_for_numbers():
+    results = check_estimator(awoe.sklearn.AWOERegressor(), on_skip=None)
+    assert {one["check_name"] for one in results if one["status"] != "passed"} <= {"check_array_api_input"}
+
+
+def test_scikit_learn_gives_intervals_for_a_table_that_is_sorted_by_its_labels():
+    X, y = make_friedman1(3_000, 5, noise=1, random_state=1)
+    order = np.argsort(y[:2_000])
+    model = awoe.sklearn.AWOERegressor(coverage=0.8).fit(X[order], y[order])
+    lows, highs = model.predict_interval(X[2_000:]).T
+    assert model.score(X[2_000:], y[2_000:]) > 0.85
+    assert 0.75 < np.mean((lows <= y[2_000:]) & (y[2_000:] <= highs)) < 0.87
 
 
 def test_the_model_needs_none_of_these_libraries():

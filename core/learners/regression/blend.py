@@ -4,6 +4,8 @@ The shares are the bounded least squares fit to recent labels. They are fitted t
 each record was predicted, so a correction that is out of date by the time that labels come gets little.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from awoe.core.checks import Count
@@ -11,114 +13,128 @@ from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Floats, array, integer, link, real, scratch
 from awoe.core.learners.plus.refit.booster import ALL_INPUTS, OWN_FIELDS
 from awoe.core.learners.regression.caching import CachingStage
-from awoe.core.learners.regression.label_stats import RECENT
-from awoe.core.learners.regression.linear import ALONE, FAST, LEAST_ERROR, SLOW, LinearModels
+from awoe.core.learners.regression.label_stats import LAST, RECENT
+from awoe.core.learners.regression.linear import ALONE, FAST, MOST_SURPRISE, SLOW, LinearModels
 from awoe.core.learners.regression.words import SCALE, WordCorrection
 
-# Each term has a first share, a least and a greatest.
-TERMS = {
-    "trees on all inputs": (0.0, -1.0, 1.0),
-    "linear model": (0.0, 0.0, 1.0),
-    "slow correction": (0.3, 0.0, 1.5),
-    "fast correction": (0.1, 0.0, 1.5),
-    "recent mean": (0.0, 0.0, 1.0),
-    "lasting mean": (0.0, 0.0, 1.0),
-    "text": (0.3, 0.0, 1.5),
-    "offset": (0.0, -100.0, 100.0),  # It makes up for the lag behind a trend.
-}
-BOUNDS = np.array([*TERMS.values()])
-FOLLOWS_LATEST = np.array([name not in ("trees on all inputs", "lasting mean", "text") for name in TERMS])
-TEXT = [*TERMS].index("text")
-FIRST, LEAST, GREATEST = range(3)
+
+class Term(NamedTuple):
+    name: str
+    first: float = 0.0  # Its share starts here, and stays between the next two.
+    least: float = 0.0
+    most: float = 1.0
+    follows_latest: bool = True  # It counts only as far as the latest labels are trusted.
+
+
+TERMS = (
+    Term("linear model"),
+    Term("last label"),
+    Term("group's last label"),
+    Term("recent mean"),
+    Term("lasting mean", follows_latest=False),
+    Term("tilt", -0.2, -1.0, follows_latest=False),  # It moves weight to the trees on all inputs.
+    Term("slow correction", 0.3, most=1.5, follows_latest=False),
+    Term("fast correction", 0.1, most=1.5),
+    Term("last error"),
+    Term("offset", 0.0, -100.0, 100.0),  # It makes up for the lag behind a trend.
+    Term("text", 0.3, most=1.5, follows_latest=False),
+)
+LINEAR, LAST_LABEL, GROUP_LABEL, RECENT_MEAN, LASTING_MEAN = ESTIMATES = range(5)
+TILT, SLOW_FIX, FAST_FIX, LAST_ERROR, OFFSET, TEXT = range(len(ESTIMATES), len(TERMS))
+_, FIRST, LEAST, MOST, FOLLOWS_LATEST = map(np.array, zip(*TERMS, strict=True))
 BASE = COUNT = len(TERMS)  # The base is cached after the terms.
 HORIZON, PENALTY = 3_000.0, 20.0
-ERROR_HORIZON, MOST_ERRORS = 256, 20.0
+EFFORTS = [1.0, 0.5]  # The trees on all inputs have several times the columns.
+FULL_WEIGHT, LEAST_EFFORT = 0.5, 0.4
 
 
 class NumberBlend(CachingStage):
     linear: LinearModels = link(LinearModels)
     text: WordCorrection = link(WordCorrection)
-    horizon: float = real(saved=False)
-    penalty: float = real(saved=False)
     labels: Count = integer("labels")
-    shares: Floats = array(np.float64, COUNT, fill=BOUNDS[:, FIRST], saved="shares")
+    shares: Floats = array(np.float64, COUNT, fill=FIRST, saved="shares")
     # It sums the terms' products with each other and, in the last column, with the base's error.
     products: Floats = array(np.float64, COUNT, COUNT + 1, saved="products")
-    usual_error: float = real("usual_error")
 
     estimate: float = real(saved=False)
+    terms: Floats = scratch(np.float64, COUNT + 1)
     scaled: Floats = scratch(np.float64, COUNT + 1)
 
     def __init__(self, linear: LinearModels, text: WordCorrection) -> None:
         super().__init__(linear.stats, COUNT + 1)
-        self.linear, self.text, self.horizon, self.penalty = linear, text, HORIZON, PENALTY
+        self.linear, self.text = linear, text
 
     def restart(self) -> None:
-        self.labels, self.products[:], self.shares[:] = 0, 0, BOUNDS[:, FIRST]
+        self.labels, self.products[:], self.shares[:] = 0, 0, FIRST
+
+    def _tree_weights(self) -> list[float]:
+        both, tilt = 1 - sum(self.shares[: len(ESTIMATES)].tolist()), float(self.shares[TILT])
+        return [(both - tilt) / 2, (both + tilt) / 2]
 
     def weights(self) -> dict[str, float]:
-        shares = dict(zip(TERMS, self.shares.tolist(), strict=True))
-        trees = 1 - shares["linear model"] - shares["recent mean"] - shares["lasting mean"]
-        if not self.text.terms.texts:
-            del shares["text"]
-        tilt, _ = shares.pop("trees on all inputs"), shares.pop("offset")
-        return {
-            "trees on the fields": (trees - tilt) / 2,
-            "trees on all inputs": (trees + tilt) / 2,
-            **shares,
-        }
+        hidden = {TILT, OFFSET} if self.text.terms.texts else {TILT, OFFSET, TEXT}
+        trees = dict(zip(("trees on the fields", "trees on all inputs"), self._tree_weights(), strict=True))
+        return trees | {one.name: float(self.shares[at]) for at, one in enumerate(TERMS) if at not in hidden}
+
+    def tree_efforts(self) -> list[float]:
+        """Trees that have little weight are refitted less often."""
+        earned = np.clip(np.divide(self._tree_weights(), FULL_WEIGHT), LEAST_EFFORT, 1)
+        return list(earned * EFFORTS * (1, self.linear.refit.trust))
+
+    @inlined
+    def _note_terms(self, base: float) -> None:
+        stats, linear, refit, terms = self.stats, self.linear, self.linear.refit, self.terms
+        terms[LINEAR], terms[LASTING_MEAN] = linear.scores[ALONE] - base, refit.lasting_mean() - base
+        terms[LAST_LABEL], terms[RECENT_MEAN] = stats.means[LAST] - base, stats.means[RECENT] - base
+        terms[GROUP_LABEL] = linear.groups.last_label() - base
+        terms[TILT] = (refit.scores[ALL_INPUTS] - refit.scores[OWN_FIELDS]) / 2
+        terms[SLOW_FIX], terms[FAST_FIX] = linear.scores[SLOW], linear.scores[FAST]
+        terms[LAST_ERROR], terms[OFFSET], terms[TEXT] = linear.last_error, stats.unit, self.text.correction
+        for at in range(COUNT):
+            terms[at] = 0.0 if np.isnan(terms[at]) else terms[at] * (refit.trust if FOLLOWS_LATEST[at] else 1)
+        terms[BASE] = stats.origin + base
 
     @kernel
     def predict(self) -> None:
-        stats, terms, base, scores = self.stats, self.cached, self.linear.base, self.linear.scores
-        self.estimate = stats.centre
-        if self.row.is_late or not stats.is_ready:
+        self.estimate = self.stats.centre
+        if not self.stats.is_ready:
             return
-        tilt = (self.linear.refit.scores[ALL_INPUTS] - self.linear.refit.scores[OWN_FIELDS]) / 2
-        terms[0], terms[1] = 0.0 if np.isnan(tilt) else tilt, scores[ALONE] - base
-        terms[2], terms[3] = scores[SLOW], scores[FAST]
-        terms[4], terms[5] = stats.means[RECENT] - base, self.linear.refit.lasting_mean() - base
-        terms[TEXT], terms[7], terms[BASE] = self.text.correction, stats.unit, stats.origin + base
+        self._note_terms(self.linear.base)
+        correction = 0.0
         for at in range(COUNT):
-            terms[at] *= self.linear.refit.trust if FOLLOWS_LATEST[at] else 1.0
-            base += self.shares[at] * terms[at]
-        self.estimate = stats.origin + base if stats.has_negatives else max(stats.origin + base, 0.0)
+            correction += self.shares[at] * self.terms[at]
+        self.estimate = self.stats.signed(self.terms[BASE] + correction)
+        for at in range(0 if self.row.is_late else COUNT + 1):
+            self.cached[at] = self.terms[at]
 
     @inlined
     def _note_products(self, error: float) -> None:
         """A label counts in usual errors, so that a time of large ones is soon forgotten."""
-        scaled, size = self.scaled, MOST_ERRORS * self.usual_error
+        scaled, size = self.scaled, MOST_SURPRISE * self.linear.usual_error
         for at in range(COUNT + 1):
             scaled[at] = self.cached[at] if at < COUNT else error
             size = max(size, abs(scaled[at]))
         for at in range(COUNT + 1):
-            scaled[at] *= MOST_ERRORS / size
-        kept = 1 - 1 / min(self.horizon, 50 + self.labels / 2)
+            scaled[at] *= MOST_SURPRISE / size
+        kept = 1 - 1 / min(HORIZON, 50 + self.labels / 2)
         for at in range(COUNT):
             for other in range(COUNT + 1):
-                self.products[at, other] = (
-                    kept * self.products[at, other] + scaled[at] * scaled[other] + 1e-100
-                )
+                product = scaled[at] * scaled[other] + 1e-100  # Subnormal floats are slow.
+                self.products[at, other] = kept * self.products[at, other] + product
 
     @kernel
     def learn(self) -> None:
         """Takes one sweep of coordinate descent."""
         stats, products, shares = self.stats, self.products, self.shares
-        if np.isnan(self.cached[BASE]) or stats.unit == 0:
+        if np.isnan(self.cached[BASE]) or self.linear.usual_error == 0 or self.linear.refit.is_outdated():
             return
         self.labels += 1
-        error = missed = stats.origin + stats.label - self.cached[BASE]
+        self._note_products(stats.origin + stats.label - self.cached[BASE])
         for at in range(COUNT):
-            missed -= shares[at] * self.cached[at]
-        self.usual_error += (abs(missed) - self.usual_error) / min(self.labels, ERROR_HORIZON)
-        self.usual_error = min(max(self.usual_error, LEAST_ERROR * stats.unit), MOST_ERRORS * stats.unit)
-        self._note_products(error)
-        for at in range(COUNT):
-            slope = products[at, COUNT] + self.penalty * (BOUNDS[at, FIRST] - shares[at])
+            slope = products[at, COUNT] + PENALTY * (FIRST[at] - shares[at])
             for other in range(COUNT):
                 slope -= products[at, other] * shares[other]
-            share = shares[at] + slope / (products[at, at] + self.penalty)
-            shares[at] = min(max(share, BOUNDS[at, LEAST]), BOUNDS[at, GREATEST])
+            shares[at] = min(max(shares[at] + slope / (products[at, at] + PENALTY), LEAST[at]), MOST[at])
 
     @kernel
     def weigh_words(self) -> None:

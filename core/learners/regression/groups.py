@@ -27,14 +27,15 @@ MOST_SINGLES, MOST_PAIRS, NEW_PAIRS = 16, 20, 14
 MOST_GROUPINGS = MOST_SINGLES + MOST_PAIRS
 LARGEST_WHOLE = 64
 NUMBERS_FROM, PAIRS_FROM, LONGEST_REVIEW = 64, 512, 65_536  # These count labels.
-KINDS = (Kind.LASTING_MEAN, Kind.LATEST_MEAN, Kind.RECENT_MEAN)  # A pair has only the first two.
-HORIZONS = np.array([2_000.0, 4.0, 24.0, 1.0])  # These count the group's own labels.
-SHRINKAGE = np.array([4.0, 1.0, 2.0, 1.0])  # So many labels are imagined, at the stream's mean.
-COUNT, WEIGHTS = 3, WIDTH  # A cell has three means, its count of labels, and then the weights.
+KINDS = (Kind.LASTING_MEAN, Kind.RECENT_MEAN, Kind.OWN_LAST_NUMBER)  # A pair has only the first two.
+HORIZONS = np.array([2_000.0, 6.0, 1.0, 1.0])  # These count the group's own labels.
+SHRINKAGE = np.array([4.0, 1.0, 0.0, 1.0])  # So many labels are imagined, at the stream's mean.
+LAST, COUNT, WEIGHTS = 2, 3, WIDTH  # A cell has two means, its last label, its count and then the weights.
 WAYS, FIRST_SIZE, MOST_CELLS = 4, 32, 1 << 18  # A key may stand in any of the ways of its bucket.
 CELL_BYTES = 8 * 2 * WIDTH + 9
 AGEING = 0.98  # A full bucket's counts fade by this for each newcomer, so that idle groups make way.
 PATIENCE = 4_096  # It asks for memory again after this many labels.
+MISS_HORIZON = 1_000
 NO_CELL = -1
 
 
@@ -46,6 +47,8 @@ class Groups(InputSource):
     count: Annotated[int, Range(0, MOST_GROUPINGS)] = integer("count")
     field_pairs: Checked[Ints] = array(np.int32, MOST_GROUPINGS, 2, saved="fields")
     gains: Floats = array(np.float64, MOST_GROUPINGS, saved="gains")  # They say how much each has explained.
+    # Each says how far a label lies from its group's last one, less how far from the stream's mean.
+    misses: Floats = array(np.float64, MOST_GROUPINGS, saved="misses")
     places: Checked[Ints] = array(np.int32, MOST_GROUPINGS, fill=NONE, saved="places")
     # The number has been large or not whole.
     is_fine: Flags[Ints] = array(np.int32, "columns", saved="is_fine")
@@ -153,11 +156,9 @@ class Groups(InputSource):
         owners = np.append(np.where(stays, stays.cumsum() - 1, -1), -1)[self.owners[: self.size]]
         self.owners[: self.size] = np.maximum(owners, 0)
         self._keep_cells(owners >= 0)
-        for values, staying in (
-            (self.field_pairs, new[stays]),
-            (self.gains, self.gains[: self.count][stays]),
-        ):
-            values[:] = 0
+        old[:] = new
+        for values in (self.field_pairs, self.gains, self.misses):
+            staying, values[:] = values[: self.count][stays], 0
             values[: len(staying)] = staying
         self.count = int(stays.sum())
 
@@ -214,6 +215,23 @@ class Groups(InputSource):
                     self.inputs.values[place + kind] = self.means[kind]
 
     @kernel
+    def last_label(self) -> float:
+        """Returns that of the record's group in the grouping whose last labels tell most, or NaN."""
+        best = 0
+        for at in range(self.count):
+            best = at if self.misses[at] < self.misses[best] else best
+        return self.cells[self.found[best], LAST] if self.count and self.found[best] != NO_CELL else np.nan
+
+    @inlined
+    def _judge(self, at: int, cell: int) -> None:
+        stats = self.stats
+        self._shrunk(cell)
+        lift, surprise = self.means[0] - stats.means[LASTING], stats.label - stats.means[LASTING]
+        self.gains[at] += lift / stats.unit * (2 * surprise - lift) / stats.unit
+        miss = (abs(stats.label - self.means[LAST]) - abs(surprise)) / stats.unit
+        self.misses[at] += (miss - self.misses[at]) / MISS_HORIZON
+
+    @kernel
     def _open(self, at: int) -> int:
         """Gives the record's group a cell, at the cost of the one with the fewest labels in its bucket."""
         bucket = weakest = self.group_keys[at] * WAYS & (self.size - 1)
@@ -225,7 +243,7 @@ class Groups(InputSource):
         self.keys[weakest], self.owners[weakest] = self.group_keys[at], at
         store(0.0, self.cells, weakest, 0)
         store(0.0, self.cells, weakest, WEIGHTS)
-        return weakest
+        return int(weakest)
 
     @kernel
     def learn(self) -> None:
@@ -241,9 +259,7 @@ class Groups(InputSource):
             if cell == NO_CELL or self.keys[cell] != self.group_keys[at]:
                 cell = self.found[at] = self._open(at)
             elif stats.unit > 0:
-                self._shrunk(cell)
-                lift, surprise = self.means[0] - stats.means[LASTING], stats.label - stats.means[LASTING]
-                self.gains[at] += lift / stats.unit * (2 * surprise - lift) / stats.unit
+                self._judge(at, cell)
             count, means = min(self.cells[cell, COUNT] + 1, HORIZONS[0]), load(self.cells, cell, 0)
             means += (stats.label - means) / least(load(HORIZONS, 0), count)
             store(means * four(1, 1, 1, 0) + four(0, 0, 0, count), self.cells, cell, 0)

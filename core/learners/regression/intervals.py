@@ -1,118 +1,135 @@
 """Publishes the estimate with an interval, whose ends are multiples of the error expected of the record.
 
-Each sixth of the estimates, by size, tracks the two quantiles of its published errors in those units. A late
-label moves a quantile by where it stands now, so delays cannot make it swing. On top of that, adaptive
-conformal inference (Gibbs and Candès, 2021) slowly steers the level by the intervals as they were published.
-
-Width buys less coverage where errors are large, so the widest sixths may miss a little more than their share.
+The estimates are ranked by size. Each rank tracks the distribution of its published errors in those units,
+and gives the shortest interval that holds enough of it. Adaptive conformal inference (Gibbs and Candès, 2021)
+steers that share by the intervals as they were published, the more slowly the later the labels come.
 """
-
-import math
 
 import numpy as np
 
-from awoe.core.checks import Count, Index, require
 from awoe.core.compiled.jit import inlined, kernel
-from awoe.core.compiled.maths import log_of
-from awoe.core.compiled.state import Floats, array, integer, link, real
+from awoe.core.compiled.lanes import WIDTH, lanes, load, store, total, where
+from awoe.core.compiled.maths import exp, log
+from awoe.core.compiled.state import Floats, array, link, real, scratch
 from awoe.core.features.row import LEAST_OUTPUTS
-from awoe.core.features.translation import CachedReader
+from awoe.core.features.stage import Stage
 from awoe.core.learners.regression.blend import NumberBlend
-from awoe.core.learners.regression.caching import CachingStage
+from awoe.core.learners.regression.label_stats import LabelStats
+from awoe.core.learners.regression.refit import NumberRefit
 
 ESTIMATE, LOW, HIGH = range(LEAST_OUTPUTS)
-RANK, SPREAD = range(2)  # A record waits with these.
-RANKS = 6
-FIRST_CUTS = (-0.9, -0.4, 0.0, 0.4, 0.9)
-CUT_RATE, QUANTILE_RATE, LEVEL_RATE = 0.01, 0.02, 0.0005
-MOST_STEERING = 0.7  # The share of misses that is aimed at stays within so much of the one asked for.
-LEAST_STEP, LEAST_PACE = 0.1, 0.25
-WIDTH_HORIZON, MOST_TILT = 256, 0.3
+FIRST_CUTS, CUT_RATE = (-0.6, 0.0, 0.6), 0.01
+RANKS = len(FIRST_CUTS) + 1
+_STEPS = (np.arange(128) - 63.5) / 64
+EDGES = 2 * _STEPS / (1 - abs(_STEPS))  # They lie closest around an error of 0.
+FIRST_SHARES = 0.5 + np.sign(_STEPS) * (1 - (1 - abs(_STEPS)) ** 3) / 2
+IMAGINED_LABELS, OVERFIT_LABELS, HORIZON = 10, 40, 1_000
+RATIO_POWER, MOST_RATIO = 0.7, 20.0
+LEAST_STEERING_LABELS, STEERING_DELAYS = 1_000, 2
+MOST_STEERING = 0.6  # The share of misses that is aimed at stays within so much of the one asked for.
 BAND_WIDTH = 0.5  # The monitors count an estimate as low or high from so many units off the centre.
 
 
-class Intervals(CachingStage):
+class Intervals(Stage):
+    stats: LabelStats = link(LabelStats)
+    refit: NumberRefit = link(NumberRefit)
     blend: NumberBlend = link(NumberBlend)
-    cuts: Floats = array(
-        np.float64, RANKS - 1, fill=FIRST_CUTS, saved="cuts"
-    )  # They are in the labels' unit.
-    quantiles: Floats = array(np.float64, RANKS, 2, fill=(-1.0, 1.0), saved="quantiles")
+    edges: Floats = array(np.float64, len(EDGES), fill=EDGES, saved=False)
+    cuts: Floats = array(np.float64, RANKS - 1, fill=FIRST_CUTS, saved="cuts")  # They are sizes.
     counts: Floats = array(np.float64, RANKS, saved="counts")
-    widths: Floats = array(np.float64, RANKS, saved="widths")  # Each rank has its recent mean.
-    labels: Count = integer("labels")
+    # These shares of a rank's errors lie below each edge.
+    shares: Floats = array(np.float64, RANKS, len(EDGES), fill=FIRST_SHARES, saved="shares")
     steering: float = real("steering")
+    ends: Floats = scratch(np.float64, 2)
 
     def __init__(self, blend: NumberBlend) -> None:
-        super().__init__(blend.stats, 2)
-        self.blend = blend
-
-    def check_cached(self, reader: CachedReader) -> None:
-        ranks, spreads = reader.next_cached(), reader.next_cached()
-        require(Index(RANKS).covers(ranks[~np.isnan(spreads)]), "a waiting record's rank is out of range")
-
-    @inlined
-    def _reach(self) -> float:
-        """Returns about the quantile of a Laplace error, so that a new coverage takes effect at once."""
-        return -0.9 * log_of(1 - self.row.coverage)
+        super().__init__(blend.row)
+        self.stats, self.refit, self.blend = blend.stats, blend.linear.refit, blend
 
     @inlined
     def _size_of(self, estimate: float) -> float:
+        """Returns how many of the labels' units it lies above their centre."""
         return (estimate - self.stats.centre) / self.stats.unit if self.stats.unit > 0 else 0.0
+
+    @inlined
+    def _rank_of(self, size: float) -> int:
+        rank = 0
+        for at in range(RANKS - 1):
+            rank += size > self.cuts[at]
+        return rank
+
+    @inlined
+    def _spread(self) -> float:
+        """Draws the expected error towards the usual one, since width buys little where errors are large."""
+        usual = self.blend.linear.usual_error
+        if self.blend.linear.spread == 0 or self.stats.unit == 0:
+            return 0.0
+        ratio = min(max(self.blend.linear.spread / usual, 1 / MOST_RATIO), MOST_RATIO)
+        return usual * total(exp(RATIO_POWER * log(lanes(ratio)))) / WIDTH
+
+    @kernel
+    def _find_ends(self, rank: int, wanted: float) -> None:
+        """The low end is an edge, and the high end is interpolated between two."""
+        shares, edges, ends, above = self.shares[rank], self.edges, self.ends, 1
+        ends[0], ends[1] = edges[0], edges[len(edges) - 1]
+        for low in range(len(edges)):
+            needed = shares[low] + wanted
+            while above < len(edges) and shares[above] < needed:
+                above += 1
+            if above == len(edges):
+                return
+            excess = (shares[above] - needed) / (shares[above] - shares[above - 1])
+            high = edges[above] - excess * (edges[above] - edges[above - 1])
+            if high - edges[low] < ends[1] - ends[0]:
+                ends[0], ends[1] = edges[low], high
+
+    @inlined
+    def _allowed_misses(self, rank: int) -> float:
+        """The shortest interval around few errors holds fewer new ones, so at first it aims higher."""
+        caution = OVERFIT_LABELS / (self.counts[rank] + 2 * OVERFIT_LABELS)
+        return float((1 - self.row.coverage) * (1 + self.steering) * (1 - caution))
 
     @kernel
     def predict(self) -> None:
-        row, stats, estimate, spread = self.row, self.stats, self.blend.estimate, self.blend.linear.spread
+        row, stats, estimate = self.row, self.stats, self.blend.estimate
         if not row.is_predicted:
             return
-        size, rank, low, high = self._size_of(estimate), 0, stats.low, stats.high
-        for at in range(RANKS - 1):
-            rank += size > self.cuts[at]
-        if spread > 0 and stats.unit > 0:
-            self.cached[RANK], self.cached[SPREAD] = rank, spread
-            low = estimate + spread * self._reach() * self.quantiles[rank, 0]
-            high = estimate + spread * self._reach() * self.quantiles[rank, 1]
-        low, high = min(low if stats.has_negatives else max(low, 0.0), estimate), max(high, estimate)
+        size, spread, low, high = self._size_of(estimate), self._spread(), stats.low, stats.high
+        if spread > 0:
+            rank = self._rank_of(size)
+            self._find_ends(rank, max(1 - self._allowed_misses(rank), row.coverage / 2))
+            low, high = estimate + spread * self.ends[0], estimate + spread * self.ends[1]
+        low, high = min(stats.signed(low), estimate), max(stats.signed(high), estimate)
         row.outputs[ESTIMATE] = estimate
         row.outputs[LOW], row.outputs[HIGH] = (low, high) if stats.is_ready else (np.nan, np.nan)
         row.band = (size > -BAND_WIDTH) + (size > BAND_WIDTH)
 
     @inlined
-    def _tilt(self, rank: int) -> float:
-        """Returns the rank's share of misses, as a multiple of the ranks' mean."""
-        mean = whole = own = 0.0
-        for each in range(RANKS):
-            mean += self.widths[each] / RANKS
-        for each in range(RANKS):
-            tilt = min(max(self.widths[each] / mean, 1 - MOST_TILT), 1 + MOST_TILT) if mean > 0 else 1.0
-            whole, own = whole + tilt, tilt if each == rank else own
-        return min(own * RANKS / whole, 1 + MOST_TILT)
+    def _steer(self, is_missed: bool) -> None:
+        rate = self.refit.pace() / max(LEAST_STEERING_LABELS, STEERING_DELAYS * self.refit.mean_delay)
+        steering = self.steering + rate * (1 - is_missed / (1 - self.row.coverage))
+        self.steering = min(max(steering, -MOST_STEERING), MOST_STEERING)
 
     @kernel
     def learn(self) -> None:
-        row, outputs = self.row, self.row.outputs
-        if np.isnan(self.cached[SPREAD]) or not row.output_count:
+        """An error counts in today's spread. In that of its own day, a change would be made up for twice."""
+        row, outputs, spread = self.row, self.row.outputs, self._spread()
+        if not row.output_count or np.isnan(outputs[LOW]) or spread == 0:
             return
-        rank, size, asked = int(self.cached[RANK]), self._size_of(outputs[ESTIMATE]), 1 - row.coverage
-        self.labels += 1
-        self.counts[rank] += 1
-        width = outputs[HIGH] - outputs[LOW]
-        self.widths[rank] += (width - self.widths[rank]) / min(self.counts[rank], WIDTH_HORIZON)
+        if self.refit.is_outdated():  # Its trees' errors say nothing of the new ones'.
+            self.steering = 0.0
+            return
+        # Where long durations come late, they were predicted by a younger model than the short ones were.
+        estimate = outputs[ESTIMATE] + (1 - self.refit.trust) * (self.blend.estimate - outputs[ESTIMATE])
+        size = self._size_of(estimate)
+        rank = self._rank_of(size)
         for at in range(RANKS - 1):
-            self.cuts[at] += (CUT_RATE + 1 / (self.labels + 10)) * (
-                (size > self.cuts[at]) - 1 + (at + 1) / RANKS
-            )
-        is_missed = not outputs[LOW] <= row.target <= outputs[HIGH]
-        self.steering = min(
-            max(self.steering + LEVEL_RATE * (1 - is_missed / asked), -MOST_STEERING), MOST_STEERING
-        )
-        error, ends = (
-            (row.target - outputs[ESTIMATE]) / (self.cached[SPREAD] * self._reach()),
-            self.quantiles[rank],
-        )
-        tail, rate = (
-            asked * (1 + self.steering) * self._tilt(rank) / 2,
-            QUANTILE_RATE + 0.5 / math.sqrt(self.counts[rank] + 25),
-        )
-        rate *= max(self.blend.linear.refit.trust, LEAST_PACE)
-        ends[0] = min(ends[0] - rate * max(-ends[0], LEAST_STEP) * ((error < ends[0]) - tail), 0.0)
-        ends[1] = max(ends[1] + rate * max(ends[1], LEAST_STEP) * ((error > ends[1]) - tail), 0.0)
+            surplus = (size > self.cuts[at]) - 1 + (at + 1) / RANKS
+            self.cuts[at] += surplus * (CUT_RATE + 1 / (self.stats.labels + IMAGINED_LABELS))
+        self._steer(not outputs[LOW] <= row.target <= outputs[HIGH])
+        self.counts[rank] = min(self.counts[rank] + self.refit.weight, HORIZON / self.refit.pace())
+        rate = self.refit.weight / (self.counts[rank] + IMAGINED_LABELS)
+        error = (row.target - estimate) / spread
+        for at in range(0, len(self.edges), WIDTH):
+            shares, is_below = load(self.shares, rank, at), load(self.edges, at) > error
+            store(shares + rate * (where(is_below, 1, 1e-12) - shares), self.shares, rank, at)

@@ -1,7 +1,7 @@
 """Keeps the range, centre and spread of the recent labels, and derives their means over four horizons.
 
 A label far outside the range is clipped before the online models learn it. The range ignores the two most
-extreme labels at each end, so a wild label cannot widen it, and a real change does so with its third label.
+extreme labels at each end, so an outlier cannot widen it, and a real change does so with its third label.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,9 +19,9 @@ from awoe.core.features.recipes import NONE, Kind, Recipe
 RING, MEASURE_EVERY = 1_024, 64
 READY = 8  # Until there are so many labels, nothing but their centre is learnt.
 MARGIN = 3  # A label is clipped at so many ranges outside the range.
-KINDS = (Kind.MEAN_8, Kind.MEAN_64, Kind.MEAN_512, Kind.LABELS_SEEN)
-HORIZONS = np.array([8.0, 64.0, 512.0, 20_000.0])
-RECENT, LASTING = 1, 3
+KINDS = (Kind.LAST_NUMBER, Kind.MEAN_8, Kind.MEAN_64, Kind.LABELS_SEEN)
+HORIZONS = np.array([1.0, 8.0, 64.0, 20_000.0])
+LAST, RECENT, LASTING = 0, 2, 3
 OBSOLETE_RANGES = 100  # Older labels that lie so many ranges away are of another scale.
 
 
@@ -32,7 +32,6 @@ class LabelStats(InputSource):
     high: float = real("high")
     centre: float = real("centre")
     unit: float = real("unit")  # This is the mean distance from the centre.
-    has_negatives: Flag = integer("has_negatives")
     origin: float = real("origin")  # All that is learnt is relative to it, so that no precision is lost.
     taught: Count = integer("taught")  # So many labels have come since the origin was set.
     means: Floats = array(np.float64, WIDTH, saved="means")
@@ -71,6 +70,11 @@ class LabelStats(InputSource):
         margin = MARGIN * (self.high - self.low)
         return min(max(label, self.low - margin), self.high + margin)
 
+    @inlined
+    def signed(self, number: float) -> float:
+        """Keeps a number to the side of 0 on which the labels lie, if they keep to one."""
+        return max(number, 0.0) if self.low >= 0 else min(number, 0.0) if self.high <= 0 else number
+
     @kernel
     def read(self) -> None:
         self.is_ready, place = self.labels >= READY, self.places[0]
@@ -108,7 +112,6 @@ class LabelStats(InputSource):
         target = self.row.target
         self.ring[self.labels % RING] = target
         self.labels += 1
-        self.has_negatives |= target < 0
         if self.labels < MEASURE_EVERY or self.labels % MEASURE_EVERY == 0 or self.clipped(target) != target:
             self._measure()
         if self.labels == 1:

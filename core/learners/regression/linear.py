@@ -9,10 +9,11 @@ import math
 
 import numpy as np
 
-from awoe.core.checks import Count, Flag
+from awoe.core.checks import Count
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import (
     WIDTH,
+    Lanes,
     four,
     greatest,
     is_number,
@@ -25,13 +26,14 @@ from awoe.core.compiled.lanes import (
     where,
 )
 from awoe.core.compiled.maths import exp, log_of
-from awoe.core.compiled.state import Floats, array, integer, link, real, scratch
+from awoe.core.compiled.state import Floats, Sizes, array, integer, link, part, real, scratch
 from awoe.core.features.inputs import InputVector
 from awoe.core.features.stage import Stage
 from awoe.core.learners.plus.refit.booster import ALL_INPUTS, OWN_FIELDS
 from awoe.core.learners.regression.groups import COUNT, NO_CELL, WEIGHTS, Groups
 from awoe.core.learners.regression.label_stats import LabelStats
 from awoe.core.learners.regression.refit import NumberRefit
+from awoe.core.learners.regression.staleness import RECENT_LABELS, Staleness
 
 ALONE, SLOW, FAST, SPREAD = range(WIDTH)
 # Each row has a rate for each model. A head start adds to its rate, and fades with the labels.
@@ -40,17 +42,21 @@ RATES = (
     (0.01, 0.002, 0.02, 0.004),
     (0.03, 0.01, 0.05, 0.006),
     (3.0, 0.0, 0.0, 0.1),
-    (0.05, 0.05, 0.5, 0.015),
-    (2.0, 1.0, 0.0, 0.15),
+    (0.05, 0.04, 0.5, 0.015),
+    (2.0, 2.0, 0.0, 0.15),
     (0.0, 0.001, 0.005, 0.002),
 )
 SCALE_HORIZON, NORM_HORIZON = 20_000, 100
 MOST_DEVIATIONS = 8.0
 LEAST_GAIN, MOST_GAIN = 0.05, 4.0
 MOST_RATIO, LEAST_ERROR = 4.0, 1e-6  # These bound an error in expected errors, and in the labels' unit.
-LEAST_PACE = 0.05
-RECENT_LABELS, USUAL_LABELS = 256, 8_192
-STALE_RISE, STALE_LEAD = 1.5, 1.05
+MOST_SURPRISE = 20.0  # An error counts as at most so many usual ones.
+
+
+@inlined
+def _young_rate(labels: int) -> float:
+    """A young model's errors shrink, so a mean of their sizes must forget the first ones."""
+    return 4 / (labels + 24)
 
 
 class LinearModels(Stage):
@@ -67,10 +73,9 @@ class LinearModels(Stage):
     weights: Floats = array(np.float64, "inputs", WIDTH, saved="weights")
     biases: Floats = array(np.float64, WIDTH, saved="biases")
     size_weights: Floats = array(np.float64, 2, WIDTH, saved="size_weights")  # They weigh the trees' score.
-    has_spread: Flag = integer("has_spread")
-    recent_errors: Floats = array(np.float64, WIDTH, saved="recent_errors")
-    usual_error: float = real("usual_error")  # This is that of the slowly corrected trees.
-    judged: Count = integer("judged")
+    last_error: float = real("last_error")  # This is the trees', on the latest label.
+    usual_error: float = real("usual_error")  # This is the published estimates', or 0 until labels differ.
+    staleness: Staleness = part(Staleness, "staleness")
 
     scaled: Floats = scratch(np.float64, "inputs")
     norm: float = real(saved=False)
@@ -83,11 +88,28 @@ class LinearModels(Stage):
     def __init__(self, groups: Groups, refit: NumberRefit) -> None:
         super().__init__(groups.row)
         self.inputs, self.stats, self.groups, self.refit = groups.inputs, groups.stats, groups, refit
+        self.staleness = Staleness()
         self.stats.dependants.append(self._restart)
 
     def _restart(self) -> None:
         for view in self.views({}).values():
             view[...] = 0
+
+    def lengths(self, schema: Sizes) -> Sizes:
+        return {}  # Only a part that declares its axes is asked to make room.
+
+    def make_room(self, spare_bytes: int) -> Sizes:
+        """Stale trees start anew, and so do the corrections to them."""
+        if self.staleness.is_stale:
+            self.refit.restart()
+            self.staleness.is_stale, self.last_error = False, 0.0
+            for weights in (self.weights, self.biases, self.size_weights, self.groups.cells[:, WEIGHTS:]):
+                weights[..., [SLOW, FAST]] = 0
+        return {}
+
+    @kernel
+    def has_room(self) -> bool:
+        return not self.staleness.is_stale
 
     @inlined
     def _standardise(self) -> None:
@@ -125,20 +147,23 @@ class LinearModels(Stage):
         self._note_size()
         sums += load(self.size_weights, 0, 0) * self.sizes[0] + load(self.size_weights, 1, 0) * self.sizes[1]
         store(sums * four(1, self.gain, self.gain, 1) + load(self.biases, 0), self.scores, 0)
-        self.spread = total(exp(lanes(self.scores[SPREAD]))) / WIDTH * self.has_spread
+        self.spread = total(exp(lanes(self.scores[SPREAD]))) / WIDTH * (self.usual_error > 0)
 
     @inlined
     def _error_ratio(self) -> float:
         """Returns how far the published error was above its expected size, as the model's error."""
-        row, stats = self.row, self.stats
-        if not self.has_spread:
-            self.has_spread = stats.unit > 0
-            self.biases[SPREAD] = log_of(stats.unit) if self.has_spread else 0.0
+        row, stats, pace = self.row, self.stats, self.refit.pace()
+        if stats.unit == 0:
             return 0.0
-        estimate = row.outputs[0] - stats.origin if row.output_count else self.base
-        ratio = (abs(stats.label - estimate) + LEAST_ERROR * stats.unit) / self.spread
-        pace = max(self.refit.trust, LEAST_PACE)  # Long durations may come in a burst, which says nothing.
-        return pace * (min(ratio, MOST_RATIO) - 1) if stats.unit > 0 else 0.0
+        if self.usual_error == 0:
+            self.usual_error, self.biases[SPREAD] = stats.unit, log_of(stats.unit)
+            return 0.0
+        is_telling = row.output_count > 0 and not self.refit.is_outdated()
+        estimate = row.outputs[0] - stats.origin if is_telling else self.base + self.scores[SLOW]
+        error = abs(stats.label - estimate) + LEAST_ERROR * stats.unit
+        surprise = min(error, MOST_SURPRISE * self.usual_error) - self.usual_error
+        self.usual_error += surprise * max(pace / RECENT_LABELS, _young_rate(self.labels))
+        return pace * (min(error / self.spread, MOST_RATIO) - 1)
 
     @inlined
     def _learn_scales(self) -> None:
@@ -151,30 +176,9 @@ class LinearModels(Stage):
             store((1 - step) * (load(self.variances, at) + step * distance * distance), self.variances, at)
 
     @inlined
-    def _judge_trees(self) -> None:
-        """Trees are stale if they have become much worse, and even corrected are worse than no trees."""
-        recent = self.recent_errors
-        self.judged += 1
-        self.usual_error += (recent[SLOW] - self.usual_error) / min(self.judged, USUAL_LABELS)
-        is_worse = recent[SLOW] > max(STALE_RISE * self.usual_error, STALE_LEAD * recent[ALONE])
-        is_worse &= self.refit.trust > 0.5
-        if is_worse and self.judged > 2 * RECENT_LABELS and not np.isnan(self.refit.scores[OWN_FIELDS]):
-            self.refit.is_stale, self.judged = True, 0
-
-    @kernel
-    def learn(self) -> None:
-        if not self.stats.is_ready:
-            return
-        groups, rates, label, scores = self.groups, self.rates, self.stats.label, self.scores
-        self.labels += 1
-        residual, gain = label - self.base, self.gain / max(self.gain * self.gain, 1)
-        errors = four(
-            label - scores[ALONE], residual - scores[SLOW], residual - scores[FAST], self._error_ratio()
-        )
-        bias_rates = greatest(load(rates, BIAS_RATE, 0), four(0.5 / self.labels, 0, 0, 0))
-        store(load(self.biases, 0) + bias_rates * errors, self.biases, 0)
-        steps, recent = errors * four(1, gain, gain, 1), load(self.recent_errors, 0)
-        for at in range(2):
+    def _learn_inputs(self, steps: Lanes) -> None:
+        rates = self.rates
+        for at in range(len(self.sizes)):
             weights = load(self.size_weights, at, 0) + load(rates, SIZE_RATE, 0) * steps * self.sizes[at]
             store(weights, self.size_weights, at, 0)
         self.usual_norm += (self.norm - self.usual_norm) / min(self.labels, NORM_HORIZON)
@@ -182,13 +186,33 @@ class LinearModels(Stage):
         step = steps * rate / max(self.usual_norm, self.norm)
         for at in range(self.inputs.count):
             store(load(self.weights, at, 0) + step * self.scaled[at], self.weights, at, 0)
+
+    @inlined
+    def _learn_groups(self, steps: Lanes) -> None:
+        groups, rates = self.groups, self.rates
         for at in range(groups.count):
             cell = groups.found[at]
             if cell != NO_CELL:
                 head_start = load(rates, GROUP_HEAD_START, 0) / (groups.cells[cell, COUNT] + 6)
                 step = steps * (load(rates, GROUP_RATE, 0) + head_start) / max(groups.count, 8)
                 store(load(groups.cells, cell, WEIGHTS) + step, groups.cells, cell, WEIGHTS)
-        recent += (greatest(errors, 0 - errors) - recent) / min(self.labels, RECENT_LABELS)
-        store(recent, self.recent_errors, 0)
+
+    @kernel
+    def learn(self) -> None:
+        if not self.stats.is_ready:
+            return
+        label, scores, gain = self.stats.label, self.scores, self.gain / max(self.gain * self.gain, 1)
+        self.labels += 1
+        self.last_error = residual = label - self.base
+        ratio = self._error_ratio()
+        errors = four(label - scores[ALONE], residual - scores[SLOW], residual - scores[FAST], ratio)
+        # A run of short labels would drag the slow correction along, by the weights that all records share.
+        gains, shared = four(1, gain, gain, 1), errors * four(1, self.refit.trust, 1, 1)
+        young_rates = four(0.5 / self.labels, 0, 0, _young_rate(self.labels) / self.refit.pace())
+        bias_rates = greatest(load(self.rates, BIAS_RATE, 0), young_rates)
+        store(load(self.biases, 0) + bias_rates * shared, self.biases, 0)
+        self._learn_inputs(shared * gains)
+        self._learn_groups(errors * gains)
         self._learn_scales()
-        self._judge_trees()
+        may_give_up = self.refit.trust > 0.5 and not np.isnan(self.refit.scores[OWN_FIELDS])
+        self.staleness.judge(label, self.base, errors, may_give_up)

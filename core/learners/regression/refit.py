@@ -1,110 +1,49 @@
-"""Refits the boosted trees by squared loss, to labels that are clipped and weighted for their delays.
+"""Runs the boosted trees of both views, and judges how fair a sample the latest labels are.
 
-Where long durations are known later than short ones, a window of labels holds too many short ones. A label
-that took d records could only have come from a record at least d old, so its row weighs as many more as there
-are younger records: these are inverse probability of censoring weights. The latest labels lean most, so all
-that follows them is trusted less the more that a label's size delays it.
+Where a label's size delays it, the latest labels lean most. So all that follows them is trusted the less.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Self
 
 import numpy as np
 
-from awoe.core.checks import Count, Flag, require
+from awoe.core.checks import Count, require
 from awoe.core.compiled.jit import inlined, kernel
-from awoe.core.compiled.lanes import WIDTH, four, store
-from awoe.core.compiled.state import Floats, Longs, State, integer, link, part, real, scratch
+from awoe.core.compiled.lanes import WIDTH
+from awoe.core.compiled.state import Floats, integer, link, part, real, scratch
 from awoe.core.features.entity_store import EntityStore
 from awoe.core.features.inputs import InputVector
-from awoe.core.learners.plus.refit.booster import ALL_INPUTS, DRAFT, OWN_FIELDS, Booster
-from awoe.core.learners.plus.refit.fit import Fit
-from awoe.core.learners.plus.refit.trees import Singles
+from awoe.core.features.translation import Translation
+from awoe.core.learners.plus.refit.booster import ALL_INPUTS, DRAFT, OWN_FIELDS
+from awoe.core.learners.regression.booster import NumberBooster
 from awoe.core.learners.regression.caching import CachingStage
-from awoe.core.learners.regression.label_stats import LASTING, MARGIN, LabelStats
+from awoe.core.learners.regression.label_stats import LASTING, LabelStats
 from awoe.core.learners.workspace import Workspaces
 
 NUMBER, VERSION, SCORES = range(3)  # A record waits with these. Each view has a score.
-ROW_HESSIAN = 0.5  # The grower's penalties are set for the log loss, whose rows have less than 1.
-MOST_WEIGHT = 8
-RICH_EFFORT = 0.5  # The trees on all inputs have several times the columns.
-ROWS_PER_OUTLIER = 10_000
 DELAY_HORIZON, MOST_SURPRISE = 5_000, 4.0
-LAG_AT_HALF_TRUST = 100.0
-
-
-class SquaredLoss(State):
-    scale: float = real("scale")  # The grower wants gradients of about 1.
-
-    def baseline(self, targets: Singles, weights: Singles) -> Floats:
-        return np.zeros(1)  # `NumberBooster` sets it, once it has weighed the rows.
-
-    @kernel
-    def differentiate(self, fit: Fit) -> None:
-        for row in range(fit.rows):
-            gradient = (fit.targets[row] - fit.scores[row]) / self.scale
-            store(four(gradient, 0, 0, 1) * fit.weights[row], fit.grower.sums, row, 0)
-
-    @kernel
-    def fit_leaf(self, fit: Fit, leaf: int, values: Singles) -> None:
-        values[0] = fit.rate * self.scale * fit.grower.newton_step(leaf)
-
-
-class NumberBooster(Booster):
-    """In place of a weight, the window keeps each label's delay in records."""
-
-    loss: SquaredLoss = part(SquaredLoss, "loss")
-
-    def __init__(
-        self, stats: LabelStats, entity_store: EntityStore, efforts: Callable[[], list[float]]
-    ) -> None:
-        super().__init__(stats.inputs, entity_store, loss := SquaredLoss(), efforts)
-        self.loss, self._stats = loss, stats
-
-    def restart(self) -> None:
-        self._end_fit()
-        self.window.keep_rows(self.window.latest(0))
-        for trees in self.all_trees:
-            trees.clear()
-        self.labels = self.review_at = self.fitted_at[:] = 0
-
-    def _prepare(self, places: Longs, columns: Longs, count: int, leaves: int) -> None:
-        super()._prepare(places, columns, count, leaves)
-        if not (rows := self.fit.rows):
-            return
-        targets, delays = (
-            one[places].astype(np.float64) for one in (self.window.targets, self.window.weights)
-        )
-        ends = 2 + rows // ROWS_PER_OUTLIER
-        low, high = np.sort(targets)[[ends, -1 - ends]]
-        targets = targets.clip(low - MARGIN * (high - low), high + MARGIN * (high - low))
-        records = self.window.inputs.records
-        span = max(records * rows / self._stats.labels, 1)  # The rows' labels came during so many records.
-        weights = span / np.clip(records - delays, span / MOST_WEIGHT, span)
-        weights /= weights.mean()
-        mean = self.all_trees[self.slots[DRAFT]].baseline[0] = self.fit.scores[:rows] = (
-            weights * targets
-        ).mean()
-        self.fit.targets[:rows], self.fit.weights[:rows] = targets, ROW_HESSIAN * weights
-        self.loss.scale = abs(targets - mean).mean() or 1.0
+LAG_AT_HALF_TRUST, LEAST_PACE, EARLY_WEIGHT = 100.0, 0.05, 4
 
 
 class NumberRefit(CachingStage):
     inputs: InputVector = link(InputVector)
     booster: NumberBooster = part(NumberBooster, "")
     version: Count = integer("version")  # It changes whenever the trees do.
+    restarted_at: Count = integer("restarted_at")  # So many records had come by then.
     first_labelled_at: Count = integer("first_labelled_at")  # So many records came before the first label.
     mean_delay: float = real("mean_delay")
     lag: float = real("lag")  # This is the covariance of a label's delay in records with its size in units.
     trust: float = real("trust")  # From 0 to 1, it says how fair a sample the latest labels are.
-    is_stale: Flag = integer("is_stale")  # The stream has changed so much that the window must start anew.
 
-    scores: Floats = scratch(np.float64, WIDTH)  # Each view has one, which is NaN while it has no trees.
-    score: Floats = scratch(np.float64, WIDTH)
+    weight: float = real(saved=False)  # The current label stands for so many.
+    scores: Floats = scratch(np.float64, WIDTH)  # Each view has one, which is NaN while neither has trees.
 
-    def __init__(self, stats: LabelStats, entity_store: EntityStore) -> None:
+    def __init__(
+        self, stats: LabelStats, entity_store: EntityStore, efforts: Callable[[], Sequence[float]]
+    ) -> None:
         super().__init__(stats, SCORES + 2)
-        self.trust = 1.0
-        self.inputs, self.booster = stats.inputs, NumberBooster(stats, entity_store, self._efforts)
+        self.inputs, self.booster, self.trust = stats.inputs, NumberBooster(stats, entity_store, efforts), 1.0
 
     def check(self) -> None:
         require(
@@ -112,9 +51,6 @@ class NumberRefit(CachingStage):
             and all(trees.outputs <= 1 for trees in self.booster.all_trees),
             "its boosted trees do not match its labels",
         )
-
-    def _efforts(self) -> list[float]:
-        return [1.0, RICH_EFFORT * self.trust]
 
     def equip(self, workspaces: Workspaces) -> None:
         self.booster.equip(workspaces)
@@ -124,16 +60,16 @@ class NumberRefit(CachingStage):
 
     def restart(self) -> None:
         self.booster.restart()
-        self.version, self.is_stale = self.version + 1, False
+        self.version, self.restarted_at = self.version + 1, self.inputs.records
 
-    def make_room(self, spare_bytes: int) -> dict[str, int]:
-        if self.is_stale:
-            self.restart()
-        return {}
+    def take_over(self, old: Self, translation: Translation, spare_bytes: int) -> None:
+        """Another model's scores and errors, which the waiting records carry, say nothing of this one's."""
+        if (old.stats.labels, old.stats.origin) != (self.stats.labels, self.stats.origin):
+            self.version, self.restarted_at = max(self.version, old.version) + 1, self.inputs.records
 
     @kernel
     def has_room(self) -> bool:
-        return not self.is_stale and self.booster.has_room()
+        return self.booster.has_room()
 
     @kernel
     def predict(self) -> None:
@@ -145,17 +81,27 @@ class NumberRefit(CachingStage):
             cached[VERSION] = self.version
             self.booster.window.gather()
             for view in (OWN_FIELDS, ALL_INPUTS):
-                cached[SCORES + view] = self.score[0] if self.booster.score(view, self.score) else np.nan
+                cached[SCORES + view] = self.booster.estimate(view)
         own, rich = cached[SCORES + OWN_FIELDS], cached[SCORES + ALL_INPUTS]
-        self.scores[OWN_FIELDS] = rich if np.isnan(own) else own
-        own = self.scores[OWN_FIELDS]
+        self.scores[OWN_FIELDS] = own = rich if np.isnan(own) else own
         self.scores[ALL_INPUTS] = own if np.isnan(rich) else own + self.trust * (rich - own)
 
     @inlined
     def lasting_mean(self) -> float:
         """The trees' own is weighted for delays."""
-        trees = self.booster.trees(OWN_FIELDS)
-        return float(trees.baseline[0] if trees.count else self.stats.means[LASTING])
+        booster = self.booster
+        has_trees = booster.trees(OWN_FIELDS).count > 0
+        return float(booster.means[booster.slots[OWN_FIELDS]] if has_trees else self.stats.means[LASTING])
+
+    @inlined
+    def is_outdated(self) -> bool:
+        """Says whether the record was predicted by trees that have since been given up."""
+        return bool(self.cached[NUMBER] < self.restarted_at)
+
+    @inlined
+    def pace(self) -> float:
+        """Returns how fast the intervals may follow the labels. A burst of long durations says nothing."""
+        return max(self.trust, LEAST_PACE)
 
     @inlined
     def _note_delay(self, delay: float) -> None:
@@ -177,7 +123,12 @@ class NumberRefit(CachingStage):
             number = min(self.stats.labels, self.first_labelled_at)
         delay = max(records - number, 0.0)
         self._note_delay(delay)
+        # The last `delay` records cannot yet have had such a label, so the first ones stand in for them.
+        self.weight = 1 + (1 - self.trust) * EARLY_WEIGHT * (EARLY_WEIGHT * number < delay)
         booster.window.add(self.row.target - self.stats.origin, delay)
+        for view in (OWN_FIELDS, ALL_INPUTS):
+            if booster.needs_judging(view) and self.stats.unit > 0:
+                booster.judge_by(view, self.stats.label, self.stats.unit)
         draft = booster.slots[DRAFT]
         booster.advance(booster.loss)
         self.version += booster.slots[DRAFT] != draft

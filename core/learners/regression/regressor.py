@@ -48,7 +48,8 @@ class Regressor(Learner):
         shared |= {"repeats": Repeats(inputs), "ledger": store, "history": History(inputs, store)}
         shared["text_terms"] = self.text_terms = TextTerms(self.row, store)
         self.stats = LabelStats(inputs)
-        groups, self._refit = Groups(self.stats, store, clock), NumberRefit(self.stats, store)
+        groups = Groups(self.stats, store, clock)
+        self._refit = NumberRefit(self.stats, store, lambda: self._blend.tree_efforts())
         self.linear = LinearModels(groups, self._refit)
         self._blend = NumberBlend(self.linear, words := WordCorrection(self.linear, self.text_terms))
         own: dict[str, Stage] = {"label_stats": self.stats, "groups": groups, "number_refit": self._refit}
@@ -88,6 +89,8 @@ class Regressor(Learner):
 
     def take_over(self, translation: Translation, spare_bytes: int) -> None:
         old = translation.old
+        if not (old.inputs.records or old.row.columns):
+            return
         if not (isinstance(old, Regressor) or old.row.classes or self.inputs.count):
             self._copy_inputs_of(old)
         for name, stage in self.by_name.items():
