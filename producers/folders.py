@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 def open_files(source: str, parts: Sequence[Part], reading: Reading) -> Feed:
     if len(parts) == 1:
-        return open_file(parts[0].path, reading, parts[0].partition)
+        return replace(open_file(parts[0].path, reading, parts[0].partition), name=name_of(source))
     start, first = next(_with_records(parts, reading), (0, None))
     if first is None:
         raise UserError(f"no file of {source!r} holds a record")

@@ -58,9 +58,10 @@ def compare(
             for room in rooms:
                 room.measure()
             bar.update(task, completed=evaluations[0].records)
+    example = stream.waiting.example()  # No record waits once the evaluations have finished.
     results = [evaluation.finish() for evaluation in evaluations]
     _warn(warning for room in rooms[: len(detailed)] for warning in room.warnings())
-    _check_labels(feed, labelling, results[0], stream.waiting.example())
+    _check_labels(feed, labelling, results[0], example)
     return results
 
 

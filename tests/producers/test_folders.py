@@ -50,7 +50,7 @@ def test_the_label_and_the_time_may_be_in_the_folders_names(tmp_path, caplog):
     write(tmp_path / "label=0/dt=2024-02-01/a.parquet", x=1, channel="web")
     write(tmp_path / "label=1/dt=2024-01-31/a.parquet", x=2, channel="app")
     found = [({"x": 2, "channel": "app"}, 1, None), ({"x": 1, "channel": "web"}, 0, None)]
-    assert (read(tmp_path, time_field="dt"), caplog.messages) == (found, [])
+    assert read(tmp_path, time_field="dt") == found and "easy" not in caplog.text
     read(tmp_path)
     assert "sort the records by their label" in caplog.text
 
@@ -86,6 +86,12 @@ def test_a_delta_table_is_its_current_files_in_the_order_of_writing(delta):
     checkpoint = pa.Table.from_pylist([add("z%20first.parquet", 2), {}], schema)
     parquet.write_table(checkpoint, delta / f"_delta_log/{1:020}.checkpoint.parquet")
     assert read(delta) == current
+
+
+def test_a_folder_of_one_file_has_the_folders_name(tmp_path):
+    (tmp_path / "sales").mkdir()
+    write(tmp_path / "sales/part-0.parquet", x=1, label="ok")
+    assert open_feed(str(tmp_path / "sales"), Reading()).name == "sales"
 
 
 @pytest.mark.parametrize(

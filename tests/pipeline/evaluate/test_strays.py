@@ -49,3 +49,4 @@ def test_labels_that_find_no_record_are_warned_of_with_an_id(evaluate):
     labels = [label_for(one) | ({"id": f"0{at}"} if at % 3 else {}) for at, one in enumerate(RECORDS)]
     _, warnings = evaluate([*map(unlabelled, RECORDS), *labels])
     assert "400 labels found no record with their id: one such label has the id '0599'" in warnings
+    assert f"and a waiting record has '{RECORDS[1]['id']}'" in warnings
