@@ -5,6 +5,7 @@ from awoe.core.config.fields import Fields
 from awoe.core.errors import UserError
 from awoe.core.records.time_texts import date_orders
 from awoe.core.records.times import NO_TIME, iso_texts, read_times
+from tests.support import odd_times
 
 MOMENT = 1_615_649_400_000  # 13 March 2021, 15:30 UTC
 MIDNIGHT = MOMENT - 55_800_000
@@ -78,6 +79,11 @@ def test_usual_spellings_are_one_moment(value):
 def test_what_is_no_time_is_a_fault_each_time(value):
     times, faults = read_times([MOMENT, value, value])
     assert times.tolist() == [MOMENT, NO_TIME, NO_TIME] and list(faults) == [1, 2]
+
+
+def test_whole_spellings_give_their_moment_and_changed_ones_never_raise():
+    for seed in range(500):
+        odd_times.check(seed)
 
 
 def test_day_and_month_are_never_guessed():
