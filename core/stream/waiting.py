@@ -86,13 +86,18 @@ class Waiting:
 
     def make_room(self, floats: int) -> None:
         """Closes the gaps, and leaves room for more records, among them one of so many floats."""
-        self._fill(self.packed(), floats)
+        self._fill(self._gathered(self._queue.places(), floats))
 
     def packed(self, places: Longs | None = None) -> Packed:
         """Returns a copy of the records at these places, or of all, in order and without gaps."""
-        places = self._queue.places() if places is None else places
-        columns, marks = self.pending.columns[places], self._queue.marks[places]
-        values = np.empty(spans(columns)[0].sum())
+        return self._gathered(self._queue.places() if places is None else places, None)
+
+    def _gathered(self, places: Longs, floats: int | None) -> Packed:
+        """With `floats`, the values have room to spare, so that they need not be copied a second time."""
+        # `take` copies whole records, and is several times quicker than an index.
+        columns, marks = self.pending.columns.take(places), self._queue.marks.take(places)
+        count = int(spans(columns)[0].sum())
+        values = np.empty(count if floats is None else _with_room(count) + floats)
         _copy_values(self.pending, places, values)
         return Packed(marks, columns, values, self._ids[places], self._keys[places])
 
@@ -101,7 +106,9 @@ class Waiting:
         columns = packed.columns
         columns["size"] = BYTES_PER_RECORD + 8 * spans(columns)[0] + columns["name_bytes"]
         self.pending.size, self.stored = int(columns["size"].sum()), {}
-        self._fill(packed, 0)
+        values = np.empty(_with_room(len(packed.values)))
+        values[: len(packed.values)] = packed.values
+        self._fill(packed._replace(values=values))
 
     def remove(self, places: Longs) -> None:
         _remove(self.pending, places)
@@ -144,21 +151,24 @@ class Waiting:
         advice += "" if queue.timeout else ", and --label-timeout ends waits that no label will"
         return Room(float(len(places) / max(came, 1)), advice)
 
-    def _fill(self, packed: Packed, floats: int) -> None:
+    def _fill(self, packed: Packed) -> None:
+        """Its values must have room to spare, and are kept as they are."""
         marks, columns, values, ids, keys = packed
         pending, count = self.pending, len(marks)
         self._queue.refill(marks)
         spare = len(self._queue.marks) - count
-        columns["start"] = spans(columns)[1]
+        floats, columns["start"] = spans(columns)
         pending.columns = np.zeros(count + spare, PENDING)
         pending.columns[:count] = columns
-        pending.values = np.empty(len(values) * 3 // 2 + floats + _SPARE_VALUES)
-        pending.values_end = len(values)
-        pending.values[: len(values)] = values
+        pending.values, pending.values_end = values, int(floats.sum())
         self._ids, self._keys = (np.concatenate([kept, np.full(spare, None)]) for kept in (ids, keys))
         self._named, open_places = count, np.flatnonzero(columns["id"])
         pending.by_id = IntMap(min(count + spare, max(count, pending.most) + 1))
         pending.by_id.update(columns["id"][open_places], open_places)
+
+
+def _with_room(floats: int) -> int:
+    return floats * 3 // 2 + _SPARE_VALUES
 
 
 def spans(columns: Any) -> tuple[Longs, Longs]:
