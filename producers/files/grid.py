@@ -19,6 +19,7 @@ from awoe.producers.files.sizes import some_of
 
 SAMPLE_ROWS = 200
 _TOTALS = ("total", "totals", "grand total")
+_ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")  # psql and sqlcmd end their output so.
 _UNIT = re.compile(r"[(\[].*[)\]]|[^\w]*")  # It matches (kg), [m/s], $, % and an empty cell.
 
 log = logging.getLogger(__name__)
@@ -188,6 +189,8 @@ def _used_cells(rows: Iterable[Row], used: Sequence[int], header: list[str], uni
     width = used[-1] + 1
     for line, cells in rows:
         if not len(cells) == len(used) == width:
+            if len(cells) == 1 and _ROW_COUNT.fullmatch(cells[0].strip()):
+                continue
             if len(cells) < width:
                 raise UserError(f"{unit} {line} has {len(cells)} cells, but the table has {width} columns")
             kept = [cells[column] for column in used]

@@ -245,6 +245,12 @@ def test_text_among_numbers_goes_to_the_model_unless_it_would_give_the_feature_i
     assert [features for features, _, _ in rows] == [{}, {"x": 1}, {"x": 2}, {"x": text}]
 
 
+@pytest.mark.parametrize("footer", ["(3 rows)", "\n(3 rows affected)"])
+def test_a_databases_count_of_rows_is_no_record(path, footer):
+    table = "x|label\n1|a\n2|b\n3|a\n"
+    assert read(path, f"{table}{footer}\n") == read(path, table)
+
+
 def test_a_row_of_totals_is_no_record(path):
     assert read(path, "who,x,label\np,1,a\nq,2,b\nTotal,3,\n") == read(path, "who,x,label\np,1,a\nq,2,b\n")
 
