@@ -2,14 +2,20 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 from confluent_kafka import murmur2
 
 from awoe.core.config.limits import Refusal
 from awoe.core.model.saved import SavedModels
+from awoe.pipeline.http.predict import serve_app
+from awoe.pipeline.http.server import _server_of, listen
+from awoe.pipeline.partition.partition import Inputs
 from awoe.pipeline.serve.models import Models, Query
 from awoe.pipeline.state.model_file import write_model_file
+from tests.pipeline.serve.served import Served
 from tests.support.records import Driver, Message, simple_records
 
 
@@ -27,6 +33,38 @@ def models_after(records):
     models = Models()
     models.partitions["t", 0], models.counts["t"] = Driver().send(records).partition, 1
     return models
+
+
+def test_unknown_fields_change_no_answer_and_get_no_column():
+    models = models_after(simple_records(300))
+    plain = [{"a": at / 40} for at in range(40)]
+    wide = [one | {f"f{at}-{more}": 1 for more in range(250)} for at, one in enumerate(plain)]
+    values, plain_values = ([json.dumps(one).encode() for one in records] for records in (wide, plain))
+    first, second = (
+        [json.loads(one)["probabilities"] for one in models.answer(Query(), own)]
+        for own in (values, plain_values)
+    )
+    assert first == second and first[0] != first[-1]
+    inputs = Inputs(values, [None] * 40, range(40), range(40))
+    (batch,) = models.partitions["t", 0].decoder.records(inputs, known={"a"})
+    assert (batch.numeric_names, batch.categories) == (("a",), {})
+
+
+def test_probes_are_answered_while_a_long_request_is(monkeypatch):
+    models, began, probed = models_after(simple_records(50)), Event(), Event()
+    answer = models.answer
+    monkeypatch.setattr(models, "answer", lambda *asked: began.set() or (probed.wait(20) and answer(*asked)))
+    server = _server_of(serve_app(models, None))
+    with listen("127.0.0.1", 0, False, "", "") as listener, ThreadPoolExecutor() as threads:
+        served = Served(listener.getsockname()[1], None)
+        threads.submit(server.run, [listener])
+        try:
+            answers = threads.submit(served.predict, [{"a": 0.5, "note": "w" * 1_000}] * 100)
+            assert began.wait(20) and served.request("/healthz")[0] == 200
+            probed.set()
+            assert len(answers.result()) == 100
+        finally:
+            server.should_exit = True
 
 
 @pytest.mark.parametrize("step", [1, 100])
