@@ -64,6 +64,7 @@ Positive = Annotated[int, Range(1, MOST_COUNT)]
 Signed = Annotated[int, Range(-(1 << 61), 1 << 61)]
 Flag = Annotated[int, FLAG]
 Counts = Annotated[T, COUNT]
+SmallCounts = Annotated[T, Range(0, 1 << 30)]  # These have 32 bits, and must not overflow as they go on.
 Flags = Annotated[T, FLAG]
 Amounts = Annotated[T, AMOUNT]
 AnyValue = Annotated[T, ANY]  # Every value is safe, as with a hash.

@@ -161,7 +161,8 @@ def migrate_pickle(data: bytes, what: str) -> SavedModels | None:
         require_plain(arrays, len(data))
         models = {name: migrate_model(arrays, options.settings)}
     except Exception as error:  # A damaged pickle can raise anything.
-        raise UserError(f"{what} cannot be read as the pickle of one model: {error}") from error
+        cause = " ".join(str(error).split())
+        raise UserError(f"{what} cannot be read as the pickle of one model: {cause}") from error
     return migrate_file(SavedModels(options, models), 1)
 
 

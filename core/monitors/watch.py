@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from awoe.core.checks import AMOUNT, Amounts, Count, Counts, Flag, Range, require
+from awoe.core.checks import AMOUNT, Amounts, Count, Flag, Range, SmallCounts, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.maths import log_of
 from awoe.core.compiled.state import Ints, State, array, integer, part, real
@@ -32,7 +32,7 @@ class Block(State):
     base_loss: Annotated[float, _LOSSES] = real()
     capped_loss: Annotated[float, _LOSSES] = real()
     commonest: Count = integer()  # This is the count of the commonest class.
-    by_class: Counts[Ints] = array(np.int32, CLASSES)
+    by_class: SmallCounts[Ints] = array(np.int32, CLASSES)
     # It counts the first two classes by the log odds of the second. Earlier blocks fade from it.
     ranks: Amounts[NDArray[np.float32]] = array(np.float32, 2, BINS)
 
@@ -73,7 +73,7 @@ class Watch(State):
     inputs: FieldStats = part(FieldStats, saved=False)  # It is saved apart, by name.
     block: Block = part(Block)
     records: Count = integer()
-    predicted: Counts[Ints] = array(np.int32, CLASSES)  # It counts this round's predictions by band.
+    predicted: SmallCounts[Ints] = array(np.int32, CLASSES)  # It counts this round's predictions by band.
     has_suspects: Flag = integer()  # The rules are then due after every window.
 
     def __init__(self) -> None:

@@ -182,7 +182,7 @@ class Logistic(Expert):
             if np.isnan(number):
                 found = MISSING_BIN
             elif self.inputs.recipes[at, KIND] != Kind.NUMBER:
-                found = int(number)
+                found = int(min(max(number, 0), SIZES - 1))  # An explanation puts a stored mean here.
             elif number != 0:
                 found = ((int(np.float64(number).view(np.int64)) >> 51) + SIZES // 2 * (number < 0)) % SIZES
             else:
