@@ -19,6 +19,7 @@ from awoe.core.formats.objects import plain
 from awoe.core.records.batch import Rows
 from awoe.producers.files.chunks import Chunk, by_name, chunk_rows, repeats_among
 from awoe.producers.files.numbers import is_numeric_type
+from awoe.producers.files.parquet_sizes import rows_that_fit
 
 READ_AHEAD_BYTES = 1 << 16  # Without this buffer for each column, a whole row group is read at once.
 
@@ -34,7 +35,8 @@ def read_parquet(path: Path, options: Options) -> Iterator[Chunk]:
     try:
         with parquet.ParquetFile(path, buffer_size=READ_AHEAD_BYTES, pre_buffer=False) as file:
             index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-            for batch in file.iter_batches(chunk_rows(len(file.schema) or 1), use_threads=False):
+            rows = min(chunk_rows(len(file.schema) or 1), rows_that_fit(path, file.metadata, options.limits))
+            for batch in file.iter_batches(rows, use_threads=False):
                 # pandas saves its index last, where the label would be.
                 pairs = zip(batch.schema.names, batch.columns, strict=True)
                 named = sorted(pairs, key=lambda pair: pair[0] not in index)

@@ -3,7 +3,9 @@
 import gzip
 import random
 
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from awoe.core.errors import UserError
 from awoe.producers.feed import Reading
@@ -46,6 +48,23 @@ def test_long_rows_come_in_short_batches_and_none_is_lost(tmp_path, monkeypatch)
     (path := tmp_path / "data.csv").write_text("x,label\n" + ("w" * 1_000 + ",a\n") * 700)
     counts = list(map(len, open_feed(str(path), Reading()).batches))
     assert (sum(counts), max(counts)) == (700, 32)
+
+
+@pytest.mark.parametrize("cell", [lambda text: text, lambda text: [{"note": text}]])
+@pytest.mark.parametrize("use_dictionary", [True, False])
+def test_parquets_long_texts_come_in_short_batches_or_are_refused(
+    tmp_path, monkeypatch, cell, use_dictionary
+):
+    def counts(text, rows):
+        table = pa.table({"x": [cell(text)] * rows, "label": ["a"] * rows})
+        parquet.write_table(table, path := tmp_path / "data.parquet", use_dictionary=use_dictionary)
+        return list(map(len, open_feed(str(path), Reading()).batches))
+
+    monkeypatch.setattr("awoe.producers.files.parquet_sizes._BATCH_BYTES", 30_000)
+    found = counts("w" * 1_000, 700)
+    assert sum(found) == 700 and 20 < max(found) <= 30
+    with pytest.raises(UserError, match=r"rows 1 to 3 is too long .* record_bytes="):
+        counts("w" * 2 * MIB, 3)
 
 
 def row(number, column="A", text="w"):
