@@ -26,7 +26,7 @@ class Limits:
     categories: int = 1_000
     category_bytes: int = 256
     model_bytes: int = 64 * MIB
-    partition_bytes: int = 1_024 * MIB
+    partition_bytes: int = 1_536 * MIB  # Half a million records of ten fields and forty classes fit.
     models: int = 1_000
     waiting_records: int = 1 << 40  # So `partition_bytes` is the limit that counts.
     entities: int = 10_000_000  # So `model_bytes` is the limit that counts.
