@@ -42,7 +42,7 @@ def faithfulness(learner: str, records: int) -> list[str]:
         own, without = (
             stream.process(one).predictions[0] for one in (flagged, replace(flagged, numbers=numbers))
         )
-        return f"{np.abs(own.probabilities - without.probabilities)[:, code].mean():.3f}"
+        return f"{np.abs(own.outputs - without.outputs)[:, code].mean():.3f}"
 
     removed = (list(map(NAMES.index, tops)), rng.integers(len(NAMES), size=len(tops)).tolist())
     return [

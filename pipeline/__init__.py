@@ -1,3 +1,3 @@
-"""The worker and what surrounds it. Private to `awoe`."""
+"""This package holds the worker and the other commands. It is private to `awoe`."""
 
 __version__ = "0.1.0"

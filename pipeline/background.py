@@ -1,4 +1,4 @@
-"""Work that the caller does not wait for."""
+"""This module runs work that the caller does not wait for."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -16,5 +16,5 @@ def in_background(call: Callable[[], T]) -> Future[T]:
             outcome.set_exception(error)
 
     outcome = Future[T]()
-    Thread(target=run, daemon=True).start()  # unlike an executor's, it does not keep the process from ending
+    Thread(target=run, daemon=True).start()  # An executor's thread would keep the process from ending.
     return outcome

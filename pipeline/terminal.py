@@ -1,4 +1,4 @@
-"""The two consoles, and users' text made safe for them."""
+"""This module has the two consoles, and makes users' text safe for them."""
 
 import sys
 from collections.abc import Mapping, Sequence

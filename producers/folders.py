@@ -9,12 +9,12 @@ from awoe.core.errors import UserError
 from awoe.core.records.batch import Batch, are_all_none
 from awoe.producers.feed import LINES_PER_FILE, Feed, NoRecords, Reading
 from awoe.producers.files import open_file
-from awoe.producers.listing import Part, name_of
+from awoe.producers.listing import ListedFile, name_of
 
 log = logging.getLogger(__name__)
 
 
-def open_files(source: str, parts: Sequence[Part], reading: Reading) -> Feed:
+def open_files(source: str, parts: Sequence[ListedFile], reading: Reading) -> Feed:
     if len(parts) == 1:
         return replace(open_file(parts[0].path, reading, parts[0].partition), name=name_of(source))
     start, first = next(_with_records(parts, reading), (0, None))
@@ -34,7 +34,9 @@ def open_files(source: str, parts: Sequence[Part], reading: Reading) -> Feed:
     return replace(first, name=name_of(source), batches=batches, paths=tuple(part.path for part in parts))
 
 
-def _with_records(parts: Sequence[Part], reading: Reading, start: int = 0) -> Iterator[tuple[int, Feed]]:
+def _with_records(
+    parts: Sequence[ListedFile], reading: Reading, start: int = 0
+) -> Iterator[tuple[int, Feed]]:
     """Spark writes empty parts, and a quiet day leaves only a header."""
     for number, part in enumerate(parts[start:], start):
         try:
@@ -43,7 +45,7 @@ def _with_records(parts: Sequence[Part], reading: Reading, start: int = 0) -> It
             log.warning("skipped %s", error)
 
 
-def _later_batches(first: Feed, parts: Sequence[Part], reading: Reading) -> Iterator[Batch]:
+def _later_batches(first: Feed, parts: Sequence[ListedFile], reading: Reading) -> Iterator[Batch]:
     for number, feed in _with_records(parts, reading, 1):
         path, first_path = parts[number].path, parts[0].path
         for name in sorted({*feed.columns} ^ {*first.columns}):

@@ -25,16 +25,16 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _QUANTITY = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 
 
-class Part(NamedTuple):
+class ListedFile(NamedTuple):
     path: Path
     partition: Mapping[str, Value] = {}  # A folder such as `channel=web` gives each of its rows this value.
     written: int = 0  # Only a Delta table's log says when.
 
 
-def parts_of(source: str) -> list[Part]:
+def parts_of(source: str) -> list[ListedFile]:
     """Returns the files in order of name, with part-2 before part-10."""
     if os.path.isfile(source):  # noqa: PTH113 (Path's raises for a closed folder or a long name)
-        return [Part(Path(source))]
+        return [ListedFile(Path(source))]
     root = _root_of(source)
     parts = list(_current(root, _paths(source, root)))
     if not parts and root == Path(source):
@@ -73,15 +73,15 @@ def _is_hidden(path: Path) -> bool:
     return any(name.startswith(".") or (name.startswith("_") and "=" not in name) for name in path.parts)
 
 
-def _current(root: Path, paths: Sequence[Path]) -> Iterator[Part]:
+def _current(root: Path, paths: Sequence[Path]) -> Iterator[ListedFile]:
     """Leaves out the files that a Delta table has removed, or has never committed."""
     log_of = cache(lambda table: _checked(delta.current_files(table), root.resolve()))
     table_of, resolved = cache(_delta_table_around), cache(Path.resolve)
     for path in paths:
         if (table := table_of(folder := resolved(path.parent))) is None:
-            yield Part(path, _partition_in(path.relative_to(root)))
+            yield ListedFile(path, _partition_in(path.relative_to(root)))
         elif file := log_of(table).get(folder / path.name):
-            yield Part(path, file.partition, file.written)
+            yield ListedFile(path, file.partition, file.written)
 
 
 def _delta_table_around(start: Path) -> Path | None:
@@ -108,13 +108,13 @@ def _partition_in(path: Path) -> dict[str, Value]:
     return {name: None if text in ("", _HIVE_NULL) else text for name, text in pairs}
 
 
-def _order(part: Part) -> tuple[object, ...]:
+def _order(part: ListedFile) -> tuple[object, ...]:
     """A Delta table's files have random names, so those of one folder go by when they were written."""
     *folders, name = (re.sub(r"\d+", lambda digits: digits[0].zfill(20), one) for one in part.path.parts)
     return (*folders, f"{part.written:020}", name) if part.written else (*folders, name)
 
 
-def _typed(parts: list[Part]) -> list[Part]:
+def _typed(parts: list[ListedFile]) -> list[ListedFile]:
     """A partition column is numeric if every folder has a number there."""
     values = {pair for part in parts for pair in part.partition.items() if pair[1] is not None}
     texts = {name for name, text in values if not _QUANTITY.fullmatch(str(text))}

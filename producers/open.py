@@ -14,7 +14,7 @@ from awoe.core.records.time_texts import ORDER_IN_DOUBT
 from awoe.producers.feed import Feed, Reading
 from awoe.producers.folders import open_files
 from awoe.producers.generators import cards
-from awoe.producers.listing import Part, parts_of
+from awoe.producers.listing import ListedFile, parts_of
 from awoe.producers.names import check_named_columns
 from awoe.producers.ordering import in_time_order
 from awoe.producers.sources import NAMES, TIMED, check_amounts, open_source
@@ -56,7 +56,9 @@ def _in_either_date_order(read: Callable[[Reading], Feed], reading: Reading) -> 
         return feeds[0]
 
 
-def _open_files(source: str, parts: list[Part], reading: Reading, records: int | None, seed: int) -> Feed:
+def _open_files(
+    source: str, parts: list[ListedFile], reading: Reading, records: int | None, seed: int
+) -> Feed:
     feed = open_files(source, parts, reading)
     first = next(feed.batches)
     feed = replace(feed, batches=chain([first], feed.batches), has_label_times=first.label_times is not None)

@@ -41,5 +41,5 @@ def shuffled_order(times: Rows, keys: NDArray[np.void]) -> Rows:
 def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """This is the last step of SplitMix64 (Steele, Lea and Flood 2014)."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        numbers = (numbers ^ (numbers >> shift)) * np.uint64(factor)
-    return numbers ^ (numbers >> 31)
+        numbers = (numbers ^ (numbers >> np.uint64(shift))) * np.uint64(factor)
+    return numbers ^ (numbers >> np.uint64(31))

@@ -63,7 +63,9 @@ def of_file(path: Path, positive: str | None, count: int | None = None) -> Rows:
 
 def of_cards(days: int) -> Rows:
     """Those of `awoe evaluate cards`."""
-    whole = cards.Day(*map(np.concatenate, zip(*cards.days(np.random.default_rng(1), days), strict=True)))
+    whole = cards.Payments(
+        *map(np.concatenate, zip(*cards.days(np.random.default_rng(1), days), strict=True))
+    )
     features = pd.DataFrame({"customer": whole.customer, "terminal": whole.terminal}, dtype="category")
     return Rows(
         features.assign(amount=whole.amount), whole.time, whole.label_time, whole.label.astype(np.int64)

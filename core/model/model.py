@@ -10,7 +10,7 @@ from awoe.core.model import texts
 from awoe.core.model.cells import known_token
 from awoe.core.model.contents import Contents, Full, Growth, cost_of
 from awoe.core.model.features import NO_BUCKET, Feature
-from awoe.core.model.quantities import Verdict, are_quantities, judge
+from awoe.core.model.quantities import FieldContent, are_quantities, content_of
 from awoe.core.records.tags import tags_in
 from awoe.core.records.tokens import TIMESTAMP
 from awoe.core.records.values import (
@@ -249,9 +249,9 @@ class Model(Contents):
         if number_of(value) != UNPARSED:
             if not feature.counts_numbers:
                 return []
-            verdict = self._may_heal(feature) and judge(feature.name, feature.categories, value)
-            if verdict and self.add_other_type(feature, make_room, kept):
-                feature.may_hold_codes = verdict is Verdict.WHOLE_NUMBERS
+            content = self._may_heal(feature) and content_of(feature.name, feature.categories, value)
+            if content and self.add_other_type(feature, make_room, kept):
+                feature.may_hold_codes = content is FieldContent.WHOLE_NUMBERS
                 told = f"the field {quoted(feature.name)} began with text, and now holds quantities"
                 return [News(f"{told}: if they are codes, use --category-field", "healed_fields")]
         is_masked = feature.is_text or (is_masked and self._may_be_text(feature))

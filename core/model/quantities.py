@@ -25,32 +25,32 @@ _CODE_NAME = re.compile(r"(?i:(^|[^a-z])(id|key|no|mcc|sku)|code|zip)$|[a-z](I[d
 _PADDED = re.compile(r"0\d")
 
 
-class Verdict(IntEnum):
+class FieldContent(IntEnum):
     CATEGORIES = 0
     WHOLE_NUMBERS = 1  # These may yet prove to be codes.
     QUANTITIES = 2
 
 
-def judge(name: str, categories: Collection[str], value: Value) -> Verdict:
+def content_of(name: str, categories: Collection[str], value: Value) -> FieldContent:
     """Says what a categorical feature holds, now that it has a new value that is a number."""
     if len(categories) > 2 * SMALL_CODES and len(categories) % SMALL_CODES:  # Or the time is quadratic.
-        return Verdict.CATEGORIES
+        return FieldContent.CATEGORIES
     assert value is not None
     texts = [text for text in (*categories, text_of(value)) if text not in MISSING_MARKS]
     numbers = {text: number for text in texts if (number := number_of(text)) != UNPARSED}
     if len(texts) == 1 and not isinstance(typed_like(value), str):
-        return Verdict.QUANTITIES
+        return FieldContent.QUANTITIES
     if len(numbers) < FEW_NUMBERS or 2 * len(numbers) <= len(texts) or _CODE_NAME.search(name):
-        return Verdict.CATEGORIES
+        return FieldContent.CATEGORIES
     if any(map(_PADDED.match, numbers)) or 2 * sum(map(is_too_exact, numbers)) > len(numbers):
-        return Verdict.CATEGORIES
+        return FieldContent.CATEGORIES
     if not all(text.replace(" ", "").isdecimal() for text in numbers):
-        return Verdict.QUANTITIES
+        return FieldContent.QUANTITIES
     lengths = set(map(len, numbers))
     if isinstance(value, str) and min(lengths) >= CODE_DIGITS and len(lengths) == 1:
-        return Verdict.CATEGORIES
+        return FieldContent.CATEGORIES
     is_wide = max(numbers.values()) - min(numbers.values()) > WIDE_SPAN
-    return Verdict.WHOLE_NUMBERS if is_wide or len(numbers) > SMALL_CODES else Verdict.CATEGORIES
+    return FieldContent.WHOLE_NUMBERS if is_wide or len(numbers) > SMALL_CODES else FieldContent.CATEGORIES
 
 
 def do_sizes_matter(engine: Engine, column: int) -> bool | None:

@@ -16,7 +16,7 @@ ORDER_IN_DOUBT = "may begin with its day or with its month: give --date-order dm
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_BY_NAME = {name[:end]: n for n, name in enumerate(_MONTHS.split(), 1) for end in (3, 4, None)}
 # CST, IST and AST are left out, since each names several zones that are widely used.
-_ZONES_BY_HOURS = {
+_ZONES_BY_HOURS: dict[float, str] = {
     **{-10: "hst", -9: "akst", -8: "pst akdt", -7: "mst pdt", -6: "mdt", -5: "est cdt", -4: "edt", -3: "brt"},
     **{0: "z ut utc gmt wet", 1: "cet mez west bst wat", 2: "cest mesz eet sast", 3: "eest msk eat"},
     **{5: "pkt", 7: "ict wib", 8: "sgt hkt awst", 9: "jst kst", 9.5: "acst", 10: "aest", 10.5: "acdt"},

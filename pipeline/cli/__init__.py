@@ -1,1 +1,1 @@
-"""The command line: options in, one call out; a file per command."""
+"""Each command has a file, which reads its options and calls the code that does the work."""

@@ -1,4 +1,4 @@
-"""`awoe compare`."""
+"""`awoe compare` scores a group and its challengers on the same records."""
 
 from collections.abc import Iterator
 from math import isnan

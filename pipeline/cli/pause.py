@@ -1,4 +1,4 @@
-"""`awoe pause`."""
+"""`awoe pause` stops a running group's learning."""
 
 from awoe.pipeline.cli.control_options import ControlOptions
 from awoe.pipeline.cli.kafka_options import KafkaOptions

@@ -1,4 +1,4 @@
-"""`awoe reproduce`: the paper's tables and figures, measured anew."""
+"""`awoe reproduce` measures the paper's tables and figures anew."""
 
 import os
 from pathlib import Path

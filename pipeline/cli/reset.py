@@ -1,4 +1,4 @@
-"""`awoe reset`."""
+"""`awoe reset` replaces a stopped group's models, or moves its offsets."""
 
 import sys
 from dataclasses import replace

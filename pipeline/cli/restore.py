@@ -1,4 +1,4 @@
-"""`awoe restore`."""
+"""`awoe restore` puts other models into a running group."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`awoe resume`."""
+"""`awoe resume` lets a paused group learn again."""
 
 from awoe.pipeline.cli.control_options import ControlOptions
 from awoe.pipeline.cli.kafka_options import KafkaOptions

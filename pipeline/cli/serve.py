@@ -1,4 +1,4 @@
-"""`awoe serve`: predictions over HTTP."""
+"""`awoe serve` answers with predictions over HTTP."""
 
 from contextlib import ExitStack
 from pathlib import Path

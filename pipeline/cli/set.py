@@ -1,4 +1,4 @@
-"""`awoe set`."""
+"""`awoe set` changes a running group's options."""
 
 import sys
 from typing import Annotated

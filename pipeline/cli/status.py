@@ -1,4 +1,4 @@
-"""`awoe status`."""
+"""`awoe status` says how a group is."""
 
 import msgspec
 

@@ -1,4 +1,4 @@
-"""`awoe topics`."""
+"""`awoe topics` prints the topics, settings and ACLs that a worker needs."""
 
 from typing import Annotated, Any
 

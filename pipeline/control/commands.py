@@ -38,10 +38,8 @@ class Commands:
     @classmethod
     def read(cls, topic: StateTopic) -> "Commands":
         commands, cluster = cls(topic.id), topic.cluster
-        (first,), (end,) = (
-            offsets_at(cluster, topic.name, [0], EARLIEST),
-            stable_ends(cluster, topic.name, [0]),
-        )
+        (first,) = offsets_at(cluster, topic.name, [0], EARLIEST)
+        (end,) = stable_ends(cluster, topic.name, [0])
         for messages in read_range(cluster, topic.group, (topic.name, 0), first, end):
             commands = commands.followed_by(topic, messages)
         return commands

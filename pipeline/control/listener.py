@@ -51,10 +51,8 @@ class Listener:
     def _listen(self) -> None:
         cluster, group = self._cluster, self._job.group
         topic = open_topic(cluster, group, self._job.control(), "Read", creates=bool(self._ready_at))
-        inbox, commands = (
-            Inbox((topic.name, 0), *offsets_at(cluster, topic.name, [0], EARLIEST)),
-            Commands(topic.id),
-        )
+        inbox = Inbox((topic.name, 0), *offsets_at(cluster, topic.name, [0], EARLIEST))
+        commands = Commands(topic.id)
         with closing(Reader(cluster, group)) as reader:
             reader.start(inbox)
             while not self._stopping.is_set():

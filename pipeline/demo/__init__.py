@@ -1,1 +1,1 @@
-"""`awoe demo`: producers, a broker and a worker on one machine, watched through the output topics."""
+"""`awoe demo` runs producers, a broker and a worker on one machine, and watches the output topics."""

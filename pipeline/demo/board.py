@@ -28,7 +28,7 @@ class Prediction(msgspec.Struct):
     source: Source
 
 
-class Alarm(msgspec.Struct):
+class DriftMessage(msgspec.Struct):
     labels_seen: int
     error_before: float
     error_after: float
@@ -46,7 +46,7 @@ class Tally:
     previous_label: Label | None = None
     correct_by_bar: list[int] = field(default_factory=lambda: [0] * TREND_BARS)
     records_by_bar: list[int] = field(default_factory=lambda: [0] * TREND_BARS)
-    alarms: dict[int, Alarm] = field(default_factory=dict)
+    alarms: dict[int, DriftMessage] = field(default_factory=dict)
     seconds: float = 0
 
     def add(self, output: Prediction) -> None:
@@ -105,7 +105,7 @@ class Board:
         """An alarm that is read twice counts once. Only those of the detector are shown."""
         if (fields := msgspec.json.decode(value)).get("kind") in KINDS:
             return
-        alarm = msgspec.convert(fields, Alarm)
+        alarm = msgspec.convert(fields, DriftMessage)
         self.tallies[alarm.source.topic].alarms[alarm.labels_seen] = alarm
 
     @property

@@ -11,8 +11,8 @@ from awoe.pipeline.evaluate.baseline import Baseline, BaselineResult
 from awoe.pipeline.evaluate.comparison import compare, describe
 from awoe.pipeline.evaluate.delay import UNDATED, DelayCost, DelayTrial, came_at_once, delay_warning
 from awoe.pipeline.evaluate.evaluation import Evaluation, Result
-from awoe.pipeline.evaluate.features import Feature, FeatureStudy
-from awoe.pipeline.evaluate.history import History, Records
+from awoe.pipeline.evaluate.features import FeatureScore, FeatureStudy
+from awoe.pipeline.evaluate.history import KeptRecords, RecordKeeper
 from awoe.pipeline.evaluate.predictions import PredictionsFile
 from awoe.pipeline.evaluate.reliance import Reliance
 from awoe.pipeline.evaluate.sample import RecordSample
@@ -45,11 +45,11 @@ class Backtest:
     plan: Plan
     description: list[str]
     results: list[Result]
-    records: list[Records]  # It is empty unless a verdict or a trial of a delay needs them.
+    records: list[KeptRecords]  # It is empty unless a verdict or a trial of a delay needs them.
     baseline: BaselineResult | NumberScores | None
     baseline_outputs: Floats | None
     study: FeatureStudy
-    features: list[list[Feature]]
+    features: list[list[FeatureScore]]
     suspects: dict[str, str]  # These are warnings, by the features that they name.
     delay_costs: list[DelayCost | None]
     at_once: str | None  # This warns that the labels were not held back.
@@ -61,7 +61,7 @@ def run_backtest(evaluations: Sequence[Evaluation], feed: Feed, plan: Plan) -> B
     trial = DelayTrial(feed) if first.stream.options.fields.time_field and not are_labels_timed else None
     detailed = evaluations if plan.compares_learners else evaluations[:1]
     most = None if plan.has_report or trial else MOST_JUDGED
-    histories = [History(one, most) for one in detailed] if plan.has_verdict or trial else []
+    histories = [RecordKeeper(one, most) for one in detailed] if plan.has_verdict or trial else []
     file = PredictionsFile(plan.predictions, evaluations) if plan.predictions else None
     baseline = Baseline(plan.baseline_field, feed.place) if plan.baseline_field else None
     sample = RecordSample(first)

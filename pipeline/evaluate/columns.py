@@ -9,7 +9,7 @@ import numpy as np
 
 from awoe.core.config.fields import Fields, spelt_as
 from awoe.core.config.limits import quoted
-from awoe.core.model.quantities import SMALL_CODES, Verdict, judge
+from awoe.core.model.quantities import SMALL_CODES, FieldContent, content_of
 from awoe.core.model.texts import holds_text
 from awoe.core.records.batch import Batch
 from awoe.core.records.tags import tags_in
@@ -35,9 +35,9 @@ def column_warnings(batch: Batch, fields: Fields) -> Iterator[str]:
         if fields.is_text(name) or _are_texts(values):
             continue
         is_guessed = fields.is_categorical(name, "") and not fields.is_categorical(name, 0.0)
-        verdict = _verdict_on(name, values) if is_guessed else Verdict.CATEGORIES
-        gains_from_option = verdict is Verdict.QUANTITIES and _are_bare_numbers(values)
-        if verdict or not fields.is_categorical(name, ""):
+        content = _content_in(name, values) if is_guessed else FieldContent.CATEGORIES
+        gains_from_option = content is FieldContent.QUANTITIES and _are_bare_numbers(values)
+        if content or not fields.is_categorical(name, ""):
             values = [number for value in values if (number := number_of(value)) != UNPARSED]
         is_unique = _is_id_like(name, values) and not fields.is_entity(name)
         is_time = bool(values and _DATE.match(str(values[0])))
@@ -118,12 +118,12 @@ def _are_date_serials(name: str, values: Sequence[Any]) -> bool:
     return bool(_DATE_NAME.search(name)) or (len(values) >= LEAST_EVIDENCE and 0 < np.ptp(values) < 1_100)
 
 
-def _verdict_on(name: str, values: Sequence[Any]) -> Verdict:
+def _content_in(name: str, values: Sequence[Any]) -> FieldContent:
     """Says what a model would make of a field that begins with text."""
     if not (values and isinstance(values[0], str)):
-        return Verdict.CATEGORIES
+        return FieldContent.CATEGORIES
     *first, last = list(dict.fromkeys(map(text_of, values)))[: 2 * SMALL_CODES]
-    return judge(name, first, last)
+    return content_of(name, first, last)
 
 
 def _are_bare_numbers(values: Sequence[Any]) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from awoe.core.compiled.state import Floats
 from awoe.pipeline.evaluate.backtest import Backtest
-from awoe.pipeline.evaluate.history import Records
+from awoe.pipeline.evaluate.history import KeptRecords
 from awoe.pipeline.evaluate.measures import ACCURACY, MAE, Measure, measure_of
 from awoe.pipeline.evaluate.verdict import Verdict, judge
 
@@ -29,7 +29,7 @@ class Contest(NamedTuple):
     rival: str  # This sentence says what the rival is.
     is_guessing: bool
     measure: Measure
-    records: Records
+    records: KeptRecords
     rival_outputs: Floats
     verdict: Verdict
 
@@ -59,7 +59,7 @@ class Contest(NamedTuple):
             f" The {self.lead_name} is {lead}{self.unit}, with a 95% interval from {low} to {high}."
         )
 
-    def with_records(self, records: Records) -> "Contest":
+    def with_records(self, records: KeptRecords) -> "Contest":
         """Judges another run of the learner against the same rival."""
         verdict = judge(self.measure, records.labels, records.outputs, self.rival_outputs, records.times)
         return self._replace(records=records, verdict=verdict)

@@ -8,7 +8,7 @@ import numpy as np
 from awoe.core.config.timeout import Timeout
 from awoe.core.records.batch import Batch
 from awoe.pipeline.evaluate.evaluation import Evaluation, Result
-from awoe.pipeline.evaluate.history import History, Records
+from awoe.pipeline.evaluate.history import KeptRecords, RecordKeeper
 from awoe.pipeline.evaluate.measures import Measure, measure_of
 from awoe.pipeline.evaluate.progress import progress_bar
 from awoe.pipeline.evaluate.waiting_room import WaitingRoom
@@ -30,7 +30,7 @@ class DelayCost(NamedTuple):
     measure: Measure
     at_once: float
     late: float
-    records: Records  # These are the late run's.
+    records: KeptRecords  # These are the late run's.
 
 
 class DelayTrial:
@@ -42,7 +42,7 @@ class DelayTrial:
     def add(self, batch: Batch) -> None:
         self._places.append(self._spool.put(batch))
 
-    def cost(self, evaluation: Evaluation, result: Result, records: Records) -> DelayCost | None:
+    def cost(self, evaluation: Evaluation, result: Result, records: KeptRecords) -> DelayCost | None:
         """Returns None if the file's times lie too close for any delay."""
         assert records.times is not None
         lengths = {delay: Timeout.parse(delay, "a delay").length for delay in DELAYS}
@@ -58,8 +58,9 @@ class DelayTrial:
         )
         return DelayCost(delay, measure, at_once_score, late_score, late)
 
-    def _run(self, evaluation: Evaluation, delay_ms: int, delay: str) -> tuple[Result, Records]:
-        feed, history = replace(self._feed, batches=map(self._spool.get, self._places)), History(evaluation)
+    def _run(self, evaluation: Evaluation, delay_ms: int, delay: str) -> tuple[Result, KeptRecords]:
+        feed = replace(self._feed, batches=map(self._spool.get, self._places))
+        history = RecordKeeper(evaluation)
         WaitingRoom(evaluation.stream)
         with progress_bar() as bar:
             task = bar.add_task(f"Again, with labels {delay} late", total=feed.records)

@@ -83,11 +83,9 @@ class Scored(NamedTuple):
     @classmethod
     def of(cls, scored: ScoredClasses | ScoredNumbers) -> "Scored":
         """It copies them, since they are views of a far larger array."""
-        numbers, labels, none = (
-            scored.offsets.copy(),
-            scored.labels.astype(np.float64),
-            np.full(len(scored.labels), np.nan),
-        )
+        numbers = scored.offsets.copy()
+        labels = scored.labels.astype(np.float64)
+        none = np.full(len(scored.labels), np.nan)
         if isinstance(scored, ScoredNumbers):
             estimates, lows, highs = np.array([scored.estimates, scored.lows, scored.highs])
             return cls(True, numbers, labels, estimates, none, lows, highs)
@@ -173,10 +171,8 @@ class Evaluation:
         self._seconds += time.process_time() - start
         self._count(outcome)
         self.classes.include(models := self.stream.models.values())
-        classes, numbers = (
-            self.classes.texts,
-            self.numbers if self.stream.options.settings.regresses else None,
-        )
+        classes = self.classes.texts
+        numbers = self.numbers if self.stream.options.settings.regresses else None
         self._make_room(len(classes))
         labelled, predicted, hits = self._counts.tolist()
         ranking, thresholds, calibration_error = self._ranked([] if numbers else labelled)

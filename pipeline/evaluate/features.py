@@ -21,7 +21,7 @@ LEAST_LEAD = 0.4  # A model with less has no lead worth a doubt.
 MOST_OF_THE_SHARES, MOST_OF_THE_LEAD = 0.5, 0.8
 
 
-class Feature(NamedTuple):
+class FeatureScore(NamedTuple):
     name: str
     share: float  # The model relies on it so much, of 1 in all.
     alone: float  # It is NaN for free text, and where there are too few labels.
@@ -50,22 +50,22 @@ class FeatureStudy:
             if self._has_evidence and not self._is_text[name]
         }
 
-    def ranked(self, shares: Mapping[str, float]) -> list[Feature]:
+    def ranked(self, shares: Mapping[str, float]) -> list[FeatureScore]:
         """Returns the features, with the one that a learner relies on most first."""
         features = (
-            Feature(name, shares.get(name, 0.0), self._alone.get(name, np.nan)) for name in self._is_text
+            FeatureScore(name, shares.get(name, 0.0), self._alone.get(name, np.nan)) for name in self._is_text
         )
         return sorted(features, key=lambda one: (-one.share, -np.nan_to_num(one.alone)))
 
     def shown(self, score: float) -> str:
         return shown(score, self._form)
 
-    def suspects(self, ranked: list[Feature], known: Collection[str]) -> dict[str, str]:
+    def suspects(self, ranked: list[FeatureScore], known: Collection[str]) -> dict[str, str]:
         """Returns a warning for each feature that does nearly all of the work, unless it is known in time."""
         others = [one for one in ranked if one.name.casefold() not in map(str.casefold, known)]
         return dict([*self._suspects(others)][:MOST_SUSPECTS]) if self._has_evidence else {}
 
-    def _suspects(self, ranked: list[Feature]) -> Iterator[tuple[str, str]]:
+    def _suspects(self, ranked: list[FeatureScore]) -> Iterator[tuple[str, str]]:
         whole = self._lead(self._score)
         for name, share, alone in ranked:
             does_as_well = self._is_text[name] or self._lead(alone) >= MOST_OF_THE_LEAD * whole

@@ -10,7 +10,7 @@ from awoe.core.tasks.classification import ClassPredictions
 from awoe.pipeline.evaluate.evaluation import Evaluation, Result, Scored
 
 
-class Records(NamedTuple):
+class KeptRecords(NamedTuple):
     """Each array has a place for every record, with NaN if it was not predicted or not scored.
 
     `outputs` are estimates, probabilities of the rarer of two classes, or predicted classes. `labels` are
@@ -25,7 +25,7 @@ class Records(NamedTuple):
     times: Rows | None
 
 
-class History:
+class RecordKeeper:
     def __init__(self, evaluation: Evaluation, most_records: int | None = None) -> None:
         self._evaluation, self._most_records = evaluation, most_records
         self._scored: list[Scored] = []
@@ -49,7 +49,7 @@ class History:
                 numbers = self._evaluation.last_numbers[made.positions[rows]]
                 self._confidences.append((numbers, made.probabilities[rows, made.codes[rows]]))
 
-    def finish(self, result: Result) -> Records:
+    def finish(self, result: Result) -> KeptRecords:
         labels, outputs, confidences, lows, highs = np.full((5, self._evaluation.numbered), np.nan)
         for part in self._scored + self._evaluation.last_scored:
             if part.are_numbers != bool(result.numbers):  # A regressor has replaced this classifier.
@@ -65,4 +65,4 @@ class History:
         for numbers, probabilities in self._confidences:
             confidences[numbers - 1] = probabilities
         times = np.concatenate(self._times) if self._times else None
-        return Records(labels, outputs, confidences, lows, highs, times)
+        return KeptRecords(labels, outputs, confidences, lows, highs, times)

@@ -1,1 +1,1 @@
-"""The one HTTP server, which answers for `awoe serve` and for a worker's health and metrics."""
+"""One HTTP server answers for `awoe serve` and for a worker's health and metrics."""

@@ -37,9 +37,8 @@ class Transactions:
         self._first_id = cluster.settings.get("transactional.id", transactional_id)
         self._renew(self._first_id)
         timeout_ms = (_DEFAULTS | cluster.settings)["transaction.timeout.ms"]
-        self.patience_seconds = (
-            float(str(timeout_ms)) / 1000 + _ATTEMPT_SECONDS
-        )  # Each step may take so long.
+        # Each step may take so long.
+        self.patience_seconds = float(str(timeout_ms)) / 1000 + _ATTEMPT_SECONDS
 
     def open(self) -> bool:
         """Tries for a moment to get ready, which also ends whatever this id last left open."""

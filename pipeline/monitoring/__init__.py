@@ -1,1 +1,1 @@
-"""The worker's metrics, and the logs of every command."""
+"""This package has the worker's metrics, and the logs of every command."""

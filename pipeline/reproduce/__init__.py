@@ -1,1 +1,1 @@
-"""`awoe reproduce`: the paper's experiments, as a report."""
+"""`awoe reproduce` runs the paper's experiments, and writes a report."""

@@ -15,7 +15,13 @@ from awoe.pipeline.reproduce import paper, sweep
 from awoe.pipeline.reproduce.experiments import Run, Study
 from awoe.pipeline.reproduce.findings import findings
 from awoe.pipeline.reproduce.plots import plot_sweep
-from awoe.pipeline.reproduce.tables import AVERAGE_RANK, Table, detector_tables, learner_tables, sweep_table
+from awoe.pipeline.reproduce.tables import (
+    AVERAGE_RANK,
+    StudyTable,
+    detector_tables,
+    learner_tables,
+    sweep_table,
+)
 from awoe.producers.generators import DEFAULT_RECORDS
 
 TITLE = "The AWOE study, reproduced"
@@ -65,7 +71,7 @@ def _setup(study: Study) -> str:
     return text
 
 
-def _table(table: Table, folder: Path) -> Section:
+def _table(table: StudyTable, folder: Path) -> Section:
     columns = list(dict.fromkeys(column for row in table.ours.values() for column in row))
     rows = list(table.printed | table.ours)
     cells = [

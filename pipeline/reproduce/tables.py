@@ -15,7 +15,7 @@ from awoe.producers.generators import GENERATORS
 AVERAGE_RANK = "Average rank"
 
 
-class Table(NamedTuple):
+class StudyTable(NamedTuple):
     name: str  # It names the CSV file.
     title: str
     note: str
@@ -24,7 +24,7 @@ class Table(NamedTuple):
     decimals: int = 2
 
 
-def detector_tables(study: Study) -> list[Table]:
+def detector_tables(study: Study) -> list[StudyTable]:
     def table(field: str) -> Figures:
         return {
             stream: {name: getattr(found, field) for name, found in _detections(study, stream).items()}
@@ -33,7 +33,7 @@ def detector_tables(study: Study) -> list[Table]:
         }
 
     return [
-        Table(
+        StudyTable(
             "table1-false-positives",
             "Table 1. False positive rate",
             "The share of alarms that are not the first in a change's window. A window runs from the start "
@@ -43,14 +43,14 @@ def detector_tables(study: Study) -> list[Table]:
             table("false_positive_rate"),
             paper.FALSE_POSITIVE_RATES,
         ),
-        Table(
+        StudyTable(
             "table2-false-negatives",
             "Table 2. False negative rate",
             "The share of changes with no alarm in their window.",
             table("false_negative_rate"),
             paper.FALSE_NEGATIVE_RATES,
         ),
-        Table(
+        StudyTable(
             "delay",
             "Mean delay",
             "Records from the start of a window to its first alarm, over the changes that were found.",
@@ -58,7 +58,7 @@ def detector_tables(study: Study) -> list[Table]:
             {},
             0,
         ),
-        Table(
+        StudyTable(
             "alarms",
             "Alarms per million records",
             "HyperPlane changes with every record, so it has no change points, and no rates but this.",
@@ -69,12 +69,12 @@ def detector_tables(study: Study) -> list[Table]:
     ]
 
 
-def learner_tables(study: Study) -> list[Table]:
+def learner_tables(study: Study) -> list[StudyTable]:
     accuracy = by_learner(study, lambda result: 100 * result.scores.accuracy)
     for stream, row in accuracy.items():
         row["no change"] = 100 * study.results[Run(stream)].scores.no_change_accuracy
     return [
-        Table(
+        StudyTable(
             "table3-accuracy",
             "Table 3. Accuracy (%)",
             f"Prequential, on seed {SEEDS[0]}. Ranks are among the paper's six learners; its own are "
@@ -82,13 +82,13 @@ def learner_tables(study: Study) -> list[Table]:
             *_with_ranks(accuracy, paper.ACCURACY_PERCENT, is_more_better=True),
         ),
         _seed_table(study),
-        Table(
+        StudyTable(
             "table4-time",
             "Table 4. Time (seconds)",
             "Processor time of test-then-train alone. The paper's machine was another, so compare ranks.",
             *_with_ranks(by_learner(study, lambda result: result.seconds), paper.SECONDS),
         ),
-        Table(
+        StudyTable(
             "table5-memory",
             "Table 5. Memory (MB)",
             "What the model holds at the end of the stream. The paper's models were Java objects.",
@@ -97,7 +97,7 @@ def learner_tables(study: Study) -> list[Table]:
     ]
 
 
-def sweep_table(study: Study, name: str) -> Table:
+def sweep_table(study: Study, name: str) -> StudyTable:
     measure = sweep.MEASURES[name]
     rows = {
         f"{point.change}, confidence {point.confidence:g}": {
@@ -108,7 +108,7 @@ def sweep_table(study: Study, name: str) -> Table:
         }
         for point, ours in sweep.at_equal_delay(study.sweep, measure)
     }
-    return Table(
+    return StudyTable(
         name.replace(" ", "-"),
         f"{name.capitalize()} at equal delay",
         f"The points on ADWIN's line with {sweep.LEAST_FALSE_ALARMS} or more, and what entropy's line gives "
@@ -145,13 +145,13 @@ def _with_ranks(ours: Figures, printed: Figures, is_more_better: bool = False) -
     )
 
 
-def _seed_table(study: Study) -> Table:
+def _seed_table(study: Study) -> StudyTable:
     ours: Figures = {}
     for stream in filter(GENERATORS.__contains__, study.streams):
         row = {f"seed {seed}": 100 * study.results[Run(stream, seed=seed)].scores.accuracy for seed in SEEDS}
         ours[stream] = row | {"mean": fmean(row.values())}
     printed = {stream: {"mean": paper.ACCURACY_PERCENT[stream]["awoe"]} for stream in ours}
-    return Table("seeds", "Accuracy of awoe by seed (%)", "On the four generators.", ours, printed)
+    return StudyTable("seeds", "Accuracy of awoe by seed (%)", "On the four generators.", ours, printed)
 
 
 def _detections(study: Study, stream: str) -> dict[str, Detection]:

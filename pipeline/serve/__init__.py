@@ -1,1 +1,1 @@
-"""The models that `awoe serve` answers from: a model file's, or copies of a running group's."""
+"""`awoe serve` answers from a model file's models, or from copies of a running group's."""

@@ -24,7 +24,7 @@ _FUTURE_MS = 60_000
 _LEAST_SPAN_MS = 1_000
 
 
-class Records(NamedTuple):
+class MergedRecords(NamedTuple):
     """Holds the records in sight, in their merged order. The times have a row for each clock."""
 
     ids: Rows
@@ -50,7 +50,11 @@ class LabelClock:
         self.clock, self._credit = EVENT_TIME, 0
 
     def place(
-        self, labels: Sequence[Lookahead], times: Sequence[Rows], records: Records, waiting: PendingRecords
+        self,
+        labels: Sequence[Lookahead],
+        times: Sequence[Rows],
+        records: MergedRecords,
+        waiting: PendingRecords,
     ) -> Rows:
         """Returns how many records come before each label. `times` are each partition's rising times."""
         stamped, due = np.hstack([one.times for one in labels]), np.hstack(times)
@@ -64,7 +68,7 @@ class LabelClock:
             self.clock, self._credit = self.clock + 1, 0
         return _by_record(due[TIMESTAMP], np.cumsum([len(one.ids) for one in labels]), matches, records)
 
-    def _agrees(self, times: Rows, places: Rows, matches: _Matches, records: Records) -> bool:
+    def _agrees(self, times: Rows, places: Rows, matches: _Matches, records: MergedRecords) -> bool:
         if _are_most(times < 0):
             return False
         known, now = matches.is_known & (times >= 0), time.time_ns() // 1_000_000
@@ -90,7 +94,7 @@ def _are_most(flags: Mask) -> bool:
     return bool(np.count_nonzero(flags) > _ODDS * np.count_nonzero(~flags))
 
 
-def _match(ids: Rows, records: Records, waiting: PendingRecords) -> _Matches:
+def _match(ids: Rows, records: MergedRecords, waiting: PendingRecords) -> _Matches:
     count, queue = len(records.ids), waiting.queue
     named, rows_by_id = np.flatnonzero(records.ids), IntMap()
     rows_by_id.update(records.ids[named], named)
@@ -114,7 +118,7 @@ def _match(ids: Rows, records: Records, waiting: PendingRecords) -> _Matches:
     return _Matches(is_known, earliest, latest, times)
 
 
-def _by_record(timestamps: Rows, ends: Rows, matches: _Matches, records: Records) -> Rows:
+def _by_record(timestamps: Rows, ends: Rows, matches: _Matches, records: MergedRecords) -> Rows:
     """Each label goes right after its record, but keeps its order in its partition. `ends` divide those.
 
     A label whose record is unknown may belong to one beyond sight. Its timestamp places it, shifted so that

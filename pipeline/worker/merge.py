@@ -11,7 +11,7 @@ import numpy as np
 
 from awoe.core.records.batch import Rows
 from awoe.core.stream.pending import PendingRecords
-from awoe.pipeline.worker.label_clock import LabelClock, Records
+from awoe.pipeline.worker.label_clock import LabelClock, MergedRecords
 from awoe.pipeline.worker.lookahead import EVENT_TIME, TIMESTAMP, Lookahead, rising
 
 LABELS_AT_ONCE = 20_000
@@ -72,14 +72,16 @@ class Merger:
         return Order(sources[taken], int(np.count_nonzero(ahead[taken] > _NOTABLY_AHEAD_MS)))
 
 
-def _records_of(inputs: Sequence[Lookahead]) -> tuple[Records, Rows, Rows]:
+def _records_of(inputs: Sequence[Lookahead]) -> tuple[MergedRecords, Rows, Rows]:
     """Returns the records in order. Each one's place, and how far its time is ahead, follow by partition."""
     unlabelled = [one.where(~one.has_label) for one in inputs]
     stamped = np.hstack([one.times for one in unlabelled])
     times, timestamps = np.hstack([one.rising_times() for one in unlabelled])
     order = np.lexsort((timestamps, times))
     ids = np.concatenate([one.ids for one in unlabelled])
-    records = Records(ids[order], stamped[:, order], np.array([times[order], rising(timestamps[order])]))
+    records = MergedRecords(
+        ids[order], stamped[:, order], np.array([times[order], rising(timestamps[order])])
+    )
     return records, _inverse(order), stamped[EVENT_TIME] - times
 
 

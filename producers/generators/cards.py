@@ -30,7 +30,7 @@ STOLEN_CARDS, STOLEN_DAYS, STOLEN_SHARE, STOLEN_FACTOR = 3, 14, 1 / 3, 5
 Longs = NDArray[np.int64]
 
 
-class Day(NamedTuple):
+class Payments(NamedTuple):
     """A day holds its payments in order of time. Times are milliseconds since 1970."""
 
     customer: Longs
@@ -41,7 +41,7 @@ class Day(NamedTuple):
     label: NDArray[np.bool_]  # It is true for fraud.
 
 
-def days(rng: np.random.Generator, count: int = DEFAULT_DAYS) -> Iterator[Day]:
+def days(rng: np.random.Generator, count: int = DEFAULT_DAYS) -> Iterator[Payments]:
     """A day does not depend on how many follow it."""
     nearby = _nearby_terminals(rng)
     choices = np.array([len(terminals) for terminals in nearby])
@@ -59,7 +59,7 @@ def days(rng: np.random.Generator, count: int = DEFAULT_DAYS) -> Iterator[Day]:
         label = is_stolen | (day < skimmed_until[terminal]) | (amount > LARGEST_HONEST_AMOUNT)
         amount = np.where(is_stolen, STOLEN_FACTOR * amount, amount).round(2)
         time = START_MS + day * DAY_MS + 1000 * seconds
-        yield Day(customer, terminal, amount, time, time + LABEL_DELAY_MS, label)
+        yield Payments(customer, terminal, amount, time, time + LABEL_DELAY_MS, label)
 
 
 def batches(seed: int, count: int = DEFAULT_DAYS) -> Iterator[Batch]:

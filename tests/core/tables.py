@@ -58,7 +58,7 @@ def read(name: str) -> Table:
 
 
 def card_payments(days: int = cards.DEFAULT_DAYS) -> Table:
-    paid = cards.Day(*map(np.concatenate, zip(*cards.days(np.random.default_rng(1), days), strict=True)))
+    paid = cards.Payments(*map(np.concatenate, zip(*cards.days(np.random.default_rng(1), days), strict=True)))
     texts = {name: [f"{name[0]}{each}" for each in getattr(paid, name).tolist()] for name in CARD_ENTITIES}
     return Table({"amount": paid.amount}, texts, paid.label, paid.time, paid.label_time)
 

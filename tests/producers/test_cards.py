@@ -6,7 +6,7 @@ from awoe.producers.generators import cards
 
 def joined(seed, *count):
     days = cards.days(np.random.default_rng(seed), *count)
-    return cards.Day(*map(np.concatenate, zip(*days, strict=True)))
+    return cards.Payments(*map(np.concatenate, zip(*days, strict=True)))
 
 
 @pytest.fixture(scope="module")

@@ -39,7 +39,7 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-class Line(NamedTuple):
+class ChartLine(NamedTuple):
     role: str
     name: str  # The page's legend shows it.
     x: NDArray[Any]
@@ -47,7 +47,7 @@ class Line(NamedTuple):
 
 
 class Chart(NamedTuple):
-    lines: Sequence[Line]
+    lines: Sequence[ChartLine]
     x: tuple[str, Unit]
     y: tuple[str, Unit]
     bands: Sequence[tuple[Any, Any]] = ()

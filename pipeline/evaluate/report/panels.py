@@ -12,7 +12,7 @@ from awoe.core.records.batch import Rows
 from awoe.pipeline.evaluate.contest import Contest
 from awoe.pipeline.evaluate.evaluation import Result
 from awoe.pipeline.evaluate.measures import ACCURACY, MAE, shown
-from awoe.pipeline.evaluate.report.charts import Chart, Line, Unit
+from awoe.pipeline.evaluate.report.charts import Chart, ChartLine, Unit
 from awoe.pipeline.evaluate.report.curves import Review, calibration
 
 BUDGETS = np.array([0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
@@ -34,13 +34,13 @@ class Panel(NamedTuple):
 def over_time(contest: Contest, late: tuple[str, Contest] | None, result: Result) -> Panel:
     measure, verdict, places = contest.measure, contest.verdict, _places(contest)
     lines = [
-        Line("ours", contest.ours, _middles(contest), verdict.ours_by_block),
-        Line("theirs", contest.theirs, _middles(contest), verdict.theirs_by_block),
+        ChartLine("ours", contest.ours, _middles(contest), verdict.ours_by_block),
+        ChartLine("theirs", contest.theirs, _middles(contest), verdict.theirs_by_block),
     ]
     if late:
         delay, rerun = late
         name = f"{contest.ours}, labels {delay} late"
-        lines.append(Line("late", name, _middles(rerun), rerun.verdict.ours_by_block))
+        lines.append(ChartLine("late", name, _middles(rerun), rerun.verdict.ours_by_block))
     first, last = verdict.rows[[0, -1]]
     spans = [(one.numbers[0] - 1, (*one.numbers, len(places))[1] - 1) for one in result.alarms.incidents]
     bands = [(places[max(start, first)], places[end]) for start, end in spans if end > first and start < last]
@@ -95,8 +95,8 @@ def _recall(contest: Contest, labels: Floats, scores: Floats, rival: Floats | No
         | ({} if rival is None else {f"Recall of {contest.theirs}": _shares(other.caught_at(budgets))})
     )
     lines = [
-        Line("ours", contest.ours, along, review.caught_at(along)),
-        Line("theirs", contest.theirs, along, other.caught_at(along)),
+        ChartLine("ours", contest.ours, along, review.caught_at(along)),
+        ChartLine("theirs", contest.theirs, along, other.caught_at(along)),
     ]
     text = (
         f"{labels.mean():.1%} of the records are {rare!r}."
@@ -117,8 +117,8 @@ def _doubts(contest: Contest, text: str, doubts: Floats, errors: Floats) -> Pane
         name, others = "Mistakes caught", {"Accuracy of the rest": _shares(1 - rest)}
     table = _table({"Reviewed": [f"{one:.0%}" for one in budgets], name: _shares(caught), **others})
     lines = [
-        Line("ours", contest.ours, along, review.caught_at(along)),
-        Line("ideal", "at random", along, along),
+        ChartLine("ours", contest.ours, along, review.caught_at(along)),
+        ChartLine("ideal", "at random", along, along),
     ]
     return Panel(
         "What a review would catch", text, Chart(lines, _REVIEWED, (name, "share"), (), False), table
@@ -129,11 +129,11 @@ def _calibration(
     contest: Contest, text: str, outcomes: Floats, stated: Floats, rival: Floats | None
 ) -> Panel:
     said, happened = calibration(stated, outcomes)
-    lines = [Line("ours", contest.ours, said, happened)]
+    lines = [ChartLine("ours", contest.ours, said, happened)]
     if rival is not None:
-        lines.append(Line("theirs", contest.theirs, *calibration(rival, outcomes)))
+        lines.append(ChartLine("theirs", contest.theirs, *calibration(rival, outcomes)))
     ends = np.array([0, max(max(line.x.max(), line.y.max()) for line in lines)])
-    lines.append(Line("ideal", "ideal", ends, ends))
+    lines.append(ChartLine("ideal", "ideal", ends, ends))
     chart = Chart(lines, ("Probability given", "share"), ("Share that came true", "share"))
     some = np.unique(np.linspace(0, len(said) - 1, 6).round().astype(np.intp))
     columns = {"Probability given": _shares(said[some]), "Came true": _shares(happened[some])}
@@ -146,8 +146,8 @@ def _coverage(contest: Contest, has_interval: NDArray[np.bool_], promised: float
     counts, middles = np.bincount(blocks, has_interval), _middles(contest)
     held = np.bincount(blocks, (lows <= labels) & (labels <= highs))
     lines = [
-        Line("ours", contest.ours, middles, held / np.where(counts, counts, np.nan)),
-        Line("ideal", "promised", middles[[0, -1]], np.full(2, promised)),
+        ChartLine("ours", contest.ours, middles, held / np.where(counts, counts, np.nan)),
+        ChartLine("ideal", "promised", middles[[0, -1]], np.full(2, promised)),
     ]
     text = f"Each interval should hold its label {100 * promised:g}% of the time."
     sides = {

@@ -56,7 +56,7 @@ class Majority(Learner):
 
 
 class Witness(Expert):
-    """It cached features the time and each entity's token, and remembers what came back."""
+    """It caches the time and each entity's token, and remembers what came back."""
 
     total = real("total")
     label_shown = integer(saved=False)
