@@ -12,7 +12,6 @@ import numpy as np
 from awoe.core.config.options import Options
 from awoe.core.errors import UserError
 from awoe.core.model.migrations import migrate_file, migrate_model, migrate_options, migrate_pickle
-from awoe.core.model.model import Model
 from awoe.core.model.saved import Arrays, SavedModels, from_array, require_plain, to_array, under
 from awoe.pipeline.state.arrays import UnreadableState, pack, unpack, version_of
 
@@ -87,6 +86,8 @@ def refusing_damage(what: str) -> Iterator[None]:
 
 
 def _checked(saved: SavedModels) -> SavedModels:
+    from awoe.core.model.model import Model  # It loads Numba, which `--help` does not need.
+
     options = asdict(saved.options)
     del options["fields"]["date_order"]  # Python takes any text for it.
     msgspec.convert(options, Options)  # This checks the type of each.
