@@ -53,6 +53,7 @@ PARTS: dict[str, Callable[[float], None]] = {
     "worker": workers.throughput,
     "partition": records.in_a_partition,
     "late-labels": records.through_kafka,
+    "shared-labels": records.shared_labels,
     "latency": workers.latency,
     "serve": serving.requests,
     "serve-lag": serving.lag,

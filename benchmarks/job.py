@@ -30,7 +30,7 @@ from benchmarks.tables.flights import write_flights
 from tests.support.processes import unique_name
 
 FLIGHTS, PARTITIONS, ROUNDS = 327_346, 12, 3
-RIVER_SHARE = 0.02  # River is so slow that it gets only the first flights.
+RIVER_FLIGHTS = 2_000  # River is so slow that it gets only the first.
 PER_SECOND, WARMING_SECONDS = 5_000, 1
 WORKER = "`awoe worker`"
 TIME_FIELD = "--time-field=time"
@@ -77,7 +77,7 @@ def throughput(scale: float) -> None:
     flights = round(FLIGHTS * min(scale, 1))
     with own_cluster() as cluster:
         whole = filled(cluster, events_of(flights))
-        first = filled(cluster, events_of(max(round(flights * RIVER_SHARE), 3_000)))
+        first = filled(cluster, events_of(RIVER_FLIGHTS))
         cases = {
             WORKER: (whole, "default worker", TIME_FIELD),
             "A loop around Vowpal Wabbit": (whole, "flights-vowpal-wabbit"),

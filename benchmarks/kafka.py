@@ -31,12 +31,10 @@ from tests.support.processes import AWOE, free_port, unique_name
 PATIENCE_SECONDS = 120
 # The pipeline is measured with the paper's learner, whose own cost hides the least of it.
 PAPER = "--learner=awoe"
-_APART = (PAPER, "--model-per=partition")
 WORKERS = {
     "default worker": [*AWOE, "worker"],
-    "worker": [*AWOE, "worker", *_APART],
+    "worker": [*AWOE, "worker", PAPER, "--model-per=partition"],
     "keyed worker": [*AWOE, "worker", PAPER, "--model-per=key"],
-    "worker without snapshots": [sys.executable, "-m", "benchmarks.without_snapshots", "worker", *_APART],
 }
 
 

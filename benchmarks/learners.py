@@ -62,7 +62,7 @@ def compare(stream: str, learner: str, scale: float) -> list[Comparison]:
     batches = rows_of(stream, int(scale * records * (4 if learner == "hoeffding-tree" else 1)))
     rounds = []
     with arff_file(batches) as arff:
-        for _ in range(ROUNDS):
+        for _ in range(max(1, round(ROUNDS * min(scale, 1)))):
             theirs = moa.timing(moa.PEERS[learner], arff, round(MOA_SECONDS * max(scale, 1)))
             ours = records_per_second(batches, theirs.start, theirs.stop, learner=learner)
             rounds.append(Comparison(ours, theirs))
@@ -72,7 +72,7 @@ def compare(stream: str, learner: str, scale: float) -> list[Comparison]:
 def comparison_table(title: str, comparisons: dict[str, list[Comparison]]) -> None:
     rows, ratios = [], []
     for name, rounds in comparisons.items():
-        ours, (start, stop, theirs) = middle = rounds[ROUNDS // 2]
+        ours, (start, stop, theirs) = middle = rounds[len(rounds) // 2]
         ratios.append(middle.ratio)
         rates = [count(ours), count(theirs), times(middle.ratio), span([each.ratio for each in rounds])]
         rows.append([name, f"{start:,} to {stop:,}", *rates])

@@ -46,50 +46,32 @@ class Output(msgspec.Struct, gc=False):
     source: Source
 
 
-def coding_step(topic: str, predict: Callable[[Input], tuple[int | None, dict[int, float]]]) -> Step:
-    decode, encode, model = msgspec.json.Decoder(Input).decode, msgspec.json.Encoder().encode, f"{topic}/0"
-
-    def step(messages: list[Any], _: list[Message]) -> list[bytes | None]:
-        values: list[bytes | None] = []
-        for message in messages:
-            record, offset = decode(message.value()), message.offset()
-            prediction, probabilities = predict(record)
-            source, timestamp = Source(topic, 0, offset), message.timestamp()[1]
-            output = Output(
-                record.id, model, prediction, probabilities, record.label, offset, timestamp, source
-            )
-            values.append(encode(output))
-        return values
-
-    return step
-
-
 def bare(topic: str) -> Step:
     return lambda messages, _: [message.value() for message in messages]
-
-
-def lean(topic: str) -> Step:
-    constant = 1, {0: 0.1234567890123456, 1: 0.8765432109876544}
-    return coding_step(topic, lambda _: constant)
 
 
 def river(topic: str) -> Step:
     from benchmarks.learners import river_forest
 
     forest = river_forest()
+    decode, encode, model = msgspec.json.Decoder(Input).decode, msgspec.json.Encoder().encode, f"{topic}/0"
 
-    def predict_then_learn(record: Input) -> tuple[int | None, dict[int, float]]:
+    def predict_then_learn(message: Any) -> bytes:
+        record, offset = decode(message.value()), message.offset()
         probabilities = forest.predict_proba_one(record.features)
         forest.learn_one(record.features, record.label)
-        return max(probabilities, key=probabilities.get, default=None), probabilities
+        prediction = max(probabilities, key=probabilities.get, default=None)
+        source, timestamp = Source(topic, 0, offset), message.timestamp()[1]
+        return encode(
+            Output(record.id, model, prediction, probabilities, record.label, offset, timestamp, source)
+        )
 
-    return coding_step(topic, predict_then_learn)
+    return lambda messages, _: list(map(predict_then_learn, messages))
 
 
 # Each with its records per batch.
 LOOPS: dict[str, tuple[Callable[[str], Step], int]] = {
     "bare": (bare, LARGEST_BATCH),
-    "lean": (lean, LARGEST_BATCH),
     "river": (river, 1_000),
     "flights-vowpal-wabbit": (lambda _: Join(VowpalWabbit()), 5_000),
     "flights-river": (lambda _: Join(RiverForest()), 250),

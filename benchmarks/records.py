@@ -87,6 +87,10 @@ def through_kafka(scale: float) -> None:
         ]
         rows = rows_of_rounds(rounds, lambda rates, name: rates[name] / rates[INLINE], decimals=2)
         table("The worker on SEA", ["", "Records/s", "Share of inline", "Over the rounds"], rows)
+
+
+def shared_labels(scale: float) -> None:
+    with own_cluster() as cluster:
         header = ["Partitions", "CPU seconds that the labels add", "Over one partition's"]
         labels = int(300_000 * scale)
         table(f"{labels:,} labels on a topic of their own", header, _label_costs(cluster, labels))

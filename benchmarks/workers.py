@@ -13,9 +13,7 @@ from awoe.pipeline.kafka.cluster import Cluster
 from awoe.pipeline.kafka.reading import FETCH_DEFAULTS
 from awoe.pipeline.kafka.topics import Topic, ensure_topics
 from benchmarks.kafka import (
-    PAPER,
     PATIENCE_SECONDS,
-    Input,
     command_of,
     fill,
     moments,
@@ -33,34 +31,17 @@ KEYS = 1_000
 WORKER = "`awoe worker --learner awoe`"
 
 
-def evaluate(*options: str) -> float:
-    printed = subprocess.run([*AWOE, "evaluate", "--json", *options], capture_output=True, check=True).stdout
-    return float(decode(printed)["records_per_second"])
-
-
-def throughput_round(cluster: Cluster, source: Input, short: Input) -> dict[str, float]:
-    alone = evaluate("sea", PAPER, "--records", str(source.records))
-    lean, worker, unsaved, bare = (
-        steady_rate(cluster, source, kind) for kind in ("lean", "worker", "worker without snapshots", "bare")
-    )
-    return {
-        WORKER: worker,
-        "The worker with its defaults": steady_rate(cluster, source, "default worker"),
-        "The worker without snapshots": unsaved,
-        "A: `awoe evaluate`, without Kafka": alone,
-        "B: a lean loop that decodes, and encodes a constant prediction": lean,
-        "1/(1/A + 1/B)": 1 / (1 / alone + 1 / lean),
-        "A bare loop that consumes and produces": bare,
-        "A loop around River's forest": steady_rate(cluster, short, "river"),
-    }
-
-
 def throughput(scale: float) -> None:
-    records = max(300_000, int(1_000_000 * scale))
+    records = max(500_000, int(1_000_000 * scale))
     with own_cluster() as cluster:
         source, short = fill(cluster, "sea", records), fill(cluster, "sea", max(5_000, int(20_000 * scale)))
+        cases = {
+            WORKER: (source, "worker"),
+            "A bare loop that consumes and produces": (source, "bare"),
+            "A loop around River's forest": (short, "river"),
+        }
         steady_rate(cluster, source, "bare")  # warms the broker's JVM up
-        rounds = [throughput_round(cluster, source, short) for _ in range(ROUNDS)]
+        rounds = [{name: steady_rate(cluster, *case) for name, case in cases.items()} for _ in range(ROUNDS)]
     rows = rows_of_rounds(rounds, lambda rates, name: rates[WORKER] / rates[name], decimals=2)
     header = ["", "Records/s", "Worker's rate over this", "Over the rounds"]
     table(f"The worker on {records:,} records of SEA", header, rows)

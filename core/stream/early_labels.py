@@ -7,6 +7,7 @@ import numpy as np
 from awoe.core.checks import require
 from awoe.core.compiled.jit import entry
 from awoe.core.model.saved import Arrays, from_array, to_array
+from awoe.core.records.batch import objects
 from awoe.core.records.tokens import NO_TOKEN
 from awoe.core.records.values import Label
 from awoe.core.stream.recent_ids import RecentIds
@@ -23,11 +24,11 @@ class EarlyLabels:
 
     def __init__(self, most: int) -> None:
         self.ids = RecentIds(most)
-        self._labels: dict[int, Label | None] = {}  # They are listed by their slots.
+        self._labels = objects([])  # They are listed by their slots.
         self._named = 0  # So many of the ids have been given their labels.
 
     def label_at(self, slot: int) -> Label:
-        label = self._labels[slot]
+        label: Label | None = self._labels[slot]
         assert label is not None
         return label
 
@@ -36,12 +37,14 @@ class EarlyLabels:
         if self._named < (added := self.ids.added):
             new = np.arange(max(self._named, added - self.ids.most), added) % self.ids.most
             rows = self.ids.entries["row"][new].tolist()  # `take` would first copy the whole column.
-            self._labels.update(zip(new.tolist(), map(labels.__getitem__, rows), strict=True))
+            if (lacking := self.ids.most - len(self._labels)) > 0:  # Most streams never need the room.
+                self._labels = np.concatenate([self._labels, np.full(lacking, None)])
+            self._labels[new] = objects([labels[row] for row in rows])
             self._named = added
 
     def encode_anew(self, task: PredictionTask) -> None:
         """Gives the labels the tokens of another task. One that it cannot take is dropped."""
-        for slot, label in self._labels.items():
+        for slot, label in enumerate(self._labels[: self._named]):
             kept = self.ids.entries[slot]
             kept["value"], kept["other"] = task.encode(label)
             if kept["value"] == UNFIT:
@@ -63,4 +66,4 @@ class EarlyLabels:
     def restore(self, arrays: Arrays) -> None:
         self.ids.restore(arrays["early_ids"])
         labels = from_array(arrays["early_labels"], list[Label | None])[-self.ids.most :]
-        self._labels, self._named = dict(enumerate(labels)), self.ids.added
+        self._labels, self._named = objects(labels), self.ids.added
