@@ -15,7 +15,7 @@ from awoe.core.formats.columns import ABSENT, Column, Mask, are, find, find_vari
 from awoe.core.formats.flatten import Flattener
 from awoe.core.formats.hints import warn_of_texts, warn_of_times, warn_of_unmatched
 from awoe.core.formats.warnings import Warnings
-from awoe.core.records.batch import FAULTY, LABEL, LEARN_ONLY, SHARED_LABEL, Batch, are_all_none, objects
+from awoe.core.records.batch import FAULTY, LABEL, LEARN_ONLY, SHARED_LABEL, Batch, are_all_none, objects, packed
 from awoe.core.records.times import read_times
 from awoe.core.records.values import NO_LABEL, UNREADABLE_LABEL, is_clean_label, label_of
 
@@ -157,8 +157,9 @@ class _BatchBuilder:
             labels = [fallback if label is None else label for label in labels]
         self._need(ids, f"the label has no {quoted(id_field)}: name its id with --label-id-field")
         self._need(labels, f"the label has no {quoted(label_field)}: give one with --label-value")
-        for row, text in enumerate(map(str, ids)):
-            if is_longer(text, limits.name_bytes):
+        lengths = packed(map(len, map(str, ids)), self._count)
+        for row in np.flatnonzero(4 * lengths > limits.name_bytes).tolist():
+            if is_longer(text := str(ids[row]), limits.name_bytes):
                 self._unreadable.setdefault(row, str(limits.too_long("the id", text)))
         labels = self._typed(labels, _LABELS, BAD_LABEL)
         return self._batch(labels, ids, np.full(self._count, SHARED_LABEL, np.uint8))

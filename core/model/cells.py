@@ -6,6 +6,7 @@ That of a mark for "missing" is NaN.
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import repeat
 from math import inf, nan
 
 import numpy as np
@@ -58,5 +59,5 @@ def label_token(label: Value) -> int:
 
 def cells_of(column: Sequence[Value], category_bytes: int) -> tuple[Floats, Longs]:
     distinct, places = distinct_of(column)
-    numbers, tokens = zip(*(cell_of(value, category_bytes) for value in distinct), _MISSING, strict=True)
+    numbers, tokens = zip(*map(cell_of, distinct, repeat(category_bytes)), _MISSING, strict=True)
     return np.array(numbers, np.float64).take(places), np.array(tokens, np.int64).take(places)

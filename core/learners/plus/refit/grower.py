@@ -154,29 +154,37 @@ class Grower(Workspace):
         self._search(old)
         self._search(new)
 
+    @inlined
+    def _starts_of(self, each: int) -> tuple[int, int]:
+        """Returns where a candidate's bins and its cells begin. The last stands for any that would follow."""
+        candidate = self.candidates[min(each, self.count - 1)]
+        return candidate["column"] * self.rows, candidate["first_cell"]
+
     @kernel
     def _tally(self, bins: Bytes, leaf: int) -> None:
-        """Two columns are tallied at a time, so that they share the reading of each row."""
+        """Four columns are tallied at a time, so that they share the reading of each row."""
         histogram, order, sums = self.histograms[self.leaves[leaf]["histogram"]], self.order, self.sums
         start, stop = self.leaves[leaf]["start"], self.leaves[leaf]["stop"]
+        if histogram.shape[1] != WIDTH or sums.shape[1] != WIDTH:
+            return  # This never happens, and tells the compiler how far apart the cells are.
         for cell in range(self.cells):
             store(0.0, histogram, cell, 0)
         for first in range(start, stop, BLOCK):
-            for each in range(0, self.count, 2):
-                one, other = self.candidates[each], self.candidates[min(each + 1, self.count - 1)]
-                one_bins, other_bins = one["column"] * self.rows, other["column"] * self.rows
-                one_cells, other_cells = one["first_cell"], other["first_cell"]
+            for each in range(0, self.count, 4):
+                (a_bins, a_cells), (b_bins, b_cells) = self._starts_of(each), self._starts_of(each + 1)
+                (c_bins, c_cells), (d_bins, d_cells) = self._starts_of(each + 2), self._starts_of(each + 3)
                 for at in range(first, min(first + BLOCK, stop)):
                     row = order[at]
-                    own, a, b = (
-                        load(sums, row, 0),
-                        one_cells + bins[one_bins + row],
-                        other_cells + bins[other_bins + row],
-                    )
-                    # Both are read before either is written, so an odd last column may stand for both.
+                    a, b = a_cells + bins[a_bins + row], b_cells + bins[b_bins + row]
+                    c, d = c_cells + bins[c_bins + row], d_cells + bins[d_bins + row]
+                    # All are read before any is written, so one column may stand for several.
+                    own = load(sums, row, 0)
                     a_sums, b_sums = load(histogram, a, 0) + own, load(histogram, b, 0) + own
+                    c_sums, d_sums = load(histogram, c, 0) + own, load(histogram, d, 0) + own
                     store(a_sums, histogram, a, 0)
                     store(b_sums, histogram, b, 0)
+                    store(c_sums, histogram, c, 0)
+                    store(d_sums, histogram, d, 0)
 
     @kernel
     def _search(self, leaf: int) -> None:
