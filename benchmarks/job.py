@@ -78,15 +78,15 @@ def throughput(scale: float) -> None:
     with own_cluster() as cluster:
         whole = filled(cluster, events_of(flights))
         first = filled(cluster, events_of(RIVER_FLIGHTS))
-        cases = {
-            WORKER: (whole, "default worker", TIME_FIELD),
-            "A loop around Vowpal Wabbit": (whole, "flights-vowpal-wabbit"),
-            "A loop around River's forest": (first, "flights-river"),
+        cases: dict[str, tuple[Input, str, list[str]]] = {
+            WORKER: (whole, "default worker", [TIME_FIELD]),
+            "A loop around Vowpal Wabbit": (whole, "flights-vowpal-wabbit", []),
+            "A loop around River's forest": (first, "flights-river", []),
         }
         rounds = [
             {
                 name: moments(cluster, source, (0, 1), kind, options=options)
-                for name, (source, kind, *options) in cases.items()
+                for name, (source, kind, options) in cases.items()
             }
             for _ in range(ROUNDS)
         ]

@@ -6,7 +6,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 
@@ -38,7 +38,8 @@ def compile_on_two_cores(stream: Stream) -> None:
 
 def _compile_share(stream: Stream, patience_seconds: float) -> None:
     """Passes over each kernel that another process is still compiling after so long."""
-    for name, compile_ in chain([("loop", compiled_loop)], stream.pool.some_model().engine.compilers()):
+    loop: tuple[str, Callable[[], object]] = "loop", compiled_loop
+    for name, compile_ in chain([loop], stream.pool.some_model().engine.compilers()):
         with suppress(OSError), _lock(name, patience_seconds):
             compile_()
 

@@ -64,7 +64,12 @@ def inlined(function: Function) -> Function:
 
 def specialise(function: Function, *examples: Any) -> Function:
     """Compiles an `entry` for arguments like these, so that it spends no time on checking their types."""
-    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, examples))))
+    return cast(Function, _specialised(function, tuple(map(numba.typeof, examples))))
+
+
+@functools.cache
+def _specialised(dispatcher: Any, signature: tuple[Any, ...]) -> Any:
+    return dispatcher.compile(signature)
 
 
 def address_of(function: Callable[..., Any], *examples: Any) -> int:

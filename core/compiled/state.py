@@ -5,12 +5,14 @@ counting memory all follow. A kernel receives one pointer, to a table of the sca
 addresses and shapes.
 """
 
+import functools
 import math
 import struct
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
+from numba.mviewbuf import memoryview_get_buffer
 from numpy.typing import DTypeLike, NDArray
 
 from awoe.core.compiled import state_type
@@ -23,6 +25,12 @@ Records = NDArray[Any]
 Sizes = Mapping[str, int]
 
 CACHE_LINE_BYTES = 64
+
+
+def _start_of(values: NDArray[Any]) -> int:
+    """Returns the array's address, in a tenth of the time that `ctypes.data` takes."""
+    address: int = memoryview_get_buffer(values, True)
+    return address
 
 
 class Field:
@@ -64,13 +72,13 @@ class Array(Field):
         self.point_at(values, state.table)
 
     def point_at(self, values: NDArray[Any], table: Longs) -> None:
-        self._pack(table.data, table.itemsize * self.offset, values.ctypes.data, *values.shape)
+        self._pack(table.data, table.itemsize * self.offset, _start_of(values), *values.shape)
 
     def allocate(self, shape: tuple[int, ...]) -> NDArray[Any]:
         if 0 in shape:
             return np.empty(shape, self.dtype)
         memory = np.zeros(math.prod(shape) * self.dtype.itemsize + CACHE_LINE_BYTES, np.uint8)
-        values: NDArray[Any] = np.ndarray(shape, self.dtype, memory, -memory.ctypes.data % CACHE_LINE_BYTES)
+        values: NDArray[Any] = np.ndarray(shape, self.dtype, memory, -_start_of(memory) % CACHE_LINE_BYTES)
         if self.fill is not None:
             values[...] = self.fill
         return values
@@ -121,6 +129,17 @@ def _corner(shape: tuple[int, ...]) -> tuple[slice, ...]:
     return tuple(map(slice, shape))
 
 
+@functools.lru_cache(256)
+def _first_shapes(kind: "type[State]", *sizes: tuple[str, int]) -> list[tuple[Array, tuple[int, ...]]]:
+    """Returns the arrays that a new state cannot share with others, each with its shape."""
+    given = dict(sizes)
+    return [
+        (field, field.shape(given, field.least_shape))
+        for field in kind.fields.values()
+        if isinstance(field, Array) and not (0 in field.least_shape and given.keys().isdisjoint(field.axes))
+    ]
+
+
 class State:
     fields: ClassVar[dict[str, Any]] = {}
     words: ClassVar[int] = 0
@@ -148,11 +167,9 @@ class State:
         vars(self).update(self._empty_arrays)
         # Python reads and writes a memory view several times faster than an array.
         self.words_as: dict[str, Any] = {"i": self.table.data, "f": self.table.view(np.float64).data}
-        self.address: int = self.table.ctypes.data
-        given = sizes.keys()
-        for name, field in self.fields.items():
-            if isinstance(field, Array) and not (name in self._empty_arrays and given.isdisjoint(field.axes)):
-                setattr(self, name, field.allocate(field.shape(sizes, field.least_shape)))
+        self.address = _start_of(self.table)
+        for field, shape in _first_shapes(type(self), *sizes.items()):
+            field.__set__(self, field.allocate(shape))
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a copy would point at the original's arrays: use export and restore")

@@ -147,7 +147,8 @@ class Engine:
         row = self.row
         categorical = row.column_of_categorical[: row.categoricals].tolist().index(column)
         code = int(row.category_counts[categorical])
-        self._extend(slots=1)
+        self._storage.reserve({"slots": row.slots + 1})  # No other axis depends on this one.
+        self._step = None
         row.add_category(categorical)
         return code
 

@@ -15,7 +15,16 @@ from awoe.core.formats.columns import ABSENT, Column, Mask, are, find, find_vari
 from awoe.core.formats.flatten import Flattener
 from awoe.core.formats.hints import warn_of_texts, warn_of_times, warn_of_unmatched
 from awoe.core.formats.warnings import Warnings
-from awoe.core.records.batch import FAULTY, LABEL, LEARN_ONLY, SHARED_LABEL, Batch, are_all_none, objects, packed
+from awoe.core.records.batch import (
+    FAULTY,
+    LABEL,
+    LEARN_ONLY,
+    SHARED_LABEL,
+    Batch,
+    are_all_none,
+    objects,
+    packed,
+)
 from awoe.core.records.times import read_times
 from awoe.core.records.values import NO_LABEL, UNREADABLE_LABEL, is_clean_label, label_of
 

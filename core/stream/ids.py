@@ -17,7 +17,9 @@ _Bytes = NDArray[np.uint8]
 _NEWLINE, _QUOTE, _BACKSLASH, _NULL, _UNICODE = b'\n"\\nu'
 # This is SipHash's first state. It has no key, so that a hash can be stored.
 _state = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8").astype(np.uint64)
-_SALT = secrets.randbits(62) << 1  # Without it, someone could choose ids that crowd one place of a table.
+# Without it, someone could choose ids that crowd one place of a table. In capitals it would count as a
+# constant of the kernels below, and each process would compile them anew.
+_salt = secrets.randbits(62) << 1
 _json = msgspec.json.Encoder()
 # The JSON of an id that `plain_text` would change has one of these bytes, and matches this pattern.
 _ODD_BYTES = b" .+E\\"
@@ -35,7 +37,7 @@ def measure_ids(ids: Sequence[Id | None]) -> tuple[Longs, Longs]:
 
 def salted(hashes: Longs) -> Longs:
     """Turns stored hashes into this process's, and back. 0, which is no id, stays."""
-    return np.where(hashes, hashes ^ _SALT, 0)
+    return np.where(hashes, hashes ^ _salt, 0)
 
 
 def id_hashes(ids: Sequence[Id | None]) -> Longs:

@@ -1,11 +1,14 @@
-"""Processes that compile at once share the kernels out."""
+"""Processes that compile at once share the kernels out, and later ones find them all on disk."""
 
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
 
 from awoe.core.config.options import Options
 from awoe.pipeline import compiling
+from awoe.pipeline.partition.partition import Partition
 
 
 @pytest.fixture
@@ -39,3 +42,14 @@ def test_a_cache_that_cannot_be_written_leaves_the_compiling_to_the_warm_up(unco
     (tmp_path / "kernels").touch()
     compiling.compile_on_two_cores(stream)
     assert not done
+
+
+def test_a_second_process_compiles_nothing():
+    Partition("topic", 0, {}).warm_up()
+    program = """
+from awoe.core.compiled.jit import watching_compiles
+from awoe.pipeline.partition.partition import Partition
+with watching_compiles(lambda: print("compiled")):
+    Partition("topic", 0, {}).warm_up()
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == ""
