@@ -136,6 +136,13 @@ def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
     return emit
 
 
+def _choose(context: Any, builder: Any, kinds: Any, arguments: Any) -> Any:
+    options = (context.cast(builder, arguments[at], kinds[at], types.int64) for at in (1, 2))
+    chosen = builder.select(arguments[0], *options)
+    chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return chosen
+
+
 def _any(builder: Any, mask: Any) -> Any:
     return builder.icmp_unsigned("!=", builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(WIDTH)(0))
 
@@ -174,6 +181,12 @@ def four(first: float, second: float, third: float, fourth: float) -> Lanes:
 @_native(_lanes, ir.IRBuilder.select)
 def where(mask: Mask, chosen: Lanes, otherwise: Lanes) -> Lanes:
     """Chooses lane by lane, as NumPy's does."""
+
+
+@_native(types.int64, _choose, spread=False)
+def choose(is_true: bool, chosen: int, otherwise: int) -> int:
+    """Chooses between two integers. An `if` in a loop would compile to a branch, however unforeseeable."""
+    raise NotImplementedError
 
 
 @_native(_lanes, lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))

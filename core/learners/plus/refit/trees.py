@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from awoe.core.checks import Checked, Count, Flags, Index, Range, require
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.lanes import WIDTH, four, load, store
+from awoe.core.compiled.lanes import choose
 from awoe.core.compiled.state import Floats, Ints, Sizes, State, array, integer, scratch
 
 MOST_BINS = 256
@@ -92,7 +93,7 @@ class Trees(State):
         found, span = 1, self.bins[column] - 1
         while span > 1:
             half = span >> 1
-            found += half * (value >= self.edges[column, found + half])
+            found = choose(value >= self.edges[column, found + half], found + half, found)
             span -= half
         is_known = value == (self.edges[column, found] if self.is_category[column] else value)
         return found if is_known else MISSING
