@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from awoe.core.compiled.jit import inlined, kernel
-from awoe.core.compiled.lanes import WIDTH, Lanes, four, lanes, load, store, total
+from awoe.core.compiled.lanes import WIDTH, Lanes, any_of, four, lanes, load, store, total
 from awoe.core.compiled.state import Floats, Ints, integer, real, scratch
 from awoe.core.learners.plus.refit.trees import (
     CHILDREN,
@@ -64,6 +64,9 @@ class Grower(Workspace):
     splits: Nodes = scratch(np.uint16, MOST_LEAVES, SET + MOST_BINS // 16)  # Each is a leaf's best.
     gains: Floats = scratch(np.float64, MOST_LEAVES)  # Each is what a node's split gained.
     ranked: Ints = scratch(np.int32, MOST_BINS)
+    whole: Floats = scratch(np.float64, WIDTH)  # These are the sums of the leaf that is being searched.
+    runs: Floats = scratch(np.float64, MOST_BINS, WIDTH)  # Each has the sums of so many ranked bins.
+    weighed: Floats = scratch(np.float64, 3, WIDTH)  # It has four runs' merits, and their sides' hessians.
     ratios: Floats = scratch(np.float64, MOST_BINS)
     sides: Bytes = scratch(np.uint8, MOST_BINS)
 
@@ -165,8 +168,6 @@ class Grower(Workspace):
         """Four columns are tallied at a time, so that they share the reading of each row."""
         histogram, order, sums = self.histograms[self.leaves[leaf]["histogram"]], self.order, self.sums
         start, stop = self.leaves[leaf]["start"], self.leaves[leaf]["stop"]
-        if histogram.shape[1] != WIDTH or sums.shape[1] != WIDTH:
-            return  # This never happens, and tells the compiler how far apart the cells are.
         for cell in range(self.cells):
             store(0.0, histogram, cell, 0)
         for first in range(start, stop, BLOCK):
@@ -194,7 +195,8 @@ class Grower(Workspace):
         for cell in range(self.candidates[0]["bins"] if self.count else 0):
             whole += load(histogram, cell, 0)
         unsplit = _squares(whole) / (_hessian(whole) + self.penalty)
-        best = unsplit * TIED + 1e-12
+        best, weighed = unsplit * TIED + 1e-12, self.weighed
+        store(whole, self.whole, 0)
         for each in range(self.count):
             candidate = self.candidates[each]
             first, count, penalty = candidate["first_cell"], candidate["bins"] - 1, self.penalty
@@ -208,15 +210,37 @@ class Grower(Workspace):
                 chosen, length, is_larger = lanes(0.0), 0, False
                 for at in range(count):
                     chosen += load(histogram, first + self.ranked[count - 1 - at if is_reversed else at], 0)
-                    inside, outside = _hessian(chosen) + penalty, _hessian(whole - chosen) + penalty
-                    merit = _squares(chosen) * outside + _squares(whole - chosen) * inside
-                    if merit > best * inside * outside:
-                        best, length, is_larger = merit / (inside * outside) * TIED, at + 1, inside > outside
+                    store(chosen, self.runs, at, 0)
+                for start in range(0, count, WIDTH):
+                    if self._may_beat(best, start, penalty):
+                        for at in range(min(WIDTH, count - start)):
+                            merit, inside, outside = weighed[0, at], weighed[1, at], weighed[2, at]
+                            if merit > best * inside * outside:
+                                best = merit / (inside * outside) * TIED
+                                length, is_larger = start + at + 1, inside > outside
                 if length:
                     tip["gain"] = best - unsplit
                     self._note_split(leaf, candidate["column"], (count - length) * is_reversed, length)
                     # Where no value was missing, one that is will go with most rows.
                     self.splits[leaf, SET] |= is_larger and not has_rest
+
+    @inlined
+    def _across(self, start: int, lane: int) -> Lanes:
+        runs = self.runs
+        return four(runs[start, lane], runs[start + 1, lane], runs[start + 2, lane], runs[start + 3, lane])
+
+    @inlined
+    def _may_beat(self, best: float, start: int, penalty: float) -> bool:
+        """Fills `weighed` for four runs at once, and says whether any has more merit than `best`."""
+        whole, hessian = self.whole, self._across(start, HESSIAN)
+        inside, outside = hessian + penalty, whole[HESSIAN] - hessian + penalty
+        a, b, c = self._across(start, 0), self._across(start, 1), self._across(start, 2)
+        x, y, z = whole[0] - a, whole[1] - b, whole[2] - c
+        merit = (a * a + c * c + b * b) * outside + (x * x + z * z + y * y) * inside
+        store(merit, self.weighed, 0, 0)
+        store(inside, self.weighed, 1, 0)
+        store(outside, self.weighed, 2, 0)
+        return any_of(merit > best * inside * outside)
 
     @inlined
     def _note_split(self, leaf: int, column: int, start: int, length: int) -> None:

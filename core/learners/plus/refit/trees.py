@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from awoe.core.checks import Checked, Count, Flags, Index, Range, require
 from awoe.core.compiled.jit import inlined, kernel
-from awoe.core.compiled.lanes import WIDTH, four, load, store
-from awoe.core.compiled.lanes import choose
+from awoe.core.compiled.lanes import WIDTH, choose, four, load, store
 from awoe.core.compiled.state import Floats, Ints, Sizes, State, array, integer, scratch
 
 MOST_BINS = 256
