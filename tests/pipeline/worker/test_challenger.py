@@ -107,7 +107,7 @@ def test_compare_scores_what_was_published_and_a_promotion_can_be_undone(make_ri
 def test_a_running_group_is_set_and_promoted_without_a_gap(make_rig, capsys, own, other):
     documents = as_numbers(DOCUMENTS) if "task" in own else DOCUMENTS
     rig, challenger = two_groups(make_rig, documents, own, other)
-    assert challenger.steer("compare", "--group", rig.group, "--json") == 0
+    assert rig.steer("compare", "--group", challenger.group, "--json") == 0
     compared = json.loads(capsys.readouterr().out)
     assert "task" not in own or (compared["measure"], compared["groups"][1]["verdict"]) == ("mae", "better")
     worker = rig.start()
