@@ -17,7 +17,7 @@ from awoe.core.compiled.maths import TINY, exp, first_greatest, log, log_of, sof
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, part, real, scratch
 from awoe.core.features.inputs import InputVector
 from awoe.core.features.translation import CachedFeatures, CachedReader, Translation, within
-from awoe.core.learners.plus.expert import Expert
+from awoe.core.learners.plus.expert import RESTING_WEIGHT, Expert
 from awoe.core.learners.plus.newton import Newton
 from awoe.core.learners.plus.stack import Stack
 
@@ -28,7 +28,7 @@ LEAST_PROBABILITY = 1e-6
 LEAST_NOISE = 1e-4
 RETENTION = 1 - 1e-4  # This share of past squared gradients is kept.
 LEAST_INFORMATION = 0.02  # Even a label that was certain makes the past fade by this much.
-BIAS_RATE, NOISE_RATE = 0.01, 0.0005
+BIAS_RATE, NOISE_RATE = 0.015, 0.0005
 DISORDER_HORIZON, DISORDER_AT_HALF_PACE, LEAST_PACE = 256, 1_000, 0.3
 IMAGINED_LOSS, IMAGINED_GAIN = 100.0, 2.0  # The costly members get the benefit of this much doubt.
 DECISIVE_LEAD = 4.0  # A member that is no better gets so far ahead with a chance of e^-4.
@@ -37,7 +37,7 @@ DECISIVE_LEAD = 4.0  # A member that is no better gets so far ahead with a chanc
 class Blend(Expert):
     """Labels that overtake others are a biased sample, as when cancellations are known before stays.
 
-    The further they overtake, the smaller the steps.
+    The further they overtake, the smaller the steps and the longer the memory.
     """
 
     stack: Stack = link(Stack)
@@ -81,7 +81,7 @@ class Blend(Expert):
         self.weights[:] = STACK_WEIGHT, *(output.weight for output in later)
         self.is_finished[1:] = [output.is_finished for output in later]
         self.is_costly[1:] = [output.is_costly for output in later]
-        self.cheap_weights[:] = self.weights * (1 - self.is_costly)
+        self.cheap_weights[:] = self.newton.anchors[:] = self.weights * (1 - self.is_costly)
         self.cheap_weights /= self.cheap_weights.sum()
 
     def costly_gains(self) -> tuple[float, float]:
@@ -257,19 +257,25 @@ class Blend(Expert):
     def _has_output(self, member: int) -> bool:
         return not self.is_muted[member] and (member == 0 or self.logits[0, member] != self.logits[0, 0])
 
+    @inlined
+    def _is_judged(self, member: int) -> bool:
+        """A resting member would never wake if it were blamed for the stack that stands in for it."""
+        return self._has_output(member) or self.weights[member] >= RESTING_WEIGHT
+
     @kernel
     def _add_curvature(self, pace: float, credit: float) -> None:
         newton, information = self.newton, 1.0
         for each in range(self.ranked):
             information -= self.chances[each] * self.chances[each]
-        newton.fade(pace * (LEAST_INFORMATION + credit * information))
+        newton.fade(pace * (LEAST_INFORMATION + credit * information), pace * pace * pace)
         for member in range(len(self.weights)):
             self.expected[member] = 0
             for each in range(self.ranked):
                 self.expected[member] += self.chances[each] * self.logits[each, member]
         for each in range(self.ranked):
             for member in range(len(self.weights)):
-                newton.distances[member] = self.logits[each, member] - self.expected[member]
+                distance = self.logits[each, member] - self.expected[member]
+                newton.distances[member] = distance * self._is_judged(member)
             newton.add_curvature(pace * credit * self.chances[each])
 
     @kernel
@@ -279,7 +285,7 @@ class Blend(Expert):
             gradient = 0.0
             for each in range(self.ranked):
                 gradient += self._miss(each) * self.logits[each, member]
-            self.newton.gradients[member] = rate * gradient
+            self.newton.gradients[member] = rate * gradient * self._is_judged(member)
             self.newton.may_rise[member] = self._has_output(member) and not (
                 is_cheap and self.is_costly[member]
             )
@@ -317,6 +323,7 @@ class Blend(Expert):
                 if self.leads[member] > DECISIVE_LEAD:
                     for other in range(len(self.weights)):
                         self.weights[other], self.pulls[other] = other == member, 0
+                        self.newton.anchors[other] = other == member
                     self.biases[0] = self.biases[1] = self.noises[0] = self.noises[1] = 0
                     self.leads[member] = 0
 

@@ -11,6 +11,8 @@ from awoe.core.features.stage import Stage
 from awoe.core.learners.summaries import Summaries
 from awoe.core.learners.workspace import Workspaces
 
+RESTING_WEIGHT = 0.03  # With less weight in the blend, a costly expert may say nothing of most records.
+
 
 class ExpertOutput(NamedTuple):
     name: str

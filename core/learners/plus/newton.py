@@ -11,7 +11,9 @@ from awoe.core.compiled.state import Floats, State, array, real, scratch
 FIRST_CURVATURE = 40.0  # This holds the first weights in place, until it fades.
 LEAST_CURVATURE = 1.0
 # The past fades with the labels' information, so a rare class is remembered for longer. This much is kept.
-LEAST_MEMORY, MEMORY_SHARE, MOST_MEMORY = 100.0, 0.3, 1_000.0
+LEAST_MEMORY, MEMORY_SHARE, MOST_MEMORY = 100.0, 0.3, 2_000.0
+# Weights are drawn to their anchors, so that none takes all on slight evidence. It is this much curvature.
+DRAW_SHARE, MOST_DRAW = 0.1, 50.0
 NEGLIGIBLE = 1e-30  # What fades ends at zero, and not in the slow subnormal floats.
 
 
@@ -20,7 +22,9 @@ class Newton(State):
 
     curvature: Floats = array(np.float64, "members", "members", saved="curvature")
     information: float = real("information")
+    anchors: Floats = array(np.float64, "members", saved="anchors")
     retention: float = real(saved=False)
+    draw: float = real(saved=False)
     # The caller fills these.
     distances: Floats = scratch(np.float64, "members")
     gradients: Floats = scratch(np.float64, "members")  # They point downhill.
@@ -31,13 +35,16 @@ class Newton(State):
         self.curvature[:] = FIRST_CURVATURE * np.eye(members)
 
     @kernel
-    def fade(self, information: float) -> None:
+    def fade(self, information: float, pace: float) -> None:
+        """A `pace` below 1 lengthens the memory."""
         self.information += information
-        self.retention = 1 - information / min(LEAST_MEMORY + MEMORY_SHARE * self.information, MOST_MEMORY)
+        fading = pace * information / min(LEAST_MEMORY + MEMORY_SHARE * self.information, MOST_MEMORY)
+        self.retention, self.draw = 1 - fading, fading * min(DRAW_SHARE * self.information, MOST_DRAW)
         for one in range(len(self.curvature)):
             for other in range(len(self.curvature)):
                 kept = self.curvature[one, other] * self.retention
                 self.curvature[one, other] = kept if abs(kept) > NEGLIGIBLE else 0.0
+            self.curvature[one, one] += self.draw
 
     @kernel
     def add_curvature(self, weight: float) -> None:
@@ -52,6 +59,7 @@ class Newton(State):
         """Moves each weight in turn. `pulls` holds the gradients that the moves have yet to answer."""
         for one in range(len(weights)):
             pull = pulls[one] * self.retention + self.gradients[one]
+            pull += self.draw * (self.anchors[one] - weights[one])
             pulls[one] = pull if abs(pull) > NEGLIGIBLE else 0.0
         for one in range(len(weights)):
             move = max(pulls[one] / (self.curvature[one, one] + LEAST_CURVATURE), -weights[one])

@@ -11,7 +11,7 @@ from awoe.core.compiled.lanes import WIDTH, load, store
 from awoe.core.compiled.maths import log, log_of, scramble, softmax
 from awoe.core.compiled.state import Floats, link, part, scratch
 from awoe.core.features.inputs import InputVector
-from awoe.core.learners.plus.expert import Expert, ExpertOutput
+from awoe.core.learners.plus.expert import RESTING_WEIGHT, Expert, ExpertOutput
 from awoe.core.learners.plus.logistic import PLAIN, RICH, Logistic
 from awoe.core.learners.plus.refit.booster import ALL_INPUTS, OWN_FIELDS, Booster
 from awoe.core.learners.plus.refit.log_loss import LogLoss
@@ -21,8 +21,7 @@ from awoe.core.learners.workspace import Workspaces
 NAMES = "trees on the fields", "trees on all inputs"
 FIRST_WEIGHT = 0.1
 FIRST_CAPACITY = 0.5
-# With less weight, a view predicts only this share of the records.
-RESTING_WEIGHT, RESTING_SHARE = 0.03, 1 / 8
+RESTING_SHARE = 1 / 8  # A view that rests predicts only this share of the records.
 LEAST_KEPT_SHARE, KEPT_PER_MISS = 0.05, 16
 # A view gets the full effort if it has this weight, and the trees save these shares of the loss and mistakes.
 FULL_WEIGHT, FULL_GAIN, FULL_MENDING = 0.25, 0.01, 0.05
