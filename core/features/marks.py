@@ -32,4 +32,4 @@ def read_marked(reader: CachedReader) -> Longs:
 
 
 def marked(counts: Longs) -> CachedFeatures:
-    return CachedFeatures.whole(_MARK - counts[:, None])
+    return CachedFeatures.whole(_MARK - counts[:, None].astype(np.float64))

@@ -16,7 +16,7 @@ class Stage(State):
                 label it takes back what `arrive` cached, by `row.next_cached`.
     `predict`   gives an expert's outputs.
     `recall`    replaces `predict` before learning, and returns whether all should `predict` after all.
-    `arrive`    counts each record once, labelled or not, and caches by `row.note` what must wait with it.
+    `arrive`    counts each record once, labelled or not. What must wait with it goes to `row.cache_feature`.
     `learn`     learns `row.label`.
 
     They take no arguments and are called by address, so a stage is compiled once, whatever stands beside it.

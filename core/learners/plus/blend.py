@@ -17,12 +17,14 @@ from awoe.core.compiled.maths import TINY, exp, first_greatest, log, log_of, sof
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, part, real, scratch
 from awoe.core.features.inputs import InputVector
 from awoe.core.features.translation import CachedFeatures, CachedReader, Translation, within
-from awoe.core.learners.plus.expert import RESTING_WEIGHT, Expert
+from awoe.core.learners.plus.expert import Expert
 from awoe.core.learners.plus.newton import Newton
 from awoe.core.learners.plus.stack import Stack
 
 RANKED_CLASSES = 8  # The outputs of this many of the likeliest classes wait with a record.
 STACK_WEIGHT = 0.25
+# A member is needed if it has this weight, and this share of the weight of the stack, which can stand in.
+NEEDED_WEIGHT, NEEDED_SHARE = 0.03, 0.4
 DOUBT = 1e-4  # It is added to the stack's probabilities before their logarithm.
 LEAST_PROBABILITY = 1e-6
 LEAST_NOISE = 1e-4
@@ -146,9 +148,9 @@ class Blend(Expert):
 
     @kernel
     def read(self) -> None:
-        row = self.row
+        row, needed = self.row, max(NEEDED_WEIGHT, NEEDED_SHARE * self.weights[0])
         for member in range(1, len(self.weights)):
-            self.expert_outputs.weights[self.stack.place + member - 1] = self.weights[member]
+            self.expert_outputs.is_needed[self.stack.place + member - 1] = self.weights[member] >= needed
         self.number, self.ranked = (row.next_count(), row.next_count()) if row.is_late else (self.records, 0)
         if row.is_late and row.cached_count == 0:  # Another learner predicted it, so its number is unknown.
             self.number = self.last_labelled
@@ -260,7 +262,7 @@ class Blend(Expert):
     @inlined
     def _is_judged(self, member: int) -> bool:
         """A resting member would never wake if it were blamed for the stack that stands in for it."""
-        return self._has_output(member) or self.weights[member] >= RESTING_WEIGHT
+        return self._has_output(member) or not self.is_costly[member]
 
     @kernel
     def _add_curvature(self, pace: float, credit: float) -> None:

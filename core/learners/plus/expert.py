@@ -6,12 +6,10 @@ import numpy as np
 
 from awoe.core.compiled.jit import inlined
 from awoe.core.compiled.lanes import padded
-from awoe.core.compiled.state import Floats, State, integer, link, scratch
+from awoe.core.compiled.state import Floats, Ints, State, integer, link, scratch
 from awoe.core.features.stage import Stage
 from awoe.core.learners.summaries import Summaries
 from awoe.core.learners.workspace import Workspaces
-
-RESTING_WEIGHT = 0.03  # With less weight in the blend, a costly expert may say nothing of most records.
 
 
 class ExpertOutput(NamedTuple):
@@ -26,7 +24,8 @@ class ExpertOutputs(State):
     """Holds what the experts say of the current record."""
 
     output_values: Floats = scratch(np.float64, "classes", "expert_outputs")
-    weights: Floats = scratch(np.float64, "expert_outputs")  # The blend's `read` writes those that it weighs.
+    # The blend's `read` sets these. A costly output that it does not need may be left out for most records.
+    is_needed: Ints = scratch(np.int32, "expert_outputs")
 
     def __init__(self) -> None:
         super().__init__()

@@ -20,12 +20,11 @@ from awoe.core.features.inputs import InputVector
 from awoe.core.features.marks import cache_marked, marked, next_marked, read_marked
 from awoe.core.features.text import TextTerms
 from awoe.core.features.translation import CachedFeatures, CachedReader, Translation, within
+from awoe.core.learners.plus.blend import LEAST_PROBABILITY, RANKED_CLASSES
 from awoe.core.learners.plus.expert import Expert
 from awoe.core.learners.sparse_linear import SparseLinear
 
-RANKED_CLASSES = 8  # What was said of this many of the likeliest classes waits with a record.
 LABEL, BLEND, OWN = SAID = range(3)
-LEAST_PROBABILITY = 1e-6
 RETENTION = 1 - 5e-4  # This share of the past curvature is kept.
 LEAST_CURVATURE = 10.0
 MOST_WEIGHT = 2.0

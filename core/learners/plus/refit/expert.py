@@ -11,7 +11,7 @@ from awoe.core.compiled.lanes import WIDTH, load, store
 from awoe.core.compiled.maths import log, log_of, scramble, softmax
 from awoe.core.compiled.state import Floats, link, part, scratch
 from awoe.core.features.inputs import InputVector
-from awoe.core.learners.plus.expert import RESTING_WEIGHT, Expert, ExpertOutput
+from awoe.core.learners.plus.expert import Expert, ExpertOutput
 from awoe.core.learners.plus.logistic import PLAIN, RICH, Logistic
 from awoe.core.learners.plus.refit.booster import ALL_INPUTS, OWN_FIELDS, Booster
 from awoe.core.learners.plus.refit.log_loss import LogLoss
@@ -21,7 +21,7 @@ from awoe.core.learners.workspace import Workspaces
 NAMES = "trees on the fields", "trees on all inputs"
 FIRST_WEIGHT = 0.1
 FIRST_CAPACITY = 0.5
-RESTING_SHARE = 1 / 8  # A view that rests predicts only this share of the records.
+RESTING_SHARE = 1 / 8  # A view that the blend does not need predicts only this share of the records.
 LEAST_KEPT_SHARE, KEPT_PER_MISS = 0.05, 16
 # A view gets the full effort if it has this weight, and the trees save these shares of the loss and mistakes.
 FULL_WEIGHT, FULL_GAIN, FULL_MENDING = 0.25, 0.01, 0.05
@@ -117,15 +117,11 @@ class Refit(Expert):
     @kernel
     def predict(self) -> None:
         """It gives the logarithms of probabilities, so that the stack can stand in for a later class."""
-        scores, is_heard, weights = self.scores, self._is_heard(), self.expert_outputs.weights
-        if (
-            is_heard
-            or max(weights[self.place + OWN_FIELDS], weights[self.place + ALL_INPUTS]) >= RESTING_WEIGHT
-        ):
+        scores, is_heard, is_needed = self.scores, self._is_heard(), self.expert_outputs.is_needed
+        if is_heard or is_needed[self.place + OWN_FIELDS] or is_needed[self.place + ALL_INPUTS]:
             self.booster.window.gather()
         for view in (OWN_FIELDS, ALL_INPUTS):
-            is_awake = is_heard or weights[self.place + view] >= RESTING_WEIGHT
-            known = self.booster.score(view, scores) if is_awake else 0
+            known = self.booster.score(view, scores) if is_heard or is_needed[self.place + view] else 0
             known = self._to_chances(known)
             for at in range(0, known, WIDTH):
                 store(log(load(scores, at) + LEAST_CHANCE), scores, at)
