@@ -40,6 +40,9 @@ def real_tables(scale: float) -> None:
             if not path.exists():
                 print(f"\n{name} is left out: AWOE_DATA_DIR has no tables/{path.name}.")
                 continue
+            if name == "flights":  # The order within a minute hints at the labels.
+                cells = pd.read_csv(path, dtype=str, keep_default_na=False)
+                shuffled_within_minutes(cells).to_csv(path := Path(folder, "shuffled.csv"), index=False)
             rows = of_file(path, positive)
             rows = of_file(path, positive, int(scale * len(rows))) if scale < 1 else rows
             hows = (
@@ -48,10 +51,6 @@ def real_tables(scale: float) -> None:
             runs = {f"LightGBM, {how}": peers.refitted_lightgbm(rows, how == "careful") for how in hows}
             runs["LightGBM, tuned"] = tuned_lightgbm(rows)
             _report(name, rows, runs, [str(path), *TIMED], positive)
-            if name == "flights":
-                cells = pd.read_csv(path, dtype=str, keep_default_na=False, nrows=len(rows))
-                shuffled_within_minutes(cells).to_csv(path := Path(folder, "shuffled.csv"), index=False)
-                _report("flights, shuffled", of_file(path, positive), {}, [str(path), *TIMED], positive)
 
 
 def cards(scale: float) -> None:
