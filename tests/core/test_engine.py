@@ -165,7 +165,9 @@ def test_awoe_plus_weighs_its_experts_on_records_that_were_never_predicted():
     before = engine.experts()
     engine.run(STREAM.rows(100, 200, LEARN))
     unmoved = {name for name, weight in engine.experts().items() if weight == before[name]}
-    assert unmoved == {"best field", "given score"}  # which speak only of two classes
+    assert unmoved - {"pairs"} == {"best field", "given score"}  # which speak only of two classes
+    blend = engine.learner.by_name["blend"]  # The pairs add nothing here, and are pulled against their floor.
+    assert "pairs" not in unmoved or blend.pulls[blend.names.index("pairs")] < 0
 
 
 def test_awoe_plus_trusts_the_previous_label_only_if_it_comes_in_time():

@@ -200,5 +200,5 @@ def test_no_upset_shows_in_the_scores_on_real_tables(name):
     print(name, worst)
     missed = {upset: loss for upset, loss in worst.items() if loss > most}
     if name == "flights" and missed.keys() == {"forgotten fields"} and missed["forgotten fields"] < 0.006:
-        pytest.xfail("one period of flights loses 0.0055, as docs/algorithm.md says")
+        pytest.xfail("one period of flights loses about 0.0055")
     assert not missed

@@ -164,7 +164,12 @@ class Blend(Expert):
 
     @kernel
     def _keep_likeliest(self) -> None:
-        classes, probabilities = self.inputs.classes, self.probabilities
+        classes, probabilities, seen = self.inputs.classes, self.probabilities, 0
+        for label in range(classes):
+            seen += self.inputs.class_sightings[label] > 0
+        if seen < 2:  # What experts say while they know one class tells nothing of their worth.
+            self.ranked = 0
+            return
         self.ranked = min(classes, RANKED_CLASSES)
         for each in range(self.ranked):
             self.ranked_classes[each] = each

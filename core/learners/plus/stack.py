@@ -68,7 +68,7 @@ class Stack(Expert):
     def learn(self) -> None:
         """Takes an AdaGrad step on the log loss."""
         output_values, classes, true_label = self.expert_outputs.output_values, self.classes, self.row.label
-        if true_label >= classes or not self.summaries.records:  # Before any label, no expert had a view.
+        if true_label >= classes or not self.row.labels_seen:  # Before any label, no expert had a view.
             return
         for at in range(0, len(self.weights), WIDTH):
             gradient = lanes(0.0)

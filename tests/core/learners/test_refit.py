@@ -271,9 +271,10 @@ def test_a_pair_of_categories_is_learnt_where_neither_says_anything_alone():
     origin, destination = rng.integers(60, size=(2, 8_000))
     labels, accuracies = rng.integers(2, size=(60, 60))[origin, destination], []
     stream = Coded(np.c_[origin, destination] * 1.0, labels, [60, 60], 2)
-    for is_muted in (False, True):
+    for muted in ((), ("trees",), ("trees", "pairs")):  # The trees can learn pairs too.
         engine = stream.engine(PLUS)
         blend = engine.learner.by_name["blend"]
-        blend.is_muted[blend.names.index("pairs")] = is_muted
+        blend.is_muted[:] = [name.startswith(muted) for name in blend.names]
+        blend.weights[blend.is_muted > 0] = 0
         accuracies.append((engine.run(stream.rows()).predictions == labels)[-4_000:].mean())
-    assert accuracies[0] > max(0.85, accuracies[1] + 0.1)
+    assert accuracies[0] > 0.85 and accuracies[1] > accuracies[2] + 0.1

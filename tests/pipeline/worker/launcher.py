@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 
+from awoe.core.learners.plus.refit.booster import DRAFT
 from awoe.core.model import cache
 from awoe.pipeline.cli.main import main
 from awoe.pipeline.kafka.transactions import Transactions
@@ -38,6 +39,14 @@ def after(owner, name, action):
     setattr(owner, name, wrapper)
 
 
+def is_half_fitted(partition):
+    boosters = (
+        one.load().engine.learner.by_name["refit"].booster for one in partition.stream.models.values()
+    )
+    drafts = (booster.all_trees[booster.slots[DRAFT]] for booster in boosters)
+    return any(0 < draft.count < draft.planned for draft in drafts)
+
+
 def install(signal_name, wanted, count):
     visits = itertools.count(1)
 
@@ -52,8 +61,11 @@ def install(signal_name, wanted, count):
             before()
             strike()
 
-    def processed(*_):
-        reach("mid-batch" if threading.current_thread() is threading.main_thread() else "mid-recovery")
+    def processed(partition, *_):
+        is_live = threading.current_thread() is threading.main_thread()
+        reach("mid-batch" if is_live else "mid-recovery")
+        if wanted == "mid-refit" and is_live and is_half_fitted(partition):
+            reach("mid-refit")
 
     def recovered(recovery):
         has_model = not (recovery._spans_topic and recovery._place[1])

@@ -107,6 +107,18 @@ def test_kills_lose_and_repeat_nothing(make_rig, registry, name, kills):
     assert registry.requests <= scenario.is_avro * PARTITIONS * 2  # no replay asked it
 
 
+def test_kills_in_the_middle_of_a_refit_change_no_prediction(make_rig):
+    rig, port = make_rig(1), free_port()
+    rig.send(SCENARIOS["plain"].messages(8_000, 1)[0])
+    options = ["--exit-when-idle", 0, "-X", "group.instance.id=only"]
+    for visit in (5, 3):
+        worker = rig.start(*options, fault=f"SIGKILL:mid-refit:{visit}", port=port)
+        assert worker.process.wait(180) == -signal.SIGKILL
+    assert rig.start(*options, port=port).process.wait(300) == 0
+    assert sum(int(re.findall(r"(\d+) replayed", one.log.read_text())[0]) for one in rig.workers[1:]) > 0
+    rig.assert_unbroken({})
+
+
 def test_default_settings_take_over_an_open_transaction_within_30_seconds(make_rig):
     rig = make_rig(2).use(model_per="partition")
     messages = stream(600, partitions=2)

@@ -25,7 +25,7 @@ RESTING_SHARE = 1 / 8  # A view that the blend does not need predicts only this 
 LEAST_KEPT_SHARE, KEPT_PER_MISS = 0.05, 16
 # A view gets the full effort if it has this weight, and the trees save these shares of the loss and mistakes.
 FULL_WEIGHT, FULL_GAIN, FULL_MENDING = 0.25, 0.01, 0.05
-BUSY_STACK, IDLE_STACK = 0.3, 0.55  # The effort falls to nothing as the stack's weight rises between these.
+BUSY_STACK, IDLE_STACK = 0.4, 0.55  # The effort falls to nothing as the stack's weight rises between these.
 YOUTH = 10_000  # Trees need many labels to show what they can earn, so until then they need not earn.
 LEAST_CHANCE = 1e-12
 
