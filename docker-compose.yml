@@ -1,4 +1,4 @@
-# Kafka, three producers, two workers, a server, Prometheus and Grafana. See docs/deployment.md.
+# Kafka, four producers, two workers, a server, Prometheus and Grafana. See docs/deployment.md.
 name: awoe
 
 x-service: &service
@@ -20,9 +20,6 @@ x-producer: &producer
 
 x-worker: &worker
   <<: *awoe
-  environment:
-    AWOE_BOOTSTRAP_SERVERS: kafka:19092
-    AWOE_TOPIC: records.sea records.led records.covertype
   stop_grace_period: 30s
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/healthz')"]
@@ -72,6 +69,10 @@ services:
     <<: *producer
     command: produce led --forever --records 120000 --rate 500 --label-delay 1000
 
+  friedman: # the labels are numbers, come a second late, and change their rule every 30 seconds
+    <<: *producer
+    command: produce friedman --forever --records 60000 --rate 500 --label-delay 500
+
   covertype: # nothing depends on it, because its download may fail
     <<: *producer
     command: produce covertype --forever --rate 500
@@ -86,10 +87,16 @@ services:
   worker:
     <<: *worker
     command: worker
+    environment:
+      AWOE_BOOTSTRAP_SERVERS: kafka:19092
+      AWOE_TOPIC: records.sea records.led records.covertype records.friedman
 
-  paper: # The paper's learner reads the same records, and the dashboards show both.
+  paper: # The paper's learner reads the same records of classes, and the dashboards show both.
     <<: *worker
     command: worker --group paper --learner awoe
+    environment:
+      AWOE_BOOTSTRAP_SERVERS: kafka:19092
+      AWOE_TOPIC: records.sea records.led records.covertype
     networks:
       default:
         aliases: [worker] # the name by which Prometheus finds workers

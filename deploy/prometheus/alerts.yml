@@ -121,12 +121,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: >-
-            On {{ $labels.topic }}, {{ $labels.group }} has lost much of its lead over the class rate.
+            On {{ $labels.topic }}, {{ $labels.group }} has lost much of its lead over the class rate or the mean.
           runbook: >-
             The predictions in question are as old as the labels' delay, so look for input alarms that far back.
             Check that labels still mean the same and match the right ids. If they are wrong, `awoe pause` the group,
             choose a checkpoint with `awoe restore --list`, restore it, and `awoe resume` once the labels are mended.
-            If the world changed, let the model learn, and watch awoe_log_loss.
+            If the world changed, let the model learn, and watch awoe_log_loss or awoe_mae.
 
       - alert: AwoeLabelsAlarm
         expr: >

@@ -18,7 +18,7 @@ from tests.support.needs import need_java
 from tests.support.processes import ROOT, free_port, unique_name, wait_until
 from tests.support.topics import read_topic
 
-PRODUCERS = ("sea", "led", "covertype")
+PRODUCERS = ("sea", "led", "covertype", "friedman")
 SEA_DRIFT_MARKS = f"max_over_time(({filled(DRIFT_MARKS, group='awoe', marked='records.sea')})[10m:5s])"
 
 
@@ -63,7 +63,8 @@ def test_workers_can_be_scaled_and_prometheus_looks_them_up(services):
 def test_the_papers_learner_runs_beside_the_defaults(services):
     assert services["worker"]["command"] == ["worker"]
     assert services["paper"]["command"] == ["worker", "--group", "paper", "--learner", "awoe"]
-    assert services["paper"]["environment"] == services["worker"]["environment"]
+    own, others = (set(services[name]["environment"]["AWOE_TOPIC"].split()) for name in ("worker", "paper"))
+    assert own == {f"records.{name}" for name in PRODUCERS} == others | {"records.friedman"}
 
 
 def dashboard_queries():
@@ -79,11 +80,12 @@ def dashboard_queries():
 
 
 def without_data(ask):
-    """No field or label of these streams is broken, and LED has too many classes for the ranking scores."""
+    """No field or label of these streams is broken, and LED has neither two classes nor numbers."""
     due = [
         text
         for text in dashboard_queries()
-        if not re.search(r"(field|label)_alarms|(_loss|_auc|average_precision)\{[^}]*\.led", text)
+        if not re.search(r"(field|label)_alarms|_(loss|auc|average_precision)\{[^}]*\.led", text)
+        and not re.search(r"_(mae|rmse|r2|coverage)\{[^}]*\.led", text)
     ]
     return [text for text in due if not any(math.isfinite(value) for _, value in ask(text))]
 
@@ -102,7 +104,7 @@ def test_the_services_run_as_local_processes_and_fill_the_dashboards(tmp_path, d
             system.start_awoe(service, replica)
         system.start_prometheus()
         # Scraped once before the first record, the counters' increase is that of the whole run.
-        served = "count(count by (group, topic) (awoe_records_total)) == 6"
+        served = "count(count by (group, topic) (awoe_records_total)) == 7"
         wait_until(lambda: system.query(served), "both groups to hold their partitions", 600, 1)
         for producer in PRODUCERS:
             system.start_awoe(producer)

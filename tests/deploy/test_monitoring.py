@@ -181,6 +181,13 @@ def test_totals_hold_both_workers_shares_of_a_partition_that_moved(tmp_path):
     assert_evaluates(tmp_path, workers, f"round(100 * {accuracy})", 10, {'{group="g", topic="t"}': 75})
 
 
+def test_a_model_of_numbers_shows_its_coverage_and_no_accuracy(tmp_path):
+    worker = {"awoe_scored_total": "0+100x5", "awoe_correct_total": "0+90x5", "awoe_mae": "2x5"}
+    assert_evaluates(tmp_path, [worker], query_of("Accuracy in this time range"), 5, {})
+    workers = [{"awoe_interval_coverage": "0.5x5"}] * 2
+    assert_evaluates(tmp_path, workers, query_of("Interval coverage"), 5, {'{group="g", topic="t"}': 0.5})
+
+
 @pytest.mark.parametrize(("minute", "marks"), [(2, {}), (3, {'{group="g", topic="t"}': 1}), (4, {}), (6, {})])
 def test_an_alarm_is_marked_once_and_a_restart_is_not(tmp_path, minute, marks):
     query = filled(DRIFT_MARKS, __interval="1m")
