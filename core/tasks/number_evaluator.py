@@ -1,6 +1,7 @@
 """A regressor's outputs are an estimate and its interval, and its loss is the absolute error.
 
-The drift detector takes a label outside its published interval as an error.
+The drift detector takes a label outside its published interval as an error. A rise counts only if it passes
+the share that the intervals are meant to miss, since a young model's are too wide.
 """
 
 import numpy as np
@@ -49,7 +50,9 @@ class NumberEvaluator(Evaluator):
         label = learner.stats.clipped(row.target)  # One outlier is no incident.
         row.loss, row.base_loss = abs(label - outputs[ESTIMATE]), abs(label - learner.stats.centre)
         row.is_correct = outputs[LOW] <= row.target <= outputs[HIGH]
-        return self.detector.add(not row.is_correct)
+        detector = self.detector
+        has_risen = detector.add(not row.is_correct)
+        return has_risen and detector.errors_after > (1 - row.coverage) * detector.records_after
 
     @inlined
     def teach(self, learner: Regressor, has_drifted: bool) -> None:

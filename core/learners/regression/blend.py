@@ -46,6 +46,7 @@ BASE = COUNT = len(TERMS)  # The base is cached after the terms.
 HORIZON, PENALTY = 3_000.0, 20.0
 EFFORTS = [1.0, 0.5]  # The trees on all inputs have several times the columns.
 FULL_WEIGHT, LEAST_EFFORT = 0.5, 0.4
+FULL_LABELS, SMALL_EFFORT = 40_000, 0.5
 
 
 class NumberBlend(CachingStage):
@@ -77,8 +78,9 @@ class NumberBlend(CachingStage):
         return trees | {one.name: float(self.shares[at]) for at, one in enumerate(TERMS) if at not in hidden}
 
     def tree_efforts(self) -> list[float]:
-        """Trees that have little weight are refitted less often."""
+        """Trees that have little weight are refitted less often, as are those of a small window."""
         earned = np.clip(np.divide(self._tree_weights(), FULL_WEIGHT), LEAST_EFFORT, 1)
+        earned *= np.clip(self.linear.refit.booster.labels / FULL_LABELS, SMALL_EFFORT, 1)
         return list(earned * EFFORTS * (1, self.linear.refit.trust))
 
     @inlined
