@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def numbers(scale: float) -> None:
 
 
 def _beside_peers(path: Path, rows: Rows, own: Run) -> Iterator[list[str]]:
-    wabbit = peers.vowpal_wabbit(rows)
+    wabbit = _standardised_wabbit(rows)
 
     def line(title: str, run: Run) -> list[str]:
         rate = len(run.probabilities) / run.seconds
@@ -62,6 +63,14 @@ def _beside_peers(path: Path, rows: Rows, own: Run) -> Iterator[list[str]]:
     else:
         yield line(f"River, {name}, first {len(first):,}", run)
         yield [f"`awoe-plus`, first {len(first):,}", *_scores(first.labels, own.probabilities[: len(first)])]
+
+
+def _standardised_wabbit(rows: Rows) -> Run:
+    """Its steps suit labels near 1, so they are scaled by those that are known when scoring begins."""
+    order, known = rows.arrivals()
+    early = rows.labels[order[: known[len(rows) // 5]]]
+    run = peers.vowpal_wabbit(replace(rows, labels=(rows.labels - early.mean()) / early.std()))
+    return Run(run.probabilities * early.std() + early.mean(), run.seconds)
 
 
 def _scores(labels: Floats, estimates: Floats) -> list[str]:

@@ -16,7 +16,7 @@ TRIAL_LABELS = 1_500
 
 def _linear(categories: list[str]) -> Any:
     numbers = compose.Discard(*categories) | preprocessing.StandardScaler()
-    inputs = numbers + (compose.Select(*categories) | preprocessing.OneHotEncoder(drop_zeros=True))
+    inputs = numbers + (compose.SelectType(str) | preprocessing.OneHotEncoder(drop_zeros=True))
     return inputs | preprocessing.TargetStandardScaler(linear_model.LinearRegression())
 
 
