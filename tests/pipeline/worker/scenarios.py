@@ -92,6 +92,7 @@ class Scenario(NamedTuple):
     is_disordered: bool = False
     slow_class: str | None = None  # Its labels come 600 records after the others.
     has_texts: bool = False
+    has_numbers: bool = False
 
     def arguments(self):
         return flags(self.given)
@@ -109,6 +110,8 @@ class Scenario(NamedTuple):
                     document["at"], document["features"]["card"] = happened(time), f"c{n * n % 97}"
                 if self.has_texts:
                     add_texts(document, n)
+                if self.has_numbers:
+                    document["label"] = 10.25 * (document["label"] == "high") + document["features"]["y"]
                 if self.is_spoilt:
                     spoil(document, n)
                 if self.is_disordered:
@@ -174,6 +177,7 @@ SCENARIOS = {
     ),
     "sooner": Scenario({}, labels="late", slow_class="low"),
     "text": Scenario({"model_bytes": 2 << 20, "model_per": "partition"}, labels="topic", has_texts=True),
+    "numbers": Scenario({"entity_field": ["shop"]}, labels="topic", has_texts=True, has_numbers=True),
     "avro": Scenario(_PAPER, is_avro=True),
     "all": Scenario(
         _PAPER | {"model_per": "key", "label_timeout": "400", "threshold": "high=0.3"},

@@ -32,6 +32,7 @@ LONG = [
     ("alarming", 6),
     ("sooner", 6),
     ("text", 6),
+    ("numbers", 6),
     *((name, 12) for name in ("waiting", "label-topic", "event-time", "keyed", "avro", "healing")),
     *((name, 12) for name in ("per-topic", "per-topic-labels", "disorder", "disorder-default")),
 ]
