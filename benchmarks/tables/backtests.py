@@ -42,7 +42,7 @@ def backtests(scale: float) -> None:
     table(
         "The largest change of a score when each time's rows are sorted by label",
         ("", "Change"),
-        _ties(flights),
+        [*_ties(flights), *_long_ties(rows)],
     )
     table("Verdicts", ("Baseline", "Better", "No clear difference", "Worse"), _verdicts(flights))
 
@@ -59,7 +59,7 @@ def _leaks(flights: pd.DataFrame, rows: int | None) -> Iterator[list[str]]:
     }
     for kind, column in planted.items():
         yield _leak_row(f"flights with {kind}", _backtest(flights.assign(planted=column), *TIMED))
-    for path in sorted(Path(os.environ.get("AWOE_DATA_DIR", ""), "tables").glob("*.csv.gz")):
+    for path in sorted(_tables().glob("*.csv.gz")):
         name, cells = (
             path.name.partition(".")[0],
             pd.read_csv(path, dtype=str, keep_default_na=False, nrows=rows),
@@ -86,7 +86,28 @@ def _ties(flights: pd.DataFrame) -> Iterator[list[str]]:
         usual, hinting = (
             _backtest(one, *TIMED, *options).line for one in (rows, rows.sort_values(["time", "label"]))
         )
-        yield [name, f"{max(abs(usual[score] - hinting[score]) for score in SCORES):.4f}"]
+        yield [name, _largest_change([usual, hinting])]
+
+
+def _long_ties(rows: int) -> Iterator[list[str]]:
+    """A day's bookings share a time. Without ids, sorting them gives another shuffle, as a seed does."""
+    if not (path := _tables() / "hotels.csv.gz").exists():
+        return
+    hotels = pd.read_csv(path, dtype=str, keep_default_na=False, nrows=rows)
+    without_ids = hotels.drop(columns="id")
+    for name, own in (("hotels", hotels), ("hotels without ids", without_ids)):
+        orders = (own, own.sort_values(["time", "label"]))
+        yield [name, _largest_change([_backtest(one, *TIMED).line for one in orders])]
+    lines = [_backtest(without_ids, *TIMED, f"--seed={seed}").line for seed in range(1, 6)]
+    yield ["hotels without ids, unsorted, among five seeds", _largest_change(lines)]
+
+
+def _largest_change(lines: list[dict[str, Any]]) -> str:
+    return f"{max(np.ptp([line[score] for line in lines]) for score in SCORES):.4f}"
+
+
+def _tables() -> Path:
+    return Path(os.environ.get("AWOE_DATA_DIR", ""), "tables")
 
 
 def _verdicts(flights: pd.DataFrame) -> Iterator[list[str]]:
