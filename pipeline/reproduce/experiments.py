@@ -74,7 +74,7 @@ def run_study(records: int | None) -> Study:
 def _runs(streams: Sequence[str], learners: Sequence[str]) -> list[Run]:
     """The short runs of `awoe` come last, so that no core is left waiting for a long one."""
     learning = [Run(stream, learner) for learner in learners for stream in streams]
-    seeded = [Run(stream, seed=seed) for stream in GENERATORS for seed in SEEDS]
+    seeded = [Run(stream, seed=seed) for stream in streams if stream in GENERATORS for seed in SEEDS]
     detecting = [
         Run(stream, "awoe", detector, seed) for stream, detector, seed in product(LEADS, DETECTORS, SEEDS)
     ]

@@ -59,7 +59,7 @@ def test_rivers_delayed_labels_teach_as_observed_records_do():
 
 
 def test_rivers_predictions_leave_no_trace_while_labels_are_prompt():
-    estimator, model = awoe.river.AWOEClassifier(), awoe.AWOE()
+    estimator, model = awoe.river.AWOEClassifier(), awoe.AWOE(task="classify")
     for x, y in datasets.Phishing().take(300):
         assert estimator.predict_proba_one(x) == model.predict_proba_one(x)
         estimator.learn_one(x, y)

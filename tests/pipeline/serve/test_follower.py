@@ -93,14 +93,14 @@ def test_it_is_not_ready_while_it_has_a_snapshot_and_input_still_to_replay(rig, 
     rig.send(stream(400))
     worker.wait_for(lambda: worker.total("awoe_records_total") == 400, "the records")
     worker.process.kill()
-    is_replaying, may_go_on, process = Event(), Event(), Partition.process
+    is_replaying, may_go_on, take = Event(), Event(), Partition.take
 
     def held(*arguments):
         is_replaying.set()
         may_go_on.wait(60)
-        return process(*arguments)
+        return take(*arguments)
 
-    monkeypatch.setattr(Partition, "process", held)
+    monkeypatch.setattr(Partition, "take", held)
     with following(rig.cluster, rig.group) as models:
         assert is_replaying.wait(120)
         was_ready = models.is_ready

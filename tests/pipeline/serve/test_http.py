@@ -4,6 +4,7 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from hashlib import sha256
 from http.client import HTTPConnection
 
 import pytest
@@ -36,7 +37,8 @@ def served(tmp_path_factory, trained):
 
 def test_one_record_a_list_and_many_at_once_get_what_a_worker_would_publish(served, trained):
     trained.send([Message(one, b"k \xff") for one in QUESTIONS] + [Message(QUESTIONS[0], b"new")])
-    *expected, of_new_key = map(verdict, trained.predictions[2_000:])
+    of_file = {"model_version": f"file-{sha256((served.log.parent / 'model').read_bytes()).hexdigest()[:12]}"}
+    *expected, of_new_key = (verdict(one | of_file) for one in trained.predictions[2_000:])
     assert list(map(verdict, served.predict(QUESTIONS, "key=k+%FF", **AUTH))) == expected
     with ThreadPoolExecutor(8) as clients:
         answers = clients.map(lambda one: served.predict(one, "key=k%20%ff", **AUTH), QUESTIONS)
