@@ -19,7 +19,6 @@ from benchmarks import (
     per_topic,
     plus,
     proportion,
-    records,
     serving,
     workers,
 )
@@ -39,29 +38,20 @@ PARTS: dict[str, Callable[[float], None]] = {
     "alarms": alarms.everything,
     "awoe": partial(learners.beside_moa, "awoe", "OAUE"),
     "awoe-plus": partial(learners.beside_moa, "awoe-plus", "adaptive random forest"),
-    "baselines": learners.baselines,
     "river": learners.beside_river,
     "explanations": explanations.planted_rule,
     "growth": learners.growth,
     "proportion": proportion.proportion,
-    "footprint": learners.footprint,
     "files": files.long_files,
-    "start-up": workers.start_up,
     "first-minute": first_minute.first_minute,
     "job": job.throughput,
     "job-latency": job.latency,
     "worker": workers.throughput,
-    "partition": records.in_a_partition,
-    "late-labels": records.through_kafka,
-    "shared-labels": records.shared_labels,
-    "latency": workers.latency,
     "serve": serving.requests,
     "serve-lag": serving.lag,
     "scaling": workers.scaling,
-    "keyed": workers.keyed,
     "per-topic": per_topic.flights,
     "many-keys": many_keys.many_keys,
-    "endurance": workers.endurance,
     "payments": study.beside_river,
     "accuracy": learners.accuracy,
     "plus-accuracy": plus.whole_streams,
@@ -95,7 +85,7 @@ def bench(*parts: str, scale: Annotated[float, Parameter(validator=validators.Nu
     parts
         Which to run, of those in docs/benchmarks.md. Default: all but those on accuracy, which take long.
     scale
-        Multiplies the length of every stream.
+        Multiplies the length of every stream. Below 1, some parts also run fewer rounds.
     """
     if unknown := set(parts) - PARTS.keys():
         sys.exit(f"no part is named {unknown.pop()}: choose from {', '.join(PARTS)}")

@@ -15,18 +15,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from awoe.core.config.fields import Fields
 from awoe.core.config.options import Options
 from awoe.core.monitors.incidents import FIRING
 from awoe.core.records.batch import Batch
 from awoe.core.stream.outcome import Alarm
 from awoe.core.stream.stream import Stream
 from awoe.pipeline.partition.partition import Inputs, Partition
+from awoe.producers.feed import Reading
 from awoe.producers.generators import sea
-from benchmarks.records import BATCH, PAPER_OPTIONS, sea_messages
+from awoe.producers.messages import encoded_messages
+from awoe.producers.open import open_feed
 from benchmarks.report import percent, table
 from benchmarks.tables.rows import RARER_CLASSES
 from benchmarks.tables.study import TIMED
 
+BATCH = 10_000
+PAPER_OPTIONS = {"learner": "awoe", "model_per": "partition"}
 FAULTS = ("Null", "Times 100", "Renamed", "Stuck")
 EARLIEST, LATEST, WITHIN = 10_000, 120_000, 1_000  # records
 
@@ -157,7 +162,8 @@ def on_shuffled_labels(scale: float) -> None:
 
 def cost(scale: float) -> None:
     """Two partitions take each batch in turn, so that the machine's moods meet both alike."""
-    values = [value for _, value, _ in sea_messages(int(500_000 * scale))]
+    batches = open_feed("sea", Reading(), int(500_000 * scale)).batches
+    values = [value for _, value, _ in encoded_messages(batches, "sea", Fields())]
     partitions, seconds = (
         [Partition("sea", 0, PAPER_OPTIONS) for _ in range(2)],
         np.zeros((2, len(values) // BATCH)),

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from awoe.core.errors import UserError
-from benchmarks.report import span, table
+from benchmarks.report import rounds_at, span, table
 
 ROOT = Path(__file__).parent.parent
 RELEASE = "1df8da6"
@@ -56,7 +56,7 @@ def _await_prediction(screen: int) -> None:
 
 def first_minute(scale: float) -> None:
     head = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, text=True).strip()
-    rounds = [list(map(seconds_to_predict, (RELEASE, head))) for _ in range(max(1, round(ROUNDS * scale)))]
+    rounds = [list(map(seconds_to_predict, (RELEASE, head))) for _ in range(rounds_at(ROUNDS, scale))]
     rows = []
     for at, commit in enumerate((RELEASE, head)):
         seconds, shares = [each[at] for each in rounds], [each[at] / each[0] for each in rounds]

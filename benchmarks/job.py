@@ -25,13 +25,14 @@ from benchmarks.kafka import (
     rate,
     running,
 )
-from benchmarks.report import count, rows_of_rounds, table
+from benchmarks.report import count, rounds_at, rows_of_rounds, table
 from benchmarks.tables.flights import write_flights
 from tests.support.processes import unique_name
 
 FLIGHTS, PARTITIONS, ROUNDS = 327_346, 12, 3
 RIVER_FLIGHTS = 2_000  # River is so slow that it gets only the first.
-PER_SECOND, WARMING_SECONDS = 5_000, 1
+PER_SECOND = 5_000
+YOUNG_FLIGHTS = 25_000  # A new model stops often among these, to take in their categories.
 WORKER = "`awoe worker`"
 TIME_FIELD = "--time-field=time"
 
@@ -88,7 +89,7 @@ def throughput(scale: float) -> None:
                 name: moments(cluster, source, (0, 1), kind, options=options)
                 for name, (source, kind, options) in cases.items()
             }
-            for _ in range(ROUNDS)
+            for _ in range(rounds_at(ROUNDS, scale))
         ]
     rates = [{name: rate(*stretch) for name, stretch in one.items()} for one in rounds]
     rows = (
@@ -132,7 +133,10 @@ def latencies_ms(cluster: Cluster, events: list[Event]) -> Iterator[float]:
 def latency(scale: float) -> None:
     events = events_of(round(FLIGHTS * min(scale, 1)))
     with own_cluster() as cluster:
-        measured = list(latencies_ms(cluster, events))[WARMING_SECONDS * PER_SECOND :]
-    row = [count(PER_SECOND), *(f"{ms:,.0f}" for ms in np.percentile(measured, (50, 95, 99, 100)))]
-    header = ["Records/s", "Median", "95th percentile", "99th", "Most"]
-    table("Milliseconds from a flight's sending to its committed prediction", header, [row])
+        measured = list(latencies_ms(cluster, events))
+    rows = (
+        [name, *(f"{ms:,.0f}" for ms in np.percentile(measured[start:], (50, 95, 99, 100)))]
+        for name, start in (("All", 0), (f"After the first {YOUNG_FLIGHTS:,}", YOUNG_FLIGHTS))
+    )
+    header = ["Flights", "Median", "95th percentile", "99th", "Most"]
+    table(f"Milliseconds to a committed prediction, at {PER_SECOND:,} flights a second", header, rows)

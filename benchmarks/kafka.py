@@ -48,7 +48,6 @@ class Input(NamedTuple):
 class Moment(NamedTuple):
     seconds: float
     records: int  # committed so far
-    metrics: dict[str, float]  # of the first worker
     processor_seconds: float  # of the first process
 
 
@@ -64,11 +63,6 @@ def processor_microseconds(start: Moment, stop: Moment) -> float:
 def _processor_seconds(process: int) -> float:
     user, system = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
-def snapshot_share(start: Moment, stop: Moment) -> float:
-    spent = stop.metrics["awoe_snapshot_seconds_total"] - start.metrics["awoe_snapshot_seconds_total"]
-    return spent / (stop.seconds - start.seconds)
 
 
 @contextmanager
@@ -156,17 +150,17 @@ def moments(
     options: Sequence[str] = (),
 ) -> list[Moment]:
     """A new group reads `source`. When does it first commit each share of the records?"""
-    group, ports, seen = unique_name("bench"), [free_port() for _ in range(copies)], []
+    group, seen = unique_name("bench"), []
     ensure_topics(cluster, [Topic(predictions := f"{group}.predictions", source.partitions)])
     options = [*options, f"--label-topic={source.labels}"] if source.labels else options
     with ExitStack() as stack:
-        commands = ([*command_of(kind, cluster, source.topic, group, port), *options] for port in ports)
-        processes = [stack.enter_context(running(command)) for command in commands]
+        commands = (command_of(kind, cluster, source.topic, group, free_port()) for _ in range(copies))
+        processes = [stack.enter_context(running([*command, *options])) for command in commands]
         rising = commits(cluster, group, source, lambda: all(one.poll() is None for one in processes))
         for share in shares:
             done = next(done for done in rising if done >= share * source.records)
             now, used = time.monotonic(), _processor_seconds(processes[0].pid)
-            seen.append(Moment(now, done, scrape(ports[0]) if kind in WORKERS else {}, used))
+            seen.append(Moment(now, done, used))
     cluster.shared_admin.delete_topics([predictions])[predictions].result()  # up to gigabytes
     return seen
 

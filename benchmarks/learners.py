@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from itertools import product
 from statistics import geometric_mean, median
 from typing import Any, NamedTuple
 
@@ -14,15 +13,14 @@ from awoe.core.model.saved import starting_options
 from awoe.core.records.batch import Batch
 from awoe.core.stream.stream import Stream, warm_up
 from benchmarks import moa
-from benchmarks.report import count, megabytes, percent, rows_of_rounds, span, table, times
+from benchmarks.report import count, percent, rounds_at, rows_of_rounds, span, table, times
 from benchmarks.streams import STREAMS, arff_file, between, rows_of, share_of
 
 BASELINES = [name for name, peer in moa.PEERS.items() if not name.startswith("awoe") and moa.can_run(peer)]
 BASELINE_STREAMS = ("sea", "covertype", "electricity")
 RIVER = "River's adaptive random forest"
 MOA_SECONDS = 6
-# More than MOA's ensembles get through in that time. Its single tree needs four times as many to warm up.
-ARFF_CELLS = 6_000_000
+ARFF_CELLS = 6_000_000  # This is more than MOA's ensembles get through in that time.
 REPEATS = 3
 ROUNDS = 3  # the two sides take turns, since a shared machine's speed changes from one minute to the next
 
@@ -59,36 +57,27 @@ def compare(stream: str, learner: str, scale: float) -> list[Comparison]:
     """Each round's, from the lowest ratio to the highest."""
     (first,) = rows_of(stream, 1)
     records = min(500_000, ARFF_CELLS / (len(first.numeric_names) + len(first.categories)))
-    batches = rows_of(stream, int(scale * records * (4 if learner == "hoeffding-tree" else 1)))
+    batches = rows_of(stream, int(scale * records))
     rounds = []
     with arff_file(batches) as arff:
-        for _ in range(max(1, round(ROUNDS * min(scale, 1)))):
+        for _ in range(rounds_at(ROUNDS, scale)):
             theirs = moa.timing(moa.PEERS[learner], arff, round(MOA_SECONDS * max(scale, 1)))
             ours = records_per_second(batches, theirs.start, theirs.stop, learner=learner)
             rounds.append(Comparison(ours, theirs))
     return sorted(rounds, key=lambda comparison: comparison.ratio)
 
 
-def comparison_table(title: str, comparisons: dict[str, list[Comparison]]) -> None:
+def beside_moa(learner: str, peer: str, scale: float) -> None:
     rows, ratios = [], []
-    for name, rounds in comparisons.items():
+    for stream in STREAMS:
+        rounds = compare(stream, learner, scale)
         ours, (start, stop, theirs) = middle = rounds[len(rounds) // 2]
         ratios.append(middle.ratio)
         rates = [count(ours), count(theirs), times(middle.ratio), span([each.ratio for each in rounds])]
-        rows.append([name, f"{start:,} to {stop:,}", *rates])
+        rows.append([stream, f"{start:,} to {stop:,}", *rates])
     rows.append(["Geometric mean", "", "", "", times(geometric_mean(ratios)), ""])
-    table(title, ["", "Rows timed", "Records/s", "MOA's", "Times MOA", "Over the rounds"], rows)
-
-
-def beside_moa(learner: str, peer: str, scale: float) -> None:
-    comparisons = {stream: compare(stream, learner, scale) for stream in STREAMS}
-    comparison_table(f"`{learner}` beside MOA's {peer}", comparisons)
-
-
-def baselines(scale: float) -> None:
-    pairs = product(BASELINES, BASELINE_STREAMS)
-    comparisons = {f"`{name}` on {stream}": compare(stream, name, scale) for name, stream in pairs}
-    comparison_table("The baselines beside MOA's", comparisons)
+    header = ["", "Rows timed", "Records/s", "MOA's", "Times MOA", "Over the rounds"]
+    table(f"`{learner}` beside MOA's {peer}", header, rows)
 
 
 def accuracy_rows(stream: str, scale: float) -> Iterator[list[str]]:
@@ -171,15 +160,3 @@ def growth(scale: float) -> None:
     header = ["Features", "Classes", "Members", "`awoe`", "`awoe-plus`"]
     # Forty members are complete after 20,000 records, so the next 20,000 are timed.
     table("Microseconds per record as the problem grows", header, growth_rows(int(20_000 * scale)))
-
-
-def footprint(scale: float) -> None:
-    def row(name: str) -> list[str]:
-        stream, largest, records = new_stream("awoe"), 0, 0
-        for batch in share_of(name, scale):
-            stream.process(batch)
-            largest, records = max(largest, stream.model.size), records + len(batch)
-        return [name, f"{records:,}", megabytes(largest)]
-
-    rows = map(row, ("sea", "led", "covertype"))
-    table("The largest that an `awoe` model gets on the demo's streams", ["", "Records", "MB"], rows)

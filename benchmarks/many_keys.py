@@ -1,4 +1,9 @@
-"""One worker with tens of thousands of keyed models: its memory, its longest stall, and its recovery."""
+"""One worker with tens of thousands of keyed models: its memory, its longest stall, and its recovery.
+
+With the keys in turn, every record loads an evicted model and evicts another, which is the worst case. Memory
+is the peak that Linux reports. A stall is the time between two rises of the committed offset. A recovery runs
+from the kill to the next rise, so it includes the group's session timeout.
+"""
 
 import time
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""MOA, through its command line."""
+"""MOA, through its command line, with the JVM's default compilers.
+
+Its ensembles have ten members. Its trees have awoe's settings, except the forest's, which keep their own.
+"""
 
 import csv
 import os

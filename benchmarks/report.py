@@ -31,6 +31,11 @@ def span(ratios: Sequence[float], decimals: int = 1) -> str:
     return f"{min(ratios):,.{decimals}f} to {max(ratios):,.{decimals}f}"
 
 
+def rounds_at(usual: int, scale: float) -> int:
+    """A shorter run has fewer rounds too."""
+    return max(1, round(usual * min(scale, 1)))
+
+
 def rows_of_rounds(
     rounds: Sequence[dict[str, float]], ratio: Callable[[dict[str, float], str], float], decimals: int = 1
 ) -> Iterator[list[str]]:
