@@ -28,7 +28,7 @@ from awoe.core.stream.stream import Stream
 from awoe.core.stream.task_switch import calls_for_regression
 from awoe.core.stream.waiting_checks import check_waiting
 from awoe.core.tasks.regression import NumberPredictions
-from awoe.core.tasks.task import Reason
+from awoe.core.tasks.task import Classes, Reason
 from awoe.frames import frame_like, series_like
 from awoe.keywords import given_by
 from awoe.pipeline.state.arrays import pack, unpack
@@ -94,7 +94,7 @@ class AWOE:
         run = self._run_with_id(RECORD, x, None, id)
         if self._regresses and run.loop.predictions.item(0) >= 0:
             return {"prediction": run.loop.outputs.item(ESTIMATE), "interval": _interval(run)}
-        return self._probabilities(run)
+        return _probabilities(run, run.classes_at(0))
 
     def label_one(self, id: Hashable, y: Hashable, time: Any = None) -> bool:
         """Scores the prediction that `observe_one` made, and learns.
@@ -124,7 +124,7 @@ class AWOE:
     def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Label, float]:
         """Returns the probability of each class, or {} before the first label."""
         self._require_task(regresses=False)
-        return self._probabilities(self._rows.loaded(QUESTION, x, None)[1].run())
+        return _probabilities(self._rows.loaded(QUESTION, x, None)[1].run(), self._model.classes)
 
     def explain_one(self, x: Mapping[Any, Any], n: int = 3) -> list[Reason]:
         """Returns up to `n` features that move the prediction most, in log odds or the label's unit."""
@@ -228,11 +228,6 @@ class AWOE:
             _report(run.outcome(), stacklevel=4)
         return run
 
-    def _probabilities(self, run: BatchRunner) -> dict[Label, float]:
-        if run.loop.predictions.item(0) < 0:
-            return {}
-        return dict(zip(self._model.classes.labels, run.loop.outputs.tolist()[0], strict=False))
-
     def _labelled(self, X: Any, y: Any, categorical: Iterable[int | str]) -> Batch:
         self._require_clock(self._stream.options.default_label is not None)
         columns, batch = self._tables.columns, self._tables.records(X, y, categorical)
@@ -249,6 +244,12 @@ class AWOE:
 
 
 AWOE.__module__ = "awoe"  # Pickles keep this name, so the class may move.
+
+
+def _probabilities(run: BatchRunner, classes: Classes) -> dict[Label, float]:
+    if run.loop.predictions.item(0) < 0:
+        return {}
+    return dict(zip(classes.labels, run.loop.outputs.tolist()[0], strict=False))
 
 
 def _interval(run: BatchRunner) -> tuple[float, float] | None:

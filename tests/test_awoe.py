@@ -89,7 +89,7 @@ def test_a_doubtful_field_is_warned_of():
     ("misuse", "words"),
     [
         (lambda model: model.learn_one({"a": 1}, None), "needs a label"),
-        (lambda model: model.learn_one({"a": 1}, 0.5), "the label is not"),
+        (lambda model: model.learn_one({"a": 1}, [1]), "the label is not"),
         (lambda model: model.learn_one({"a": object()}, 1), "not object"),
         (lambda model: model.learn_one({"a": 1, "b": 1, "c": 1}, 1), "too many features"),
         (lambda model: model.test_then_train([[1], [2]], [1]), "one row for each label"),

@@ -76,6 +76,8 @@ class BatchRunner:
         """Serves a runner that is used again and again, for records that may wait or end others' waits."""
         if len(self.loop.scores) <= len(self._waiting):
             self.loop.scores = np.empty(2 * len(self._waiting) + 1, SCORE)
+        if self._bound.get(0) is not (model := self._pool.by_key[None].load()).classes:
+            self._bind(model)  # Another runner has changed the classes.
         self.run()._reporter.catch_up()
         self._has_stopped |= bool(self._reporter.events.warnings)
         return self
@@ -84,6 +86,10 @@ class BatchRunner:
     def has_news(self) -> bool:
         """Says whether the outcome would hold more than predictions, scores and counts."""
         return self._has_stopped or bool(self.loop.counts[tally.UNPARSED] or self.loop.counts[tally.OUTLIERS])
+
+    def classes_at(self, row: int) -> Classes:
+        """Returns the classes that the row's prediction knew. A label may have added one since."""
+        return self._reporter.versions[self.loop.row_versions.item(row)]
 
     def outcome(self) -> Outcome:
         return self._reporter.outcome()

@@ -123,17 +123,17 @@ def test_a_model_of_numbered_columns_still_takes_a_frame_by_position():
 
 @pytest.mark.parametrize("key", [str, int])
 def test_a_dict_of_positions_has_the_columns_of_the_last_frame_learnt(key):
-    # Features are numbered in the order of their names, so these two models number theirs alike.
-    table, model, by_arrays = pd.DataFrame(dict(sorted(COLUMNS.items()))), AWOE(), AWOE()
+    table, model, by_names = pd.DataFrame(COLUMNS), AWOE(), AWOE()
     rows = [{key(at): value for at, value in enumerate(row)} for row in table.to_numpy().tolist()]
     assert model.predict_one(rows[0]) is None
     model.test_then_train(table, Y, categorical=[2])
-    by_arrays.test_then_train(table.to_numpy(), Y, categorical=[2])
+    by_names.test_then_train(table, Y, categorical=[2])
     model = model if key is str else pickle.loads(pickle.dumps(model))
     for row, label in zip(rows[:100], Y, strict=False):
-        assert model.predict_proba_one(row) == pytest.approx(by_arrays.predict_proba_one(row))
-        for one in (model, by_arrays):
-            one.learn_one(row, label)
+        named = dict(zip(table, row.values(), strict=True))
+        assert model.predict_proba_one(row) == by_names.predict_proba_one(named)
+        model.learn_one(row, label)
+        by_names.learn_one(named, label)
 
 
 def test_an_array_has_the_columns_of_the_last_frame_learnt(tmp_path):

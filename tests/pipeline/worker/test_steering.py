@@ -126,7 +126,8 @@ def test_a_pause_outlasts_restarts_and_a_reset(make_rig, capsys):
     assert rig.work() == 0
     rig.cluster.shared_admin.delete_topics([name := f"{rig.group}.control"])[name].result(30)
     assert rig.reset("--keep-model") == 0
-    assert capsys.readouterr().out.count("Lost: nothing.") == 2
+    plan = capsys.readouterr().out
+    assert (plan.count("Lost: nothing."), plan.count("stay at offset 500")) == (1, 2)
     rig.send(messages[1_000:])
     assert rig.work() == 0
     assert max(one["labels_seen"] for one in rig.predictions()) == 600
