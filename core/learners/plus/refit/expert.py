@@ -22,6 +22,7 @@ NAMES = "trees on the fields", "trees on all inputs"
 FIRST_WEIGHT = 0.1
 FIRST_CAPACITY = 0.5
 RESTING_SHARE = 1 / 8  # A view that the blend does not need predicts only this share of the records.
+RARE_SHARE = 0.02  # So few records would hold too little of a rarer class for the view to show its worth.
 LEAST_KEPT_SHARE, KEPT_PER_MISS = 0.05, 16
 # A view gets the full effort if it has this weight, and the trees save these shares of the loss and mistakes.
 FULL_WEIGHT, FULL_GAIN, FULL_MENDING = 0.25, 0.01, 0.05
@@ -110,6 +111,9 @@ class Refit(Expert):
     @inlined
     def _is_heard(self) -> bool:
         """The draw depends on the record and the labels, so one model gives one record one answer."""
+        counts = self.inputs.class_sightings
+        if self.inputs.classes == 2 and min(counts[0], counts[1]) < RARE_SHARE * (counts[0] + counts[1]):
+            return True
         bits = np.float32(self.logistic.scores[PLAIN, max(self.inputs.classes - 1, 0)]).view(np.uint32)
         draw = scramble((self.logistic.labels << 32) + int(bits))
         return bool(draw * 2.0**-53 < RESTING_SHARE)
