@@ -148,6 +148,8 @@ def test_a_record_is_scored_as_a_row_of_the_window_would_be(classes):
     engine = trained(stream, 3_000)
     refit, booster = engine.learner.by_name["refit"], booster_of(engine)
     trees, window = booster.all_trees[booster.slots[OWN_FIELDS]], booster.window
+    blend = engine.learner.by_name["blend"]
+    blend.weights[blend.names.index("trees on the fields")] = 1  # So the view does not rest.
     for at in range(3_000, 3_050):
         engine.run(stream.rows(at, at + 1, PEEK))
         values = window.values[trees.sources[: trees.columns], None]
