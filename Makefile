@@ -22,7 +22,7 @@ test: .venv/installed-dev
 	$(PYTEST) --numprocesses 2 --dist loadfile $(ARGS)
 
 test-slow: .venv/installed-dev
-	$(PYTEST) -m slow $(ARGS)
+	$(PYTEST) -m slow --numprocesses 2 --dist loadfile $(ARGS)
 
 test-kills: .venv/installed-dev
 	$(PYTEST) -m kills $(ARGS)

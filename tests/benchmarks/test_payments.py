@@ -38,13 +38,15 @@ def test_the_stream_is_as_described(stream):
     assert (on_the_web, far_away) == ([True, False, False], [False, False, True])
 
 
-@pytest.mark.parametrize("learner", ["awoe", pytest.param("awoe-plus", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("learner", ["awoe", "awoe-plus"])
 def test_frauds_are_ranked_at_least_as_well_as_by_river(stream, work, learner):
     found = quality(stream, work(f"--learner={learner}"))
     assert found.roc_auc >= RIVER_ROC_AUC and found.average_precision >= RIVER_AVERAGE_PRECISION
     assert 0.5 < found.mean_probability / found.fraud_rate < 2
 
 
+@pytest.mark.slow
 def test_probabilities_keep_to_the_rate_when_the_waiting_limit_overflows(stream, work):
     found = quality(stream, work("--learner=awoe", OVERFLOW))
     assert 0.5 < found.mean_probability / found.fraud_rate < 2

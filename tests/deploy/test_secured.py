@@ -97,6 +97,7 @@ def test_the_printed_topics_and_acls_are_enough_to_work_and_to_recover(broker):
     assert deployment.read("drift")
 
 
+@pytest.mark.slow
 def test_the_printed_topics_and_acls_are_enough_to_steer(broker):
     deployment = Deployment(broker)
     deployment.set_up()
@@ -127,6 +128,7 @@ def test_the_printed_acls_of_both_groups_are_enough_to_compare_and_promote(broke
     assert "learner awoe becomes awoe-plus" in champion.work("--learner=awoe").stderr
 
 
+@pytest.mark.slow
 def test_the_released_topics_and_acls_are_enough_for_all_but_steering(broker):
     deployment = Deployment(broker)
     new = [deployment.topics.pop(purpose).name for purpose in ("control", "checkpoints")]
@@ -157,6 +159,7 @@ RIGHTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "operation"), [(name, right) for name in RIGHTS for right in RIGHTS[name]])
 def test_a_missing_right_gets_one_clear_line(broker, name, operation):
     deployment = Deployment(broker)
@@ -177,6 +180,7 @@ def test_topics_that_it_may_not_create_are_listed(broker):
     assert not any(topic.name in refusal for topic in deployment.topics.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [

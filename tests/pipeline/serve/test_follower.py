@@ -139,6 +139,7 @@ def test_it_follows_a_group_of_an_older_release_and_then_its_upgrade(bootstrap_s
         wait_until(lambda: ask()["labels_seen"] >= learnt[-1], "what the new worker learnt")
 
 
+@pytest.mark.slow
 def test_it_answers_as_the_worker_then_does_through_a_kill_a_rebalance_and_a_reset(make_rig, tmp_path):
     rig = make_rig(2)
     rig.create(rig.label_topic)

@@ -60,8 +60,8 @@ def hanging(broker):
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 
-@pytest.mark.parametrize("kills", [1, pytest.param(12, marks=pytest.mark.slow)])
-def test_the_commit_is_completed_after_a_restart(start_broker, make_rig, strike_at_commits, kills):
+@pytest.mark.slow
+def test_the_commit_is_completed_after_a_restart(start_broker, make_rig, strike_at_commits, kills=12):
     need_java("Kafka's transactions tool")
     broker = start_broker()
     rig = make_rig(2, broker.bootstrap_servers)

@@ -18,6 +18,7 @@ from tests.pipeline.worker.rig import stream
 from tests.support.processes import wait_until
 
 
+@pytest.mark.slow
 def test_from_one_worker_to_three_and_back(make_rig):
     rig = make_rig(6).use(model_per="partition", learner="awoe")
     first = rig.start()
@@ -36,7 +37,8 @@ def test_from_one_worker_to_three_and_back(make_rig):
     finish(rig, first)
 
 
-@pytest.mark.parametrize("outage", [0, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("outage", [0, 40])
 def test_the_broker_is_killed_and_restarted(start_broker, make_rig, outage):
     """In mid-transaction; test_broker_commits.py kills it in mid-commit."""
     broker = start_broker()
@@ -53,7 +55,8 @@ def test_the_broker_is_killed_and_restarted(start_broker, make_rig, outage):
     finish(rig, worker)
 
 
-@pytest.mark.parametrize("moment", [pytest.param("mid-batch", marks=pytest.mark.slow), "mid-transaction"])
+@pytest.mark.slow
+@pytest.mark.parametrize("moment", ["mid-batch", "mid-transaction"])
 def test_a_frozen_worker_resumes_as_a_zombie(make_rig, moment):
     rig = make_rig(2).use(model_per="partition", learner="awoe")
     quick = ("-X", "session.timeout.ms=6000", "-X", "transaction.timeout.ms=5000")

@@ -120,6 +120,7 @@ def test_kills_in_the_middle_of_a_refit_change_no_prediction(make_rig):
     rig.assert_unbroken({})
 
 
+@pytest.mark.slow
 def test_default_settings_take_over_an_open_transaction_within_30_seconds(make_rig):
     rig = make_rig(2).use(model_per="partition")
     messages = stream(600, partitions=2)

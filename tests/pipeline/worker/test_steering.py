@@ -43,6 +43,7 @@ def offset_in(printed):
     return int(re.search(r"from offset (\d+)", printed)[1])
 
 
+@pytest.mark.slow
 def test_an_incident_of_inverted_labels(rig, capsys):
     worker, feed = rig.start("--checkpoint-every", 4_000, "--checkpoints", 20), Feed(rig)
     transcript = []
