@@ -86,7 +86,7 @@ def check_state(root: State, sizes: Sizes = _NO_SIZES, start: str = "") -> None:
     """Checks a state and all that it owns. `sizes` has the axes' lengths, and `start` goes before names."""
     states = list(root.walk(start))
     for prefix, state in states:
-        for field, member, allowed in ranges_of(type(state)):
+        for field, member, allowed in ranges_of(type(state)):  # type: ignore[arg-type]
             values = getattr(state, field.name)
             if (
                 allowed

@@ -168,7 +168,7 @@ class State:
         # Python reads and writes a memory view several times faster than an array.
         self.words_as: dict[str, Any] = {"i": self.table.data, "f": self.table.view(np.float64).data}
         self.address = _start_of(self.table)
-        for field, shape in _first_shapes(type(self), *sizes.items()):
+        for field, shape in _first_shapes(type(self), *sizes.items()):  # type: ignore[arg-type]
             field.__set__(self, field.allocate(shape))
 
     def __reduce__(self) -> NoReturn:

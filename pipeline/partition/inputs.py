@@ -45,7 +45,7 @@ class Decoder:
         self.spans_topic = options.model_per == "topic"
 
     def records(self, inputs: Inputs, known: Collection[str] = ()) -> Iterator[Batch]:
-        """Yields one batch, or several if the records share few fields. Any but `known` ones may be left out."""
+        """Yields one batch, or several if the records share few fields. Only `known` fields must be kept."""
         documents, faults, skipped = self._documents(inputs, is_label_topic=False)
         documents, start = without_unknown(documents, known, self.options) if known else documents, 0
         for batch in read_records(documents, self.options, faults, self.warnings):
