@@ -177,7 +177,12 @@ SCENARIOS = {
     ),
     "sooner": Scenario({}, labels="late", slow_class="low"),
     "text": Scenario({"model_bytes": 2 << 20, "model_per": "partition"}, labels="topic", has_texts=True),
-    "numbers": Scenario({"entity_field": ["shop"]}, labels="topic", has_texts=True, has_numbers=True),
+    "numbers": Scenario(
+        {"entity_field": ["shop"], "model_bytes": 2 << 20, "model_per": "partition"},
+        labels="topic",
+        has_texts=True,
+        has_numbers=True,
+    ),
     "avro": Scenario(_PAPER, is_avro=True),
     "all": Scenario(
         _PAPER | {"model_per": "key", "label_timeout": "400", "threshold": "high=0.3"},
