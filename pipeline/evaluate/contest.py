@@ -7,7 +7,7 @@ import numpy as np
 from awoe.core.compiled.state import Floats
 from awoe.pipeline.evaluate.backtest import Backtest
 from awoe.pipeline.evaluate.history import KeptRecords
-from awoe.pipeline.evaluate.measures import ACCURACY, MAE, Measure, measure_of
+from awoe.pipeline.evaluate.measures import ACCURACY, MAE, RMSE, Measure, measure_of
 from awoe.pipeline.evaluate.verdict import Verdict, judge
 
 _HEADLINES = {
@@ -20,6 +20,7 @@ _MEANINGS = {
     "roc_auc": "ROC AUC is the chance that a record of the rarer class scores higher than another.",
     "accuracy": "Accuracy is the share of predictions that were right.",
     "mae": "The mean absolute error is how far a prediction was from its label, on average.",
+    "rmse": "The root mean squared error is a mean of the errors in which the large ones count most.",
 }
 
 
@@ -80,8 +81,10 @@ def contest_of(backtest: Backtest) -> Contest:
         name, outputs = others[0].learner, backtest.records[1].outputs
         rival = "Both learners got the same records and labels."
     else:
-        guess, words = _guess(records.labels[~np.isnan(records.labels)], measure)
-        name, outputs, is_guessing = "guessing", np.full(len(records.labels), guess), True
+        runs = [records, *([cost.records] if (cost := backtest.delay_costs[0]) else [])]
+        if measure is MAE and not all(map(_beats_the_median, runs)):
+            measure = RMSE
+        name, (outputs, words), is_guessing = "guessing", _guesses(records, measure), True
         rival = (
             f"Guessing gives every record {words}, which is a low bar."
             " To compare with the model that you run today, name its column in --baseline-field."
@@ -90,10 +93,25 @@ def contest_of(backtest: Backtest) -> Contest:
     return Contest(result.learner, name, rival, is_guessing, measure, records, outputs, verdict)
 
 
+def _beats_the_median(run: KeptRecords) -> bool:
+    """Where labels are skewed, even their true expected values may not. The squared error is fair to those.
+
+    It is only the second choice, because one wild label can decide it.
+    """
+    return judge(MAE, run.labels, run.outputs, _guesses(run, MAE)[0], run.times).outcome == "better"
+
+
+def _guesses(records: KeptRecords, measure: Measure) -> tuple[Floats, str]:
+    guess, words = _guess(records.labels[~np.isnan(records.labels)], measure)
+    return np.full(len(records.labels), guess), words
+
+
 def _guess(labels: Floats, measure: Measure) -> tuple[float, str]:
     """Returns the best output that is the same for every record."""
     if measure is MAE:
         return float(np.median(labels)) if len(labels) else np.nan, "the median label"
+    if measure is RMSE:
+        return float(labels.mean()) if len(labels) else np.nan, "the mean label"
     if measure is ACCURACY:
         return float(np.bincount(labels.astype(np.intp), minlength=1).argmax()), "the commonest class"
     return float(labels.mean()), "the same score"

@@ -59,6 +59,10 @@ def _mean_absolute_error(labels: Floats, estimates: Floats, blocks: Rows, weight
     return _mean(abs(labels - estimates), blocks, weights)
 
 
+def _root_mean_squared_error(labels: Floats, estimates: Floats, blocks: Rows, weights: Floats) -> Floats:
+    return np.sqrt(_mean((labels - estimates) ** 2, blocks, weights))
+
+
 def _mean(values: Floats, blocks: Rows, weights: Floats) -> Floats:
     return _ratio(*(weights @ np.bincount(blocks, each, weights.shape[1]) for each in (values, None)))
 
@@ -70,6 +74,7 @@ def _ratio(parts: Floats, wholes: Floats) -> Floats:
 ROC_AUC = Measure("ROC AUC", "roc_auc", ".3f", 1, _roc_auc)
 ACCURACY = Measure("accuracy", "accuracy", ".1%", 1, _accuracy)
 MAE = Measure("mean absolute error", "mae", "amount", -1, _mean_absolute_error)
+RMSE = Measure("root mean squared error", "rmse", "amount", -1, _root_mean_squared_error)
 
 
 def measure_of(result: Result) -> Measure:
@@ -78,5 +83,5 @@ def measure_of(result: Result) -> Measure:
 
 def evidence_in(labels: Floats, measure: Measure) -> int:
     """Counts the labels that tell models apart: those outside the commonest class, or all numbers."""
-    commonest = 0 if measure is MAE else np.bincount(labels.astype(np.intp)).max(initial=0)
+    commonest = 0 if measure in (MAE, RMSE) else np.bincount(labels.astype(np.intp)).max(initial=0)
     return len(labels) - int(commonest)

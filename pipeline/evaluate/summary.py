@@ -19,6 +19,7 @@ from awoe.pipeline.terminal import printable
 
 MOST_ALARMS_LISTED, MOST_CLASSES = 10, 12
 _FEATURES = "features that matter most"
+_COSTS = "alarms", "records/s", "MB"
 
 
 def json_lines(backtest: Backtest) -> Iterator[str]:
@@ -100,6 +101,7 @@ def tables(backtest: Backtest) -> Iterator[RenderableType]:
             yield f"{result.learner} saw its errors rise, which pages nobody, at labels {listed}{more}"
         yield from result.alarms.lines(result.learner)
     if results[0].numbers:
+        yield _table(("learner", *_COSTS), [[one.learner, *_costs(one)] for one in results])
         yield _number_table(results, baseline if isinstance(baseline, NumberScores) else None)
     else:
         yield from _class_scores(results, rivals)
@@ -110,10 +112,10 @@ def _number_table(results: Sequence[Result], baseline: NumberScores | None) -> T
         return list(map(_shown, scores[1:], (",.5g", ",.5g", ".3f", ".1%", ",.5g")))
 
     scorers = [(one, one.numbers) for one in results if one.numbers]
-    rows = [[one.learner, *shown(numbers.sums.scores()), *_costs(one)] for one, numbers in scorers]
+    rows = [[one.learner, *shown(numbers.sums.scores())] for one, numbers in scorers]
     rows += [["baseline", *shown(baseline)]] if baseline else []
     rows.append(["no change", *shown(scorers[0][1].no_change_sums.scores())])
-    return _table(("learner", "MAE", "RMSE", "R²", "coverage", "width", "alarms", "records/s", "MB"), rows)
+    return _table(("learner", "MAE", "RMSE", "R²", "coverage", "width"), rows)
 
 
 def _class_scores(results: Sequence[Result], baselines: Sequence[BaselineResult]) -> Iterator[Table]:
@@ -121,7 +123,7 @@ def _class_scores(results: Sequence[Result], baselines: Sequence[BaselineResult]
     rows = [_overall(result) for result in results]
     rows += [[one.learner, _shown(one.accuracy)] for one in baselines if not one.ranking]
     rows.append(["no change", _shown(first.scores.no_change_accuracy)])
-    yield _table(("learner", "accuracy", "balanced", "kappa", "kappa-t", "alarms", "records/s", "MB"), rows)
+    yield _table(("learner", "accuracy", "balanced", "kappa", "kappa-t", *_COSTS), rows)
     if first.ranking:
         all_: list[Result | BaselineResult] = [*results, *baselines]
         scores = [(one.learner, (*one.ranking[1:], one.calibration_error)) for one in all_ if one.ranking]

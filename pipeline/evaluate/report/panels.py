@@ -11,7 +11,7 @@ from awoe.core.config.options import COVERAGE
 from awoe.core.records.batch import Rows
 from awoe.pipeline.evaluate.contest import Contest
 from awoe.pipeline.evaluate.evaluation import Result
-from awoe.pipeline.evaluate.measures import ACCURACY, MAE, shown
+from awoe.pipeline.evaluate.measures import ACCURACY, MAE, RMSE, shown
 from awoe.pipeline.evaluate.report.charts import Chart, ChartLine, Unit
 from awoe.pipeline.evaluate.report.curves import Review, calibration
 
@@ -111,7 +111,7 @@ def _doubts(contest: Contest, text: str, doubts: Floats, errors: Floats) -> Pane
     budgets, along, review = BUDGETS[2:], np.linspace(0, BUDGETS[-1], 200), Review.of(doubts, errors)
     caught = review.caught_at(budgets)
     rest = errors.mean() * np.nan_to_num(1 - caught) / (1 - budgets)
-    if contest.measure is MAE:
+    if contest.measure in (MAE, RMSE):
         name, others = "Error met", {"Mean error of the rest": list(map(MAE.shown, rest))}
     else:
         name, others = "Mistakes caught", {"Accuracy of the rest": _shares(1 - rest)}

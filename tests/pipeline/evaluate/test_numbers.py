@@ -45,3 +45,33 @@ def test_numbers_that_may_be_codes_need_the_task(tmp_path, capsys, spell):
     assert "give --task regress if they are quantities" in capsys.readouterr().err
     assert run(["evaluate", source, "--task=regress", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["r2"] > 0.9
+
+
+def printed(tmp_path, capsys, sizes, labels):
+    pd.DataFrame({"size": sizes, "label": labels}).to_csv(source := tmp_path / "claims.csv", index=False)
+    assert run(["evaluate", str(source), "--task=regress", "--score-from=20%"]) == 0
+    return " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize("is_telling", [True, False])
+def test_labels_that_are_mostly_zero_are_judged_against_their_mean(tmp_path, capsys, is_telling):
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(2, size=4_000)
+    labels = rng.poisson(0.5 * sizes if is_telling else np.full(len(sizes), 0.25))
+    text = printed(tmp_path, capsys, sizes, labels)
+    assert "root mean squared error is" in text and "the mean label" in text
+    assert ("awoe-plus beats guessing" in text) == is_telling
+
+
+def test_one_wild_label_does_not_decide_the_verdict(tmp_path, capsys):
+    sizes = np.random.default_rng(0).random(1_000)
+    text = printed(tmp_path, capsys, sizes, np.where(np.arange(1_000) == 700, 1e9, sizes))
+    assert "awoe-plus beats guessing" in text and "the median label" in text
+
+
+@pytest.mark.parametrize("scale", [1e-7, 1e9])
+def test_long_scores_stay_whole_on_a_narrow_terminal(tmp_path, capsys, monkeypatch, scale):
+    monkeypatch.setenv("COLUMNS", "80")
+    sizes = np.random.default_rng(0).random(300)
+    text = printed(tmp_path, capsys, sizes, scale * sizes)
+    assert "R² coverage width" in text and f"no change {scale * abs(np.diff(sizes))[59:].mean():,.5g}" in text
