@@ -136,8 +136,8 @@ class Blend(Expert):
     @inlined
     def _said(self, label: int, member: int) -> float:
         """The stack stands in for an expert that says NaN."""
-        output_values = self.expert_outputs.output_values[label, self.stack.place + member - 1]
-        return float(output_values if member and not np.isnan(output_values) else self.stack_scores[label])
+        score = self.expert_outputs.output_values[label, self.stack.place + member - 1]
+        return float(score if member and not np.isnan(score) else self.stack_scores[label])
 
     @inlined
     def _signal(self) -> float:

@@ -111,7 +111,11 @@ class NumberBlend(CachingStage):
 
     @inlined
     def _note_products(self, error: float) -> None:
-        """A label counts in usual errors, so that a time of large ones is soon forgotten."""
+        """A label counts in usual errors, so that a time of large ones is soon forgotten.
+
+        The cap keeps one wild label from deciding the shares. It also discounts the rare large labels among
+        many zeros, so there the estimate leans low.
+        """
         scaled, size = self.scaled, MOST_SURPRISE * self.linear.usual_error
         for at in range(COUNT + 1):
             scaled[at] = self.cached[at] if at < COUNT else error

@@ -14,7 +14,10 @@ from awoe.core.compiled.state import Floats, State, array, integer, real
 ALONE, SLOW, FAST, TREES = range(WIDTH)
 SCORE, LABEL, SQUARE, PRODUCT = range(WIDTH)
 RECENT_LABELS, LASTING_LABELS = 256, 8_192
-RISE, LEAD, FAR_LEAD, LEAST_SLOPE = 1.5, 1.05, 1.2, 0.7
+RISE = 1.5  # The trees' recent error must be so many times their lasting one.
+# Their corrected error must be so many times the linear model's. The second holds above `LEAST_SLOPE`.
+LEAD, FAR_LEAD = 1.05, 1.2
+LEAST_SLOPE = 0.7  # Labels still rise with the trees' score if their regression on it has this slope.
 
 
 class Staleness(State):

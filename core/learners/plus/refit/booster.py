@@ -60,7 +60,7 @@ class Booster(State):
     first: Trees = part(Trees, "trees_0")
     second: Trees = part(Trees, "trees_1")
     third: Trees = part(Trees, "trees_2")
-    # They say which trees each view has, and the draft.
+    # They say which of the three sets of trees each view has, and which is the draft that is being fitted.
     slots: Checked[Ints] = array(np.int32, 3, saved="slots")
     labels: Count = integer("labels")
     # The view's last fit began then.
