@@ -57,8 +57,17 @@ def test_skewed_labels_get_their_mean_and_keep_their_sign(sign, zeros):
     means = np.exp(4 * X[:, 0])
     made = sign * published(sign * (means * factors)[: 2 * COUNT], 50)[:, COUNT:]
     assert made.min() >= 0
-    assert made[0].mean() == pytest.approx(means.mean(), rel=0.1)
+    assert made[0].mean() == pytest.approx((means * factors)[COUNT : 2 * COUNT].mean(), rel=0.1)
     assert np.corrcoef(made[0], means[COUNT : 2 * COUNT])[0, 1] > 0.9
+
+
+@pytest.mark.parametrize(("zeros", "factor"), [(0.95, 1), (0.99, 1), (0.95, 1_000)])
+def test_predictions_add_up_where_most_labels_are_zero(zeros, factor):
+    rng = np.random.default_rng(2)
+    values = rng.random((24_000, 3))
+    labels = (rng.random(24_000) < 2 * (1 - zeros) * values[:, 0]) * rng.exponential(1 + 5 * values[:, 1])
+    labels[4_000:] *= factor
+    assert published(labels, 50, values)[0, 9_000:].sum() == pytest.approx(labels[9_000:].sum(), rel=0.15)
 
 
 def test_a_constant_label_is_predicted_exactly():

@@ -13,7 +13,7 @@ from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.state import Floats, array, integer, link, real, scratch
 from awoe.core.learners.plus.refit.booster import ALL_INPUTS, OWN_FIELDS
 from awoe.core.learners.regression.caching import CachingStage
-from awoe.core.learners.regression.label_stats import LAST, RECENT
+from awoe.core.learners.regression.label_stats import LAST, MARGIN, RECENT
 from awoe.core.learners.regression.linear import ALONE, FAST, MOST_SURPRISE, SLOW, LinearModels
 from awoe.core.learners.regression.words import SCALE, WordCorrection
 
@@ -44,6 +44,7 @@ TILT, SLOW_FIX, FAST_FIX, LAST_ERROR, OFFSET, TEXT = range(len(ESTIMATES), len(T
 _, FIRST, LEAST, MOST, FOLLOWS_LATEST = map(np.array, zip(*TERMS, strict=True))
 BASE = COUNT = len(TERMS)  # The base is cached after the terms.
 HORIZON, PENALTY = 3_000.0, 20.0
+MOST_ERROR = 10.0  # An error is capped at so many times the largest term, so that no label decides alone.
 EFFORTS = [1.0, 0.5]  # The trees on all inputs have several times the columns.
 FULL_WEIGHT, LEAST_EFFORT = 0.5, 0.4
 FULL_LABELS, SMALL_EFFORT = 40_000, 0.5
@@ -113,13 +114,16 @@ class NumberBlend(CachingStage):
     def _note_products(self, error: float) -> None:
         """A label counts in usual errors, so that a time of large ones is soon forgotten.
 
-        The cap keeps one wild label from deciding the shares. It also discounts the rare large labels among
-        many zeros, so there the estimate leans low.
+        Its weight must not depend on its own size, or rare large labels among zeros would count too little.
+        The usual error says nothing of their size, so there the labels' range takes its place.
         """
-        scaled, size = self.scaled, MOST_SURPRISE * self.linear.usual_error
-        for at in range(COUNT + 1):
-            scaled[at] = self.cached[at] if at < COUNT else error
+        scaled, stats, size = self.scaled, self.stats, MOST_SURPRISE * self.linear.usual_error
+        if stats.are_mostly_equal:
+            size = max(size, (1 + MARGIN) * (stats.high - stats.low) / MOST_ERROR)
+        for at in range(COUNT):
+            scaled[at] = self.cached[at]
             size = max(size, abs(scaled[at]))
+        scaled[COUNT] = min(max(error, -MOST_ERROR * size), MOST_ERROR * size)
         for at in range(COUNT + 1):
             scaled[at] *= MOST_SURPRISE / size
         kept = 1 - 1 / min(HORIZON, 50 + self.labels / 2)
@@ -133,6 +137,8 @@ class NumberBlend(CachingStage):
         """Takes one sweep of coordinate descent."""
         stats, products, shares = self.stats, self.products, self.shares
         if np.isnan(self.cached[BASE]) or self.linear.usual_error == 0 or self.linear.refit.is_outdated():
+            return
+        if stats.high == stats.low:  # Any other label has been clipped away, and only the trees know of it.
             return
         self.labels += 1
         self._note_products(stats.origin + stats.label - self.cached[BASE])

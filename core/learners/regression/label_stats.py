@@ -36,6 +36,7 @@ class LabelStats(InputSource):
     taught: Count = integer("taught")  # So many labels have come since the origin was set.
     means: Floats = array(np.float64, WIDTH, saved="means")
     lasting_spread: float = real("lasting_spread")
+    are_mostly_equal: Flag = integer("are_mostly_equal")  # Most lie at an end of the range, as zeros do.
     is_obsolete: Flag = integer("is_obsolete")
     places: Checked[Ints] = array(np.int32, 1, fill=NONE, saved="places")
 
@@ -102,8 +103,8 @@ class LabelStats(InputSource):
         for at in range(count):
             distance += abs(self.clipped(self.ring[at]) - self.centre)
             ties += self.ring[at] == self.low or self.ring[at] == self.high
-        self.unit = distance / count
-        if self.taught and count == RING and 2 * ties < count:  # Mostly equal labels have no telling range.
+        self.unit, self.are_mostly_equal = distance / count, 2 * ties >= count
+        if self.taught and count == RING and not self.are_mostly_equal:  # Their range would tell nothing.
             gap = max(abs(self.origin + self.means[LASTING] - self.centre), self.lasting_spread)
             self.is_obsolete = gap > OBSOLETE_RANGES * (self.high - self.low)
 
