@@ -154,7 +154,7 @@ def test_resets_move_a_topic_between_one_model_and_many(make_rig, tmp_path, capf
     for document in documents(100):
         model.learn_one(document["features"], document["label"])
     model.save(file)
-    assert rig.reset("--from", file) == 0
+    assert rig.reset("--from", file, *WHOLE) == 0
     go_on()
     assert (save(), labels_seen(rig)[""], committed(rig, 2)) == ([""], 139, [50, 50])
     assert len(rig.predictions()) == 105
@@ -174,7 +174,9 @@ def test_a_group_and_its_file_are_served_as_the_worker_predicts(make_rig, tmp_pa
         assert served.request("/readyz")[0] == 200
     assert run(["inspect", "--group", rig.group, "--save", str(file), *rig.broker]) == 0
     with serving(tmp_path, file) as served:
-        answers.append(served.predict(question))
+        answers.append(answer := served.predict(question))
+    assert answer.pop("model_version").startswith("file-")
+    answer["model_version"] = "initial"
     rig.send([Sent(2, None, as_json(question), START_MS + 999)])
     worker.wait_for(lambda: worker.total("awoe_records_total") == 1_201, "the question")
     (published,) = (one for one in rig.predictions() if one["id"] == "question")
