@@ -123,6 +123,7 @@ def latencies_ms(cluster: Cluster, events: list[Event]) -> Iterator[float]:
                 yield from (waits := _waits_ms(reader, early))
                 received += len(waits)
             send(producer, source, event)
+            producer.poll(0)  # Delivered messages stay in its queue until then.
         while received < source.records:
             if not (waits := _waits_ms(reader, PATIENCE_SECONDS)):
                 raise RuntimeError(f"only {received:,} predictions came")

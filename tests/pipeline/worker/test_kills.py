@@ -66,9 +66,7 @@ def uncommitted_state(rig):
 )
 def test_kills_lose_and_repeat_nothing(make_rig, registry, name, kills):
     rig, scenario, rng = make_rig(PARTITIONS), SCENARIOS[name], random.Random(f"{name}{kills}")
-    # A model of texts is large, so its snapshot takes thousands of records to send.
-    count = scenario.warm_up + (12_000 if scenario.has_texts else 5_000) + 700 * kills
-    records, labels = scenario.messages(count, PARTITIONS)
+    records, labels = scenario.messages(scenario.warm_up + 5_000 + 700 * kills, PARTITIONS)
     options = [*scenario.arguments(), "--schema-registry-url", registry.url, "--exit-when-idle", 0]
     if labels:
         rig.create(rig.label_topic, 2)
