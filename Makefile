@@ -18,11 +18,12 @@ install: .venv/installed
 compile: .venv/installed-dev
 	$(BIN)/python -m awoe.pipeline.precompile
 
+# Many tests wait for Kafka, so three processes fill two cores.
 test: .venv/installed-dev
-	$(PYTEST) --numprocesses 2 --dist loadfile $(ARGS)
+	$(PYTEST) --numprocesses 3 --dist loadfile $(ARGS)
 
 test-slow: .venv/installed-dev
-	$(PYTEST) -m slow --numprocesses 2 --dist loadfile $(ARGS)
+	$(PYTEST) -m slow --numprocesses 3 --dist loadfile $(ARGS)
 
 test-kills: .venv/installed-dev
 	$(PYTEST) -m kills $(ARGS)

@@ -25,7 +25,7 @@ _MOST_LETTERS = 256  # A longer value is cut.
 
 @dataclass(frozen=True)
 class Explaining:
-    """It decides no prediction, so it is not saved."""
+    """It decides no prediction, so a model file does not hold it."""
 
     count: int = 0  # Each prediction names this many features.
     label: str | None = None  # Only this class is explained.

@@ -122,7 +122,7 @@ class ExplainOptions:
     explain: int | None = None
     """Add to each prediction the features that moved it most: so many, at most."""
     explain_class: str | None = None
-    """Explain only the predictions of this class."""
+    """Explain only the predictions of this class. In a running group, none explains all again."""
 
     def explaining(self) -> "Explaining":
         from awoe.core.stream.explanations import Explaining

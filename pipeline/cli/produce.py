@@ -49,8 +49,8 @@ def produce(
     Parameters
     ----------
     source
-        sea, led, hyperplane, waveform, cards, clicks, covertype, electricity, poker, or a file, folder
-        or glob.
+        sea, led, hyperplane, waveform, friedman, cards, clicks, covertype, electricity, poker, or a file,
+        folder or glob.
     topic
         Created if it is missing. Default: `records.sea` and so on, or the file's name without its extension.
     label_topic

@@ -34,7 +34,8 @@ def restore(
     Parameters
     ----------
     to
-        Go back to each partition's last checkpoint of this time or earlier (2026-03-01T12:00Z), or `latest`.
+        Go back to each partition's last checkpoint of this time or earlier (2026-03-01T12:00Z), or to the
+        `latest` or `earliest`.
     from_file
         Take the models of this model file.
     from_group

@@ -21,7 +21,10 @@ def shuffled(value, rng):
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=range(len(OPTIONS)))
-@pytest.mark.parametrize(("seed", "mess"), list(enumerate([0.03, 0.2, 0.6])))
+@pytest.mark.parametrize(
+    ("seed", "mess"),
+    [pytest.param(0, 0.03, marks=pytest.mark.slow), (1, 0.2), pytest.param(2, 0.6, marks=pytest.mark.slow)],
+)
 def test_batches_restarts_and_the_order_of_fields_change_no_byte(options, seed, mess):
     rng = random.Random(seed)
     messages = messy_messages(rng, 700, mess, options.get("label_field", "label"))

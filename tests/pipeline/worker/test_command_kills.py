@@ -87,15 +87,15 @@ def unbroken(rig, number, given, states, commands, uploaded):
     yield partition
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "rival", "lives"),
     [
         (KEYED, KEYED | {"learner": "hoeffding-tree"}, LIVES),
-        pytest.param(
+        (
             {"learner": "awoe", "model_per": "partition", "threshold": "high=0.3"},
             {"entity_field": ["shop"]},
             LIVES + MORE_LIVES,
-            marks=pytest.mark.slow,
         ),
     ],
 )
