@@ -121,7 +121,7 @@ class AWOE:
         self._require_task(regresses=True)
         return _interval(self._rows.loaded(QUESTION, x, None)[1].run())
 
-    def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Label, float]:
+    def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[str | int | bool, float]:
         """Returns the probability of each class, or {} before the first label."""
         self._require_task(regresses=False)
         return _probabilities(self._rows.loaded(QUESTION, x, None)[1].run(), self._model.classes)
@@ -246,7 +246,7 @@ class AWOE:
 AWOE.__module__ = "awoe"  # Pickles keep this name, so the class may move.
 
 
-def _probabilities(run: BatchRunner, classes: Classes) -> dict[Label, float]:
+def _probabilities(run: BatchRunner, classes: Classes) -> dict[Any, float]:
     if run.loop.predictions.item(0) < 0:
         return {}
     return dict(zip(classes.labels, run.loop.outputs.tolist()[0], strict=False))

@@ -174,4 +174,5 @@ def warm_up_all() -> None:
     for learner in LEARNERS:
         warm_up(learner)
     Stream(Options.of({"task": "regress"})).warm_up()
+    Stream(Options()).waiting.warm_up()
     IntMap().update([], [])  # A model first calls this when it meets many categories.

@@ -101,6 +101,11 @@ class Waiting:
         _copy_values(self.pending, places, values)
         return Packed(marks, columns, values, self._ids[places], self._keys[places])
 
+    def warm_up(self) -> None:
+        """Compiles what is first called when records have waited."""
+        _remove(self.pending, none := np.zeros(0, np.int64))
+        _copy_values(self.pending, none, np.zeros(0))
+
     def refill(self, packed: Packed) -> None:
         """Replaces all the records, and works out their sizes anew."""
         columns = packed.columns

@@ -14,6 +14,15 @@ from tests.core.tables import CARD_ENTITIES, Table, chances, plus_stream, roc_au
 slow = pytest.mark.slow
 
 
+def uncapped_bytes(stream):
+    """The refit's window and the pairs' table are left out, since each grows to a cap of its own."""
+    arrays = stream.model.engine.export()
+    capped = (
+        one for name, one in arrays.items() if name.startswith(("experts.refit.window", "experts.pairs"))
+    )
+    return stream.model.size - sum(one.nbytes for one in capped)
+
+
 def shopping(count, seed=0):
     """The table, and each record's true chance. Of 500 shops each has its own risk; labels overtake."""
     rng = np.random.default_rng(seed)
@@ -83,7 +92,7 @@ def test_an_id_and_a_timestamp_cost_little_memory_and_no_accuracy():
         for stream, each in zip(streams, (table, noisy), strict=True)
     )
     assert with_ids > plain - 0.005
-    assert streams[1].model.size < streams[0].model.size + (4 << 20) and not streams[1].warned
+    assert uncapped_bytes(streams[1]) < uncapped_bytes(streams[0]) + (4 << 20) and not streams[1].warned
 
 
 @pytest.mark.parametrize("is_flipped", [False, True])
@@ -164,4 +173,4 @@ def test_the_floors_on_real_tables(name, least_auc, most_loss):
 def test_card_fraud_is_found_from_histories():
     table, stream = tables.card_payments(), plus_stream(entity_field=CARD_ENTITIES)
     assert tables.average_precision(*last_80(table, chances(stream, table.batches()))) >= 0.62
-    assert stream.model.size < 32 << 20
+    assert uncapped_bytes(stream) < 32 << 20
