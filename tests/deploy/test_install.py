@@ -191,7 +191,7 @@ def test_make_sets_a_clone_up_and_runs_the_demo_and_a_benchmark(repository, tmp_
     make, clone = [need_program("make"), f"PYTHON={sys.executable}"], tmp_path / "clone"
     assert run(*make, "demo", "ARGS=--records 2000", cwd=clone).count("2,000") >= 3
     assert "--report" in run("sh", "-c", ". .venv/bin/activate && awoe evaluate --help", cwd=clone)
-    assert "awoe-plus" in run(*make, "bench", "ARGS=clicks --scale 0.05", cwd=clone)
+    assert "Times River" in run(*make, "bench", "ARGS=river --scale 0.1", cwd=clone)
 
 
 @pytest.mark.slow
