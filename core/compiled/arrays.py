@@ -1,5 +1,6 @@
 """Indexes contiguous arrays in a fraction of the instructions that Numba emits for any view."""
 
+from functools import reduce
 from typing import Any
 
 from numba.core import cgutils, types
@@ -34,15 +35,19 @@ def _member(context: Any, builder: Any, kind: Any, values: Any, name: str, *with
 
 
 def pointer_to(context: Any, builder: Any, kind: Any, values: Any, index: list[Any]) -> Any:
-    offset = index[0]
+    """Each axis moves the pointer in a step of its own, which the neighbouring elements can share."""
+    pointer = _member(context, builder, kind, values, "data")
+    shape = [
+        _member(context, builder, kind, values, "shape", axis) if axis or context.enable_boundscheck else None
+        for axis in range(len(index))
+    ]
     for axis, at in enumerate(index):
-        if axis or context.enable_boundscheck:
-            length = _member(context, builder, kind, values, "shape", axis)
         if context.enable_boundscheck:
-            cgutils.do_boundscheck(context, builder, at, length, axis)
-        if axis:
-            offset = builder.add(builder.mul(offset, length), at)
-    return builder.gep(_member(context, builder, kind, values, "data"), [offset], inbounds=True)
+            cgutils.do_boundscheck(context, builder, at, shape[axis], axis)
+        inner = shape[axis + 1 :]
+        offset = builder.mul(at, reduce(builder.mul, inner)) if inner else at
+        pointer = builder.gep(pointer, [offset], inbounds=True)
+    return pointer
 
 
 def element_at(context: Any, builder: Any, kind: Any, index_kind: Any, values: Any, index: Any) -> Any:

@@ -12,6 +12,7 @@ from awoe.core.compiled.lanes import (
     WIDTH,
     Lanes,
     exponent_to_low_bits,
+    first_lane,
     greatest,
     lanes,
     least,
@@ -57,7 +58,7 @@ def exp(x: Lanes) -> Lanes:
 
 @inlined
 def log_of(x: float) -> float:
-    return total(log(lanes(x))) / WIDTH
+    return first_lane(log(lanes(x)))
 
 
 @inlined

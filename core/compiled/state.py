@@ -8,7 +8,7 @@ addresses and shapes.
 import functools
 import math
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
@@ -24,13 +24,9 @@ Longs = NDArray[np.int64]
 Records = NDArray[Any]
 Sizes = Mapping[str, int]
 
-CACHE_LINE_BYTES = 64
-
-
-def _start_of(values: NDArray[Any]) -> int:
-    """Returns the array's address, in a tenth of the time that `ctypes.data` takes."""
-    address: int = memoryview_get_buffer(values, True)
-    return address
+CACHE_LINE_BYTES, WORD_BYTES = 64, 8
+# It gives an array's address in a tenth of the time that `ctypes.data` takes. True admits a read-only one.
+_start_of: Callable[[NDArray[Any], bool], int] = memoryview_get_buffer
 
 
 class Field:
@@ -68,17 +64,19 @@ class Array(Field):
         self._pack = struct.Struct(f"{self.words}q").pack_into
 
     def __set__(self, state: "State", values: NDArray[Any]) -> None:
-        vars(state)[self.name] = values
-        self.point_at(values, state.table)
+        state.__dict__[self.name] = values
+        self._pack(state.words_as["i"], WORD_BYTES * self.offset, _start_of(values, True), *values.shape)
 
     def point_at(self, values: NDArray[Any], table: Longs) -> None:
-        self._pack(table.data, table.itemsize * self.offset, _start_of(values), *values.shape)
+        self._pack(table.data, WORD_BYTES * self.offset, _start_of(values, True), *values.shape)
 
     def allocate(self, shape: tuple[int, ...]) -> NDArray[Any]:
         if 0 in shape:
             return np.empty(shape, self.dtype)
         memory = np.zeros(math.prod(shape) * self.dtype.itemsize + CACHE_LINE_BYTES, np.uint8)
-        values: NDArray[Any] = np.ndarray(shape, self.dtype, memory, -_start_of(memory) % CACHE_LINE_BYTES)
+        values: NDArray[Any] = np.ndarray(
+            shape, self.dtype, memory, -_start_of(memory, True) % CACHE_LINE_BYTES
+        )
         if self.fill is not None:
             values[...] = self.fill
         return values
@@ -92,8 +90,8 @@ class Part(Field):
         self.kind, self.saved = kind, saved
 
     def __set__(self, state: "State", part: "State") -> None:
-        vars(state)[self.name] = part
-        state.table[self.offset] = part.address
+        state.__dict__[self.name] = part
+        state.words_as["i"][self.offset] = part.address
 
 
 def integer(saved: str | bool = True, holds: str = "") -> Any:
@@ -167,7 +165,7 @@ class State:
         vars(self).update(self._empty_arrays)
         # Python reads and writes a memory view several times faster than an array.
         self.words_as: dict[str, Any] = {"i": self.table.data, "f": self.table.view(np.float64).data}
-        self.address = _start_of(self.table)
+        self.address = _start_of(self.table, True)
         for field, shape in _first_shapes(type(self), *sizes.items()):  # type: ignore[arg-type]
             field.__set__(self, field.allocate(shape))
 

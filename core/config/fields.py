@@ -92,12 +92,14 @@ class Fields:
         """Says whether this field may be a feature. For a variant, `keeps` decides in each record."""
         if self.feature_field and _match_any_case(name, self.feature_field + self.entity_field) < 0:
             return False
-        return name not in (self.time_field, self.label_time_field) and _match(name, self.ignore_field) < 0
+        if self.ignore_field and _match(name, self.ignore_field) >= 0:
+            return False
+        return name not in (self.time_field, self.label_time_field)
 
     def selects_under(self, name: str) -> bool:
         """Says whether this field, or any nested in it, may be a feature."""
-        named = map(str.casefold, self.feature_field + self.entity_field)
-        return self.selects(name) or any(allowed.startswith(name.casefold() + ".") for allowed in named)
+        named = self.feature_field + self.entity_field
+        return self.selects(name) or any(one.casefold().startswith(name.casefold() + ".") for one in named)
 
     def keeps(self, name: str, has: Callable[[str], Any]) -> Any:
         """Says whether a field that `selects_under` accepts is kept, given the other fields of its record.

@@ -6,6 +6,7 @@ that row's prediction. Results then never depend on how the rows are divided int
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -16,9 +17,10 @@ from awoe.core.compiled.jit import address_of, is_cached, specialise
 from awoe.core.compiled.state import State
 from awoe.core.config.settings import Settings
 from awoe.core.engine.explainer import Explainer, explain
-from awoe.core.engine.inspection import Member, describe_members, moved_columns
+from awoe.core.engine.inspection import Member, describe_members
 from awoe.core.engine.prequential import step
 from awoe.core.engine.reasons import Reasons
+from awoe.core.engine.shifts import moved_columns
 from awoe.core.engine.storage import Storage
 from awoe.core.features.row import ALARM, NEEDS_ROOM, FieldKind, Row
 from awoe.core.features.translation import Translation
@@ -116,11 +118,16 @@ class Engine:
             self.row.changes += 1
             self.unbind()
 
-    def fits(self, numeric: int = 0, categorical: int = 0, categories: int = 0, classes: int = 0) -> bool:
-        """Says whether so many more of each would fit in `max_bytes`."""
+    def fits(
+        self, most: int, numeric: int = 0, categorical: int = 0, categories: int = 0, classes: int = 0
+    ) -> bool:
+        """Says whether it would fit in `most` bytes with so many more of each."""
+        is_bounded = self._step is not None and categories <= 1 and not (numeric or categorical or classes)
+        if is_bounded and self._storage.most_bytes <= most:  # Counting the bytes is slow.
+            return True
         added = {"numerics": numeric, "categoricals": categorical, "slots": categories}
         contents = self._storage.contents(columns=numeric + categorical, classes=classes, **added)
-        return self._storage.bytes_of(contents) <= self.max_bytes
+        return self._storage.bytes_of(contents) <= most
 
     def reserve_like(self, other: "Engine") -> None:
         self._storage.reserve(other._storage.capacities())
@@ -147,8 +154,9 @@ class Engine:
         row = self.row
         categorical = row.column_of_categorical[: row.categoricals].tolist().index(column)
         code = int(row.category_counts[categorical])
-        self._storage.reserve({"slots": row.slots + 1})  # No other axis depends on this one.
-        self._step = None
+        if code < row.most_tallied:  # A later category gets no slot, so no array and no price changes.
+            self._storage.reserve({"slots": row.slots + 1})  # No other axis depends on this one.
+            self._step = None
         row.add_category(categorical)
         return code
 
@@ -166,38 +174,41 @@ class Engine:
     def prepare_explainer(self, token_of: Callable[[int, int], int]) -> None:
         """It must run again after a category is added. `token_of` takes a column and a category's code."""
         if not self.row.explain_address:
-            self._explainer = Explainer(self.learner)
-            self._outer_explainer: State = self._explainer
-            function: Callable[..., int] = explain
-            if self.settings.regresses:
-                from awoe.core.engine.number_explainer import NumberExplainer, explain_number
-
-                self._explainer = self._outer_explainer = NumberExplainer(self.learner)
-                function = explain_number
-            elif self.learner.inputs:
-                from awoe.core.engine.derived_explainer import DerivedExplainer, explain_derived
-
-                self._outer_explainer = DerivedExplainer(self.learner, self._explainer)
-                function = explain_derived
-            self.row.explainer_address = self._outer_explainer.address
-            self.row.explain_address = address_of(function, self._outer_explainer, Reasons())
+            self._explainer, function = self._new_explainer()
+            self.row.explainer_address = self._explainer.address
+            self.row.explain_address = address_of(function, self._explainer, Reasons())
         if self.reads_tokens:
             self._explainer.note_tokens(token_of)
 
+    def _new_explainer(self) -> tuple[Explainer, Callable[..., int]]:
+        if not self.learner.inputs:
+            return Explainer(self.learner), explain
+        from awoe.core.engine.staged_explainer import explain_stages
+
+        if self.settings.regresses:
+            from awoe.core.engine.number_explainer import NumberExplainer
+
+            return NumberExplainer(self.learner), explain_stages
+        from awoe.core.engine.derived_explainer import DerivedExplainer
+
+        return DerivedExplainer(self.learner), explain_stages
+
     def is_compiled(self) -> bool:
         """Says whether `prepare` would find all its code on disk."""
-        is_step_compiled = is_cached(step, *self.roots)
-        return is_step_compiled and all(calls.is_compiled() for calls in self._calls)
+        are_own_compiled = all(is_cached(*kernel) for kernel in self._own_kernels())
+        return are_own_compiled and all(calls.is_compiled() for calls in self._calls)
+
+    def _own_kernels(self) -> list[tuple[Any, ...]]:
+        """Returns the step, and the kernels that any part says it calls from Python."""
+        listed = (part.kernels() for _, part in self.learner.walk() if hasattr(part, "kernels"))
+        return [(step, *self.roots), *chain.from_iterable(listed)]
 
     def compilers(self) -> Iterator[tuple[str, Callable[[], object]]]:
         """Yields the name of each kernel that is still not on disk, and a call that compiles it."""
-        kernels: list[tuple[Any, ...]] = [(step, *self.roots)]
-        for kernel in kernels + [method for calls in self._calls for method in calls.methods]:
-            if not is_cached(*kernel):
-                yield (
-                    f"{type(kernel[1]).__name__}.{kernel[0].__name__}",
-                    functools.partial(address_of, *kernel),
-                )
+        methods = [method for calls in self._calls for method in calls.methods]
+        for compile_, kernels in ((specialise, self._own_kernels()), (address_of, methods)):
+            for kernel in (one for one in kernels if not is_cached(*one)):
+                yield f"{type(kernel[1]).__name__}.{kernel[0].__name__}", functools.partial(compile_, *kernel)
 
     def _bind(self) -> Callable[[], int]:
         states, kind = self.roots, type(self.learner)
@@ -268,6 +279,6 @@ class Engine:
         before, after = detector.records_before, detector.records_after
         error_before = detector.errors_before / max(before, 1)
         error_after = detector.errors_after / max(after, 1)
-        moved = moved_columns(self.learner)
+        moved = moved_columns(self.learner.summaries, self.row)
         self.learner.summaries.restart_reference()
         return DetectorAlarm(self.labels_seen, error_before, error_after, before, after, moved)

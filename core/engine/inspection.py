@@ -1,4 +1,4 @@
-"""Reads a learner's arrays for people: its members, their trees, and the features that moved."""
+"""Reads a learner's arrays for people: its members and their trees."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,9 @@ from numpy.typing import NDArray
 
 from awoe.core.learners.base import Learner
 from awoe.core.learners.ensemble import Ensemble
-from awoe.core.learners.summaries import COUNT, HIGH, LEAST_VARIANCE, LOW, MEAN, RECENT, REFERENCE, SQUARES
+from awoe.core.learners.summaries import COUNT, HIGH, LOW, MEAN, RECENT, SQUARES
 from awoe.core.learners.tree.forest import Forest
 
-MOST_MOVED = 5
-SIGNIFICANT_DEVIATIONS = 3.0
-LEAST_RECORDS = 10
 DAY_MS = 86_400_000
 
 
@@ -84,35 +81,3 @@ def drawn_times(learner: Learner, count: int) -> NDArray[np.int64]:
         return np.full(count, -1)
     latest = np.median(np.sort(store.entries["seen_at"][: store.used])[-5:])  # One time may be wrong.
     return np.linspace(1000 * latest, 1000 * latest + DAY_MS, count).astype(np.int64)
-
-
-def moved_columns(learner: Learner) -> list[tuple[int, float]]:
-    """Returns the columns whose recent values differ beyond chance from those since the last alarm.
-
-    A column's distance is in standard deviations: the shift of a numeric's mean or half that of its spread,
-    whichever is greater, or the greatest shift of one category's share.
-    """
-    row, summaries = learner.row, learner.summaries
-    sides = slice(RECENT, REFERENCE + 1)
-    gaussians, columns = summaries.gaussians[sides, :, : row.numerics], row.column_of_numeric[: row.numerics]
-    counts, means = gaussians[:, COUNT], gaussians[:, MEAN]
-    variances = gaussians[:, SQUARES] / np.maximum(counts, 1)
-    if row.slots:
-        weights = summaries.weights[sides, None].repeat(row.slots, axis=1)
-        shares = summaries.tallies[sides, : row.slots] / np.maximum(weights, 1)
-        spreads = np.maximum(shares * (1 - shares), 0.01)  # A rare category is no evidence.
-        counts, means, variances = np.concatenate(
-            [(counts, means, variances), (weights, shares, spreads)], axis=2
-        )
-        columns = np.concatenate([columns, row.column_of_categorical[row.categorical_of_slot[: row.slots]]])
-    deviations, inverses = np.sqrt(variances), 1 / np.maximum(counts, 1)
-    shift = np.maximum(abs(means[0] - means[1]), abs(deviations[0] - deviations[1]) / 2)
-    distance = shift / np.sqrt(np.maximum((variances[0] + variances[1]) / 2, LEAST_VARIANCE))
-    chance = np.sqrt((inverses[0] + inverses[1]) / 2)
-    is_clear = (np.minimum(counts[0], counts[1]) >= LEAST_RECORDS) & (
-        distance > SIGNIFICANT_DEVIATIONS * chance
-    )
-    distances = np.zeros(row.columns)
-    np.maximum.at(distances, columns[is_clear], distance[is_clear])
-    furthest = np.argsort(-distances, kind="stable")[:MOST_MOVED].tolist()
-    return [(column, round(float(distances[column]), 3)) for column in furthest if distances[column] > 0]

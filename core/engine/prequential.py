@@ -3,6 +3,7 @@
 import numpy as np
 
 from awoe.core.compiled.jit import entry, inlined
+from awoe.core.engine.shifts import measure_shifts
 from awoe.core.features.row import (
     ALARM,
     ANY_OUTPUT,
@@ -60,4 +61,6 @@ def step(learner: Learner, evaluator: Evaluator) -> int:
         learner.summaries.observe(row)
         evaluator.teach(learner, has_drifted)
         evaluator.labels_seen += 1
+    if has_drifted:
+        measure_shifts(learner.summaries, row)
     return ALARM if has_drifted else DONE

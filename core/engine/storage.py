@@ -23,6 +23,7 @@ class Storage:
         self._learner, self._roots = learner, (learner, *others)
         parts = [part for root in self._roots for _, part in root.walk()]
         self._declaring = [part for part in parts if type(part).lengths is not State.lengths]
+        self._tables = [part.words_as["i"] for part in parts]
         growing = self.contents()
         self._capacities: dict[str, int] = {}
         self._arrays: dict[str, list[tuple[State, str, int]]] = {}  # It lists the arrays that have each axis.
@@ -40,6 +41,7 @@ class Storage:
                         axes = tuple(self._growing.index(axis) for axis in field.axes if axis in growing)
                         terms[axes] += fixed * field.dtype.itemsize
         self._terms = _shared(frozenset(terms.items()))
+        self.most_bytes = 0  # With one more slot, it stays within this until it must be priced again.
         self.reserve(growing)
 
     def lengths(self, **added: int) -> dict[str, int]:
@@ -65,6 +67,8 @@ class Storage:
         """Lets the learner work out how many bytes each thing costs that it adds in compiled code."""
         contents = self.contents()
         self._learner.price(lambda changed: self.bytes_of({**contents, **changed}))
+        fullest = {axis: max(size, self._capacity(axis)) for axis, size in contents.items()}
+        self.most_bytes = self.bytes_of(fullest | {"slots": contents["slots"] + 1})
 
     def recount(self) -> None:
         """It must be called after arrays were replaced from outside."""
@@ -91,9 +95,13 @@ class Storage:
         self._capacities |= new
 
     def make_room(self, max_bytes: int) -> None:
+        counted, spare_bytes = b"", 0
         for part in self._declaring:
-            if type(part).make_room is not State.make_room:  # Counting the bytes is slow.
-                self.reserve(part.make_room(max_bytes - self.bytes_of(self.contents())))
+            if type(part).make_room is not State.make_room:
+                # Counting the bytes is slow, and they follow from the tables.
+                if counted != (tables := b"".join(self._tables)):
+                    counted, spare_bytes = tables, max_bytes - self.bytes_of(self.contents())
+                self.reserve(part.make_room(spare_bytes))
 
     def _views(self) -> dict[str, NDArray[Any]]:
         lengths = self.lengths()

@@ -148,12 +148,9 @@ class History(InputSource):
                 if label <= TRACKED_CLASSES:
                     values[place + 1] = past[OWN_RATES + label - 1]
         for numeric in range(self.numerics):
-            place = self.usual_places[entity, numeric]
-            if place != NONE and past[USUALS + 2 * numeric] == past[USUALS + 2 * numeric]:
-                values[place], values[place + 1] = (
-                    self._compared(entry, numeric),
-                    past[USUALS + 2 * numeric + 1],
-                )
+            place, compared = self.usual_places[entity, numeric], self._compared(entry, numeric)
+            if place != NONE and not np.isnan(compared):
+                values[place], values[place + 1] = compared, past[USUALS + 2 * numeric + 1]
 
     @kernel
     def read(self) -> None:

@@ -23,6 +23,8 @@ TRACKED_CLASSES = 4  # They follow the first class, which the others imply when 
 KIND, COLUMN = 0, 1
 YOUTH = 100  # A column or class that comes within so many records or labels needs no trial.
 PROVEN_COLUMN, PROVEN_CLASS = 20, 5  # So many sightings end a trial.
+# A third class changes how all are learnt, so it must also reach this share of the second, or so many labels.
+THIRD_SHARE, PROVEN_THIRD = 0.01, 50
 _WRONG_PLACES = "its inputs do not match their sources"
 
 
@@ -90,7 +92,9 @@ class InputVector(Stage):
         self.planned_for = row.columns + row.classes
         untried = slice(row.columns) if self.records < YOUTH else row.column_of_entity[: row.entities]
         self.column_sightings[untried] = PROVEN_COLUMN
-        proven = np.flatnonzero(self.class_sightings >= PROVEN_CLASS).max(initial=1) + 1
+        second = self.class_sightings[:2].min() if self.classes == 2 else 0
+        needed = np.clip(THIRD_SHARE * second, PROVEN_CLASS, PROVEN_THIRD)
+        proven = np.flatnonzero(self.class_sightings >= needed).max(initial=1) + 1
         is_young = self.class_sightings.sum() < YOUTH
         self.classes = row.classes if is_young else min(max(self.classes, int(proven)), row.classes)
         recipes = self.recipes[: self.count]
@@ -150,19 +154,28 @@ class InputVector(Stage):
         self.plan()
 
     def translate_cached(self, old: Self, reader: CachedReader, translation: Translation) -> CachedFeatures:
-        noted = [recipe for recipe in old.described() if recipe.kind != Kind.NUMBER]
+        noted = old._derived()
         counts = np.append(0, np.cumsum(old.recipes[: old.count, KIND] != Kind.NUMBER))
         cells = reader.next_several(counts[reader.next_count()], len(noted))
         found = {}
-        for recipe, values in zip(noted, cells.T, strict=True):
+        for (recipe, before), values in zip(noted, cells.T, strict=True):
             new = recipe.translated(translation.columns, translation.classes)
             if new and new.label == 0 and old.classes == 2 and translation.classes[0] > 0:
                 # The two classes have changed places, and what is known of one tells of the other.
                 new, values = new._replace(label=int(translation.classes[0])), (new.kind in SHARES) - values
-            found[new] = values
+            found[new, before] = values
         missing = np.full(len(cells), np.nan)
-        own = [found.get(recipe, missing) for recipe in self.described() if recipe.kind != Kind.NUMBER]
+        own = [found.get(key, missing) for key in self._derived()]
         return CachedFeatures.whole(np.column_stack([np.full(len(cells), float(self.count)), *own]))
+
+    def _derived(self) -> list[tuple[Recipe, Kind | None]]:
+        """An entity has two inputs of the kind IDLE, so that kind comes with the kind before it."""
+        recipes = self.described()
+        return [
+            (recipe, recipes[at - 1].kind if recipe.kind == Kind.IDLE else None)
+            for at, recipe in enumerate(recipes)
+            if recipe.kind != Kind.NUMBER
+        ]
 
     @inlined
     def knows_label(self) -> bool:

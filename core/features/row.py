@@ -97,6 +97,7 @@ class Row(State):
     band: int = integer(saved=False)  # The monitors count predictions by this: the class, or a number's size.
     is_correct: int = integer(saved=False)  # The label was the published class, or in the interval.
     loss: float = real(saved=False)  # This is the published prediction's, once a label has scored it.
+    log_odds: float = real(saved=False)  # The prediction that was scored gave these to the second class.
     base_loss: float = real(saved=False)  # For a number, this is the loss of predicting the recent mean.
     labels_seen: int = integer(saved=False)  # This is the count before the record.
     changes: int = integer(saved=False)  # It grows with every step but PEEK.

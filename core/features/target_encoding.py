@@ -11,7 +11,7 @@ from awoe.core.compiled.kept import Kept
 from awoe.core.compiled.lanes import WIDTH, Lanes, least, load, store, where
 from awoe.core.compiled.maths import exp
 from awoe.core.compiled.state import Floats, Ints, Sizes, array, integer, link, scratch
-from awoe.core.features.entity_store import NO_ENTRY, EntityStore
+from awoe.core.features.entity_store import NO_ENTRY, NO_KEY, EntityStore
 from awoe.core.features.inputs import TRACKED_CLASSES, InputSource, InputVector, move_tracked, tracked
 from awoe.core.features.recipes import NONE, Kind, Recipe
 
@@ -72,12 +72,11 @@ class TargetEncoding(InputSource):
     def read(self) -> None:
         row, values, tallies = self.row, self.inputs.values, self.tallies
         for categorical in range(0 if row.is_late else row.categoricals):
-            entry, places = (
-                self.entity_store.found[row.column_of_categorical[categorical]],
-                self.places[categorical],
-            )
-            if places[1] == NONE:
+            column, places = row.column_of_categorical[categorical], self.places[categorical]
+            # A missing field has missing inputs, as it had before it came and will have once it has retired.
+            if places[1] == NONE or self.entity_store.keys[column] == NO_KEY:
                 continue
+            entry = self.entity_store.found[column]
             is_known = entry != NO_ENTRY
             entry = max(entry, 0)
             fading = self._fading(entry) * int(is_known)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import chain, compress, repeat
 from operator import iadd
 from typing import Any
@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from awoe.core.records.batch import Rows, objects
+from awoe.core.records.batch import Rows, filled, objects
 
 Mask = NDArray[np.bool_]
 ABSENT = float("nan")  # This is a missing value like any other, and its identity tells it from a null.
@@ -48,9 +48,13 @@ class Column:
             return self
         return Column(self.rows[is_kept], list(compress(self.values, is_kept.tobytes())), kinds)
 
+    def places(self, count: int) -> Rows | slice:
+        """Returns what picks its rows among so many. A slice is much quicker."""
+        return slice(None) if len(self.rows) == count else self.rows
+
     def is_present(self) -> Mask:
         if float not in self.kinds:
-            return np.ones(len(self.rows), np.bool_)
+            return filled(len(self.rows), True, np.bool_)
         return ~are(self.values, ABSENT)
 
     def divide(self) -> tuple["Column", list["Column"]]:
@@ -128,7 +132,7 @@ def find(containers: list[Column], name: str) -> Iterator[Column]:
     """Yields what may stand under this dotted name. If a row has several, the first non-null one counts."""
     for column in containers:
         yield column.child(name)
-        for dot in (at for at, letter in enumerate(name) if letter == "."):
+        for dot in _dots_in(name):
             yield from find(column.child(name[:dot]).divide()[1], name[dot + 1 :])
 
 
@@ -137,12 +141,25 @@ def find_variants(containers: list[Column], name: str, prefix: str = "") -> Iter
     folded = name.casefold()
     for column in containers:
         keys = [name.partition(".")[0]] if list in column.kinds else column.keys
-        for key in sorted(key for key in keys if f"{folded}.".startswith(key.casefold() + ".")):
+        for key in _known_starts(keys, folded) if isinstance(keys, tuple) else _starts(keys, folded):
             if key.casefold() == folded:
                 yield prefix + key, column.child(key)
             else:
                 rest = folded[len(key.casefold()) + 1 :]
                 yield from find_variants(column.child(key).divide()[1], rest, f"{prefix}{key}.")
+
+
+@lru_cache(256)
+def _dots_in(name: str) -> list[int]:
+    return [at for at, letter in enumerate(name) if letter == "."]
+
+
+def _starts(keys: Collection[str], folded: str) -> list[str]:
+    """Returns the keys with which this dotted name begins, in any letter case."""
+    return sorted(key for key in keys if f"{folded}.".startswith(key.casefold() + "."))
+
+
+_known_starts = lru_cache(256)(_starts)  # A struct's keys are few, and recur.
 
 
 def is_deeper(values: Iterable[Any], levels: int) -> bool:

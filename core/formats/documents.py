@@ -1,8 +1,6 @@
 """This module turns decoded documents into batches, and finds each row's kind, label, id and features."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cache
 from types import NoneType
 from typing import Any
 
@@ -24,6 +22,7 @@ from awoe.core.records.batch import (
     are_all_none,
     objects,
     packed,
+    rows_where,
 )
 from awoe.core.records.times import read_times
 from awoe.core.records.values import NO_LABEL, UNREADABLE_LABEL, is_clean_label, label_of
@@ -59,7 +58,7 @@ def read_records(
         warn_of_times(options.fields, builder.time_values, warnings)
         records = int(np.count_nonzero(batch.all_kinds() <= LEARN_ONLY))
         warn_of_unmatched(options.fields, records, builder.has_any, warnings)
-        yield replace(batch, numeric_names=names, numbers=numbers, categories=categories)
+        yield batch.but(numeric_names=names, numbers=numbers, categories=categories)
 
 
 def read_labels(documents: Sequence[Any], options: Options, faults: Mapping[int, str] = {}) -> Batch:
@@ -80,6 +79,7 @@ class Documents:
         whole = Column(np.arange(self._count), documents)
         self.objects = [one for one in whole.divide()[1] if list not in one.kinds]
         self.variants: dict[str, Mask] = {}  # These were found at the top, each in the rows of its mask.
+        self._has: dict[str, Mask] = {}
         self.nests = list(find(self.objects, fields.nest)) if fields.nest else []
         if fields.features_field and fields.features_field != "features":
             self.nests = self._columns(fields.nest, [])
@@ -93,12 +93,14 @@ class Documents:
 
     def has(self, name: str) -> Mask:
         """Says which documents have a field of exactly this name, at the top or among the features."""
-        return self.rows_with(find(self.objects + self.nested, name))
+        if name not in self._has:
+            self._has[name] = self.rows_with(find(self.objects + self.nested, name))
+        return self._has[name]
 
     def rows_with(self, columns: Iterable[Column]) -> Mask:
         is_there = np.zeros(self._count, np.bool_)
         for column in columns:
-            is_there[column.rows] |= column.is_present()
+            is_there[column.places(self._count)] |= column.is_present()
         return is_there
 
     def _columns(self, name: str, nested: list[Column]) -> list[Column]:
@@ -125,9 +127,9 @@ class _BatchBuilder:
         self._documents, self._options, self._count = documents, options, len(documents)
         self._found = found = Documents(documents, options.fields)
         self._objects, self._find = found.objects, found.values
-        self.features = Flattener(options, self._count, cache(found.has))
-        others = np.flatnonzero(~found.rows_with(self._objects))
-        self._undecoded = dict.fromkeys(others.tolist(), "the record is not an object") | dict(faults)
+        self.features = Flattener(options, self._count, found.has)
+        others = rows_where(~found.rows_with(self._objects))
+        self._undecoded = dict.fromkeys(others, "the record is not an object") | dict(faults)
         self._unreadable: dict[int, str] = {}
         self.time_values: list[Any] = []  # These are the records' times, as they are spelt.
 
@@ -144,7 +146,7 @@ class _BatchBuilder:
             is_bare = ~(is_record | (is_given(labels) & is_given(ids)))
             self.features.refuse(np.flatnonzero(is_bare), NO_FEATURES)
         is_flat = ~self._found.rows_with(self._found.nested)
-        return replace(self._batch(labels, ids, kinds), are_flat=is_flat.tolist() if is_flat.any() else None)
+        return self._batch(labels, ids, kinds).but(are_flat=is_flat.tolist() if is_flat.any() else None)
 
     def has_any(self, name: str) -> bool:
         """Says whether an option with this name matches a field of any document."""
@@ -261,7 +263,8 @@ class _BatchBuilder:
         for row in refused:
             labels[row] = UNREADABLE_LABEL
         faults = features.faults | unreadable
-        kinds[list(faults)] = FAULTY
+        if faults:
+            kinds[list(faults)] = FAULTY
         return Batch((), np.empty((self._count, 0)), labels, {}, ids, kinds, times=times, faults=faults)
 
     def _times(self, labels: list[Any], kinds: Any, unreadable: dict[int, str]) -> Any:

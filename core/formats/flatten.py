@@ -13,7 +13,7 @@ from awoe.core.config.limits import Refusal, quoted
 from awoe.core.config.options import Options
 from awoe.core.formats.columns import Column, Mask, bool_array, is_container, is_deeper, items_of
 from awoe.core.formats.lists import summary_of
-from awoe.core.records.batch import Rows, packed
+from awoe.core.records.batch import Rows, filled, packed
 from awoe.core.records.values import EXACT_INTEGERS, Value
 
 _NUMBERS = frozenset({float, int, NoneType})
@@ -43,7 +43,7 @@ class Flattener:
         self.is_too_sparse = False  # It has given up, and the rows must be flattened a few at a time.
         self.faults: dict[int, str] = {}
         self.suspects: set[int] = set()  # These rows may be nested too deeply.
-        self._is_sound = np.ones(rows, np.bool_)
+        self._is_sound = filled(rows, True, np.bool_)
         self._filled: dict[str, set[int]] = {}  # If a name has several leaves, these rows have it.
         self._uncounted: list[Column] = []
         self._counts, self._most = np.zeros(rows, np.int64), 0
@@ -132,7 +132,7 @@ class Flattener:
     def counts(self) -> NDArray[np.int64]:
         """Returns how many features each row has, nulls included."""
         for leaf in self._uncounted:
-            self._counts[leaf.rows] += leaf.is_present()
+            self._counts[leaf.places(self._rows)] += leaf.is_present()
         self._uncounted, self._most = [], int(self._counts.max(initial=0))
         return self._counts
 
@@ -203,7 +203,7 @@ class Flattener:
             self._most = int(self._counts.max())
 
     def _as_numbers(self, leaves: list[Column]) -> NDArray[np.float64] | None:
-        column = np.full(self._rows, np.nan)
+        column = filled(self._rows, np.nan, np.float64)
         for leaf in leaves:
             if not leaf.kinds <= _NUMBERS:
                 return None
@@ -218,5 +218,5 @@ class Flattener:
                 return None
             if int in leaf.kinds and (np.abs(numbers) >= EXACT_INTEGERS).any():
                 return None
-            column[slice(None) if len(numbers) == self._rows else leaf.rows] = numbers
+            column[leaf.places(self._rows)] = numbers
         return column

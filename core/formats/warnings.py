@@ -24,5 +24,5 @@ class Warnings:
         self._subjects.add(subject)
 
     def take(self) -> list[str]:
-        untold, self._untold = self._untold, []
-        return untold
+        """Another thread may be adding some."""
+        return [self._untold.pop(0) for _ in range(len(self._untold))]

@@ -37,11 +37,11 @@ class Awoe(Ensemble):
     def score_and_train(self, label: int) -> None:
         forest = self.forest
         self.errors.add(forest.votes, label)
-        self.errors.weigh(self.weights, forest.row.classes)  # lines 5 and 6, after every record
         for tree in range(self.started):  # line 2. The members learn too (section 3.3).
             forest.select(tree, 1.0)
         forest.train(label)
         self.buffered += 1  # line 3
+        self.errors.weigh(self.weights, forest.row.classes)  # lines 5 and 6, after every record
 
     @kernel
     def promote_online(self) -> None:

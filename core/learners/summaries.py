@@ -19,12 +19,16 @@ from awoe.core.compiled.lanes import (
     WIDTH,
     Lanes,
     any_of,
+    first_of,
     greatest,
     is_number,
-    lanes,
     least,
     load,
+    load_like,
+    pair,
+    second_of,
     store,
+    twice,
     where,
 )
 from awoe.core.compiled.maths import TINY, log
@@ -59,6 +63,7 @@ class Summaries(State):
     is_real: Floats = array(np.float64, "numerics", saved="is_real")
     variance_floors: Floats = array(np.float64, "numerics", saved="variance_floors")
     kinds: np.ndarray = scratch(np.uint8, "numerics")  # `observe` sets the first of each four.
+    shifts: Floats = scratch(np.float64, "columns")  # An alarm leaves here how far each has moved.
 
     # These summaries are to learn the current record, with these weights.
     selected_count: int = integer(saved=False)
@@ -114,55 +119,65 @@ class Summaries(State):
     def add(self, row: Row) -> None:
         """Adds the record to every summary that is selected."""
         selected, count, numerics, present = self.selected, self.selected_count, row.numerics, row.present
+        numbers, kinds = row.numbers, self.kinds
+        in_pairs = (numerics + WIDTH - 1) & -2 * WIDTH  # So many numerics are taken eight at a time.
         for each in range(count):
             summary, weight = selected[each], self.selected_weights[each]
             self.weights[summary] += weight
-            for at in range(0, numerics, WIDTH):
-                self._add_numbers(summary, weight, at, load(row.numbers, at))
+            for at in range(0, in_pairs, 2 * WIDTH):
+                both = kinds[at] | kinds[at + WIDTH]
+                self._add_numbers(summary, weight, at, both, load_like(twice(0.0), numbers, at))
+            if in_pairs < numerics:
+                self._add_numbers(summary, weight, in_pairs, kinds[in_pairs], load(numbers, in_pairs))
             for at in range(present):
                 self.tallies[summary, np.uint32(row.present_slots[at])] += weight
-        for each in range(count):  # In a loop of their own, the divisions of several summaries overlap.
-            self._fit_offsets(selected[each], numerics)
+        for each in range(0, count, 2):  # In a loop of their own, the divisions of several summaries overlap.
+            self._fit_offsets(selected[each], selected[min(each + 1, count - 1)], numerics)
         self.selected_count = 0
 
     @inlined
-    def _add_numbers(self, summary: int, weight: float, at: int, x: Lanes) -> None:
+    def _add_numbers(self, summary: int, weight: float, at: int, kinds: int, x: Lanes) -> None:
         """Makes Welford's update, with a weight."""
         gaussians = self.gaussians
         # Stored straight away, these two would compile to masked stores, which are slow on AMD's cores.
-        low = least(x, load(gaussians, summary, LOW, at))
-        high = greatest(x, load(gaussians, summary, HIGH, at))
-        count = load(gaussians, summary, COUNT, at)
+        low = least(x, load_like(x, gaussians, summary, LOW, at))
+        high = greatest(x, load_like(x, gaussians, summary, HIGH, at))
+        count = load_like(x, gaussians, summary, COUNT, at)
         grown = count + where(is_number(x), weight, 0)
-        mean = load(gaussians, summary, MEAN, at)
+        mean = load_like(x, gaussians, summary, MEAN, at)
         distance = where(is_number(x), x - mean, 0)
         step = distance * (weight / greatest(grown, LEAST_VARIANCE))
         mean = where(is_number(x) & (count == 0), x, mean + step)  # A constant must have no variance.
-        squares = load(gaussians, summary, SQUARES, at) + count * distance * step
+        squares = load_like(x, gaussians, summary, SQUARES, at) + count * distance * step
         store(grown, gaussians, summary, COUNT, at)
         store(mean, gaussians, summary, MEAN, at)
         store(squares, gaussians, summary, SQUARES, at)
         store(low, gaussians, summary, LOW, at)
         store(high, gaussians, summary, HIGH, at)
-        store(self._scale(at, grown, mean, squares), gaussians, summary, SCALE, at)
+        store(self._scale(at, kinds, grown, mean, squares), gaussians, summary, SCALE, at)
 
     @inlined
-    def _scale(self, at: int, count: Lanes, mean: Lanes, squares: Lanes) -> Lanes:
-        kinds, scale = self.kinds[np.uint64(at)], lanes(0.0)
+    def _scale(self, at: int, kinds: int, count: Lanes, mean: Lanes, squares: Lanes) -> Lanes:
+        scale = 0 * count
         if kinds & BITS:
             scale = where(count > 0, (mean * count + BINARY_PRIOR) / (count + 2 * BINARY_PRIOR), 0)
         if kinds & REALS:
-            squares += count * load(self.variance_floors, at)
+            squares += count * load_like(count, self.variance_floors, at)
             half_precision = where(squares > count * LEAST_VARIANCE, 0.5 * (count / squares), 0)
-            scale = where(load(self.is_real, at) > 0, half_precision, scale)
+            scale = where(load_like(count, self.is_real, at) > 0, half_precision, scale)
         return scale
 
     @inlined
-    def _fit_offsets(self, summary: int, numerics: int) -> None:
+    def _fit_offsets(self, first: int, second: int, numerics: int) -> None:
+        """Takes two summaries at a time, which may be the same."""
+        gaussians, kinds, reals = self.gaussians, self.kinds, self.is_real
         for at in range(0, numerics, WIDTH):
-            if self.kinds[np.uint64(at)] & REALS:
-                precision = 2 * load(self.gaussians, summary, SCALE, at) * load(self.is_real, at)
-                store(where(precision > 0, -0.5 * log(precision), 0), self.gaussians, summary, OFFSET, at)
+            if kinds[np.uint64(at)] & REALS:
+                scales = pair(load(gaussians, first, SCALE, at), load(gaussians, second, SCALE, at))
+                precision = 2 * scales * twice(load(reals, at))
+                offsets = where(precision > 0, -0.5 * log(precision), 0)
+                store(first_of(offsets), gaussians, first, OFFSET, at)
+                store(second_of(offsets), gaussians, second, OFFSET, at)
 
     @inlined
     def variance(self, summary: int, at: int) -> Lanes:
@@ -199,9 +214,9 @@ class Summaries(State):
         for summary in range(self.allocated):
             for at in range(0, row.numerics, WIDTH):
                 count, mean = load(gaussians, summary, COUNT, at), load(gaussians, summary, MEAN, at)
-                scale = self._scale(at, count, mean, load(gaussians, summary, SQUARES, at))
+                scale = self._scale(at, self.kinds[at], count, mean, load(gaussians, summary, SQUARES, at))
                 store(scale, gaussians, summary, SCALE, at)
-            self._fit_offsets(summary, row.numerics)
+            self._fit_offsets(summary, summary, row.numerics)
 
     @kernel
     def _fade_recent(self, row: Row) -> None:

@@ -95,12 +95,13 @@ class AdmissionFilter(State):
 
     def stale(self, known: list[int], is_full: bool) -> list[int]:
         """Returns those that are due to retire. A full model gives up unproven ones sooner."""
-        uses = self.uses[known]
-        idle = self.ticks - uses["last"]
-        is_stale = idle > np.minimum(PATIENCE * np.maximum(uses["seen"], 1), MOST_PATIENCE)
-        if is_full:
-            is_stale |= (uses["seen"] < PROVEN) & (idle >= QUIET_TICKS)
-        return list(np.array(known, np.int64)[is_stale].tolist())
+        uses, ticks = self.uses.tolist(), self.ticks
+
+        def is_stale(seen: int, last: int) -> bool:
+            idle, patience = ticks - last, min(PATIENCE * max(seen, 1), MOST_PATIENCE)
+            return idle > patience or (is_full and seen < PROVEN and idle >= QUIET_TICKS)
+
+        return [at for at in known if ticks - uses[at][1] >= QUIET_TICKS and is_stale(*uses[at])]
 
     def is_worth_retiring(self, stale: int, known: int) -> bool:
         return stale >= self.rules.least_retired and 3 * stale >= known

@@ -38,7 +38,6 @@ _COLUMN = np.dtype(
 # A key is a token, offset by the kind of name that it is. Each column's categories are a kind.
 _FIELD, _LABEL, _PLAIN_LABEL, _FIRST_COLUMN = range(1, 5)
 _SPREAD = 0x9E3779B1
-_FEWEST_QUANTITIES = 8  # With fewer classes than this, the labels cannot look like a quantity.
 _UNNAMED = 1 << 40  # This is added to the code of a category that may yet get its name.
 
 
@@ -58,6 +57,8 @@ class Codebook(State):
     serials: Ints = scratch(np.int32, "classes")  # Each is a place in `Model.classes_ever`.
     default_target: float = real(saved=False)  # This is --default-label's.
     takes_numbers: int = integer(saved=False)  # Each label's second token then holds the bits of a float.
+    classes_id: int = integer(saved=False)  # This is the `id` of its classes when it was last bound.
+    has_quantities: int = integer(saved=False)  # Its classes look like values of a quantity.
 
     field_admission: AdmissionFilter = part(AdmissionFilter)  # A field is counted at its first column.
     class_admission: AdmissionFilter = part(AdmissionFilter)
@@ -194,10 +195,6 @@ class Codebook(State):
         elif code >= 0 and not self.takes_numbers:
             admission.use(code)
         return admission.is_crowded()
-
-    @inlined
-    def may_have_quantities(self) -> bool:
-        return self.row.classes >= _FEWEST_QUANTITIES
 
     @inlined
     def count_record(self) -> bool:

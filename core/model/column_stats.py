@@ -40,13 +40,16 @@ class ColumnStats(State):
         return bool(stats["sized"] == KNOWN_VALUES or size > FIRST_BOUND)
 
     @inlined
+    def is_usual(self, column: int, size: float) -> bool:
+        """Says whether noting a number of this size would change nothing."""
+        stats = self.columns[column]
+        is_known = (stats["sized"] == KNOWN_VALUES) | (size == 0)  # A branch would go by a flag's values.
+        return bool((size <= stats["largest"]) & is_known & (stats["wild"] | stats["misfits"] == 0))
+
+    @inlined
     def note_number(self, column: int, size: float) -> bool:
         """Returns whether it is an outlier."""
         stats = self.columns[column]
-        if size <= stats["largest"] and not (
-            stats["wild"] | stats["misfits"] | stats["sized"] - KNOWN_VALUES
-        ):
-            return False
         stats["misfits"] -= 0 < stats["misfits"] < MOST_MISFITS
         if self.is_outlier(column, size):
             stats["wild"] += 1

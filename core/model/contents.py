@@ -192,10 +192,8 @@ class Contents:
         self.engine.max_bytes = allowance - self._name_bytes
 
     def fits(self, growth: Growth, allowance: int) -> bool:
-        self.engine.max_bytes = allowance - self._name_bytes - growth.name_bytes
-        fits = self.engine.fits(growth.numeric, growth.categorical, growth.categories, growth.classes)
-        self.allow(self.allowance)
-        return fits
+        most = allowance - self._name_bytes - growth.name_bytes
+        return self.engine.fits(most, growth.numeric, growth.categorical, growth.categories, growth.classes)
 
     def code_of(self, text: str) -> int | None:
         """Returns the code of the class with this text, or else with another spelling of it."""

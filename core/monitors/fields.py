@@ -35,6 +35,7 @@ _INFINITY_AS_BITS = 2047 << 52
 _USUAL_WINDOWS = 4
 _LEAST_CATEGORIES = 8
 _COUNTS = ("age", "present", "sized", "gap", "run", "longest_gap", "longest_run", "last", "slots_set")
+TALLY_GAP, TALLY_RUN = map(_COUNTS.index, ("gap", "run"))
 _TALLY = np.dtype([*((name, np.int64) for name in _COUNTS), ("size", np.float64), ("largest", np.float64)])
 
 
@@ -54,7 +55,8 @@ class FieldStats(State):
     # The rules set these, to say what is worth a look.
     slack: Floats = scratch(np.float64, MEASURES)  # A measure must be so far past its range.
     longest_judged: int = integer(saved=False)  # A run that goes on is judged up to this length.
-    is_odd: NDArray[np.bool_] = scratch(np.bool_, "fields")
+    warm_up: int = integer(saved=False)
+    is_due: NDArray[np.bool_] = scratch(np.bool_, "fields")  # It is odd, and has more windows than `warm_up`.
     is_any_odd: int = integer(saved=False)
 
     @inlined
@@ -87,9 +89,10 @@ class FieldStats(State):
             tally["gap"] += 1
             return
         kept = tally["run"] * (value == tally["last"])
-        tally["longest_gap"] = max(tally["longest_gap"], tally["gap"])
+        if tally["gap"]:
+            tally["longest_gap"], tally["gap"] = max(tally["longest_gap"], tally["gap"]), 0
         tally["longest_run"] = max(tally["longest_run"], tally["run"] - kept)
-        tally["gap"], tally["run"], tally["last"] = 0, kept + 1, value
+        tally["run"], tally["last"] = kept + 1, value
         tally["present"] += 1
 
     @kernel
@@ -104,7 +107,7 @@ class FieldStats(State):
             is_odd |= self.measures[field, SIZE] < past[field, SIZE, LOW] - self.slack[SIZE]
             is_odd |= max(WINDOW, past[field, GAP, HIGH]) <= tally["gap"] <= self.longest_judged
             is_odd |= max(WINDOW, past[field, RUN, HIGH]) <= tally["run"] <= self.longest_judged
-            self.is_odd[field] = is_odd
+            self.is_due[field] = is_odd and tally["age"] > self.warm_up
             is_any_odd |= is_odd
         self.is_any_odd = is_any_odd
         return is_any_odd

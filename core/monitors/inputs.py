@@ -19,6 +19,8 @@ from awoe.core.monitors.fields import (
     SIZE,
     SIZED,
     SURPRISE,
+    TALLY_GAP,
+    TALLY_RUN,
     UNSEEN,
     USUAL,
     WINDOW,
@@ -28,6 +30,7 @@ from awoe.core.monitors.incidents import Advice, Finding, Incidents, Notice, Pat
 
 WARM_UP = 28  # A field is not judged in its first so many windows.
 _PATIENCE = Patience(to_fire=3, to_resolve=4, to_accept=40)
+_SURE_PATIENCE = _PATIENCE._replace(to_fire=1)
 _MISSING_MARGIN = 0.3  # This is on the scale of `spread`.
 _SIZE_MARGIN, _SIZE_MARGIN_PER_WIDTH, _MOST_SIZE_MARGIN = 1.0, 0.4, 2.2  # These count doublings.
 _SHRINKING_MARGIN = 1.0  # This is added, since a number that passes near 0 shrinks without any fault.
@@ -58,14 +61,15 @@ class _Odd(NamedTuple):
 
 def _is_long(run: int, longest: float) -> bool:
     """The longer that a field's runs are, the more they vary."""
-    allowed = _RUN_FACTOR * longest + _LONG_RUN_FACTOR * max(longest - _LONG_RUN, 0)
-    return run >= WINDOW and allowed < min(run, _LONGEST_JUDGED)
+    if run < WINDOW:
+        return False
+    return _RUN_FACTOR * longest + _LONG_RUN_FACTOR * max(longest - _LONG_RUN, 0) < min(run, _LONGEST_JUDGED)
 
 
 def _missing(seen: _Seen) -> _Odd | None:
     share, past = seen.now[MISSING], seen.past[MISSING]
     is_gone = _is_long(seen.gap, seen.past[GAP][HIGH])
-    if is_gone or spread(share) > spread(past[HIGH]) + _MISSING_MARGIN:
+    if is_gone or (share > past[HIGH] and spread(share) > spread(past[HIGH]) + _MISSING_MARGIN):
         words = f"is missing from {share:.0%} of records, against {past[USUAL]:.0%} before"
         return _Odd(past[USUAL], share, words, is_gone and seen.gap >= _SURE_RUN)
     return None
@@ -134,7 +138,7 @@ def tune(fields: FieldStats) -> None:
     fields.slack[:] = np.inf
     fields.slack[[MISSING, SIZE, SURPRISE]] = 0.02, _SIZE_MARGIN, _SURPRISE_MARGIN
     fields.slack[LARGEST] = _LARGEST_MARGIN
-    fields.longest_judged = _LONGEST_JUDGED + WINDOW
+    fields.longest_judged, fields.warm_up = _LONGEST_JUDGED + WINDOW, WARM_UP
 
 
 def forget_older(fields: FieldStats) -> None:
@@ -151,23 +155,26 @@ class InputRules(Struct):
     def judge(self, fields: FieldStats, places: dict[str, int], now: int, notices: list[Notice]) -> None:
         if not (self.incidents.open or fields.is_any_odd):
             return
-        for key, incident in list(self.incidents.open.items()):
+        suspects = {one.finding.subject for one in self.incidents.open.values()}
+        for key, incident in [] if suspects <= places.keys() else list(self.incidents.open.items()):
             if incident.finding.subject not in places:
                 notices += self.incidents.end(key, "the model no longer has the field")
-        suspects = {one.finding.subject for one in self.incidents.open.values()}
-        is_due = (fields.is_odd & (fields.tallies["age"] > WARM_UP)).tolist()
+        is_due = fields.is_due.tolist()
         for name, at in places.items():
             if is_due[at] or name in suspects:
                 self._judge_field(fields, name, at, now, notices)
 
     def _judge_field(self, fields: FieldStats, name: str, at: int, now: int, notices: list[Notice]) -> None:
         self._follow_return(fields, name, at)
-        gap, run, incidents = fields.tallies["gap"].item(at), fields.tallies["run"].item(at), self.incidents
-        seen = _Seen(fields.measures[at].tolist(), fields.past[at].tolist(), gap, run)
+        tally, measures, incidents = fields.tallies.item(at), fields.measures, self.incidents
+        seen = _Seen(measures[at].tolist(), fields.past[at].tolist(), tally[TALLY_GAP], tally[TALLY_RUN])
+        keys = {problem: f"{problem} {name}" for problem in _PROBLEMS}
         # One fault may show in several ways, and is named after the first.
-        named = next((problem for problem in _PROBLEMS if incidents.is_firing(f"{problem} {name}")), None)
+        named = next(
+            (one for one, key in keys.items() if key in incidents.open and incidents.is_firing(key)), None
+        )
         for problem, (rule, held) in _PROBLEMS.items():
-            key, odd = f"{problem} {name}", rule(seen)
+            key, odd = keys[problem], rule(seen)
             if not odd and key not in incidents.open:
                 continue
             advice = Advice.HOLD
@@ -177,15 +184,16 @@ class InputRules(Struct):
                     continue
                 finding = None if incidents.open[key].calm else incidents.open[key].finding
             if not odd or named in (None, problem) or problem == "missing":
-                patience = _PATIENCE._replace(to_fire=1) if odd and odd.is_sure else _PATIENCE
+                patience = _SURE_PATIENCE if odd and odd.is_sure else _PATIENCE
                 advice = incidents.judge(key, finding, now, patience, notices)
                 if incidents.is_firing(key) or (odd and problem == "stuck"):
                     named = problem
             if advice == Advice.HOLD or (advice == Advice.ACCEPT and problem in ("missing", "stuck")):
                 # A field that stays so keeps its ranges, for when it is mended.
-                fields.measures[at, held] = np.nan
+                for kind in held:
+                    measures[at, kind] = np.nan
                 if problem == "stuck" and 0 < seen.now[RUN] < _CHANCE_RUN_FACTOR * seen.past[RUN][HIGH]:
-                    fields.measures[at, RUN] = seen.now[RUN]
+                    measures[at, RUN] = seen.now[RUN]
                 if problem == "new_values":
                     fields.stranger_counts[at] = 0
             elif advice != Advice.KEEP:

@@ -20,11 +20,10 @@ from awoe.core.monitors.incidents import Finding, Incidents, Notice
 from awoe.core.monitors.inputs import InputRules
 from awoe.core.monitors.predictions import PredictionRules
 from awoe.core.monitors.quality import ABSOLUTE_ERROR, LOG_LOSS, QualityRules, base_rate_loss, skill_of
-from awoe.core.monitors.watch import CLASSES, ROUND, Block, Watch
+from awoe.core.monitors.watch import CLASSES, FADING, ROUND, Block, Watch
 
 PREFIX = "monitors/"  # This sets their arrays apart among a model's.
 RULES = PREFIX + "rules"
-FADING = 0.85  # In the live scores, each full block of labels leaves so much of the earlier ones.
 _FIRST_MEMORY = 8_000  # The ranges first drop their older part after so many records.
 ERROR_ALARMS_APART = 1_000  # Within so many labels, the detector is still reporting the same change.
 
@@ -175,7 +174,7 @@ class Monitors:
 
     def _end_round(self, columns: Columns, notices: list[Notice]) -> None:
         watch, rules = self.watch, self._rules
-        counts = watch.predicted[: len(rules.classes)].tolist()
+        counts = watch.predicted.data[: len(rules.classes)].tolist()
         rules.predictions.judge(counts, rules.classes, watch.records, notices)
         watch.predicted.fill(0)
         if len(columns) > len(rules.fields):
@@ -190,16 +189,17 @@ class Monitors:
     def _end_block(self, notices: list[Notice]) -> None:
         block, rules = self.watch.block, self._rules
         rules.blocks += 1
+        counts, whole_loss = block.by_class.data[: len(rules.classes)].tolist(), block.loss
         if block.commonest:
-            counts = block.by_class[: len(rules.classes)].tolist()
             measure, loss, base = LOG_LOSS, block.capped_loss, base_rate_loss(*counts)
         else:
-            measure, loss, base = ABSOLUTE_ERROR, block.loss, block.base_loss
+            measure, loss, base = ABSOLUTE_ERROR, whole_loss, block.base_loss
         if base:
             rules.quality.judge(skill_of(loss, base), measure, rules.blocks, notices)
-        rules.faded_counts = [count * FADING for count in self.labelled().counts]
-        rules.faded_loss = (rules.faded_loss + block.loss) * FADING
-        block.start_next(FADING)
+        pairs = zip_longest(counts, rules.faded_counts, fillvalue=0)
+        rules.faded_counts = [(count + faded) * FADING for count, faded in pairs]
+        rules.faded_loss = (rules.faded_loss + whole_loss) * FADING
+        block.start_next()
 
 
 def without_monitors(saved: Arrays) -> dict[str, NDArray[Any]]:

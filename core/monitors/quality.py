@@ -1,7 +1,6 @@
 """A `quality` alarm compares a model's lead over the class rate or the mean with the lead that it had."""
 
 import math
-from statistics import fmean, median
 
 from msgspec import Struct, field
 
@@ -44,8 +43,8 @@ class QualityRules(Struct):
             self.past = [*self.past[1 - _MOST_PAST :], oldest]
         if len(self.past) > _LEAST_PAST:
             past = self.past[1:]  # A model's first block is its worst.
-            usual, latest = fmean(past), median(self.recent)
-            drop, deviation = usual - latest, fmean([abs(one - usual) for one in past])
+            usual, latest = math.fsum(past) / len(past), sorted(self.recent)[_RECENT // 2]
+            drop, deviation = usual - latest, math.fsum([abs(one - usual) for one in past]) / len(past)
             least = max(_LEAST_DROP, _LEAST_SHARE_LOST * usual, _DEVIATIONS * deviation)
             if usual < _LEAST_SKILL:
                 least = max(least, _LEAST_DROP_WITHOUT)

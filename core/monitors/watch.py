@@ -7,15 +7,14 @@ from numpy.typing import NDArray
 
 from awoe.core.checks import AMOUNT, Amounts, Count, Flag, Range, SmallCounts, require
 from awoe.core.compiled.jit import inlined, kernel
-from awoe.core.compiled.maths import log_of
 from awoe.core.compiled.state import Ints, State, array, integer, part, real
 from awoe.core.features.row import Row
 from awoe.core.monitors.fields import WINDOW, FieldStats
-from awoe.core.scores.ranks import LEAST_PROBABILITY
 
 ROUND = 4 * WINDOW  # The rules are always due after so many records.
 CLASSES = 256  # Later classes are left out.
 BINS, BINS_PER_LOGIT = 512, 16
+FADING = 0.85  # In the live scores, each full block of labels leaves so much of the earlier ones.
 _MOST_LOSS = 7.0  # Alarms cap a label's log loss here, since a few certain mistakes are no incident.
 # A block of labels ends once it has enough in all and enough outside its commonest class, or the most.
 _BLOCK_LABELS, _BLOCK_RARE_LABELS, _MOST_BLOCK_LABELS = 1_000, 15, 1_000_000
@@ -49,6 +48,9 @@ class Block(State):
             self.base_loss += row.base_loss
         is_enough = self.labels >= _BLOCK_LABELS and self.labels - self.commonest >= _BLOCK_RARE_LABELS
         self.is_full = is_enough or self.labels >= _MOST_BLOCK_LABELS
+        for at in range(BINS if self.is_full else 0):
+            self.ranks[0, at] *= np.float32(FADING)
+            self.ranks[1, at] *= np.float32(FADING)
         return self.is_full != 0
 
     @inlined
@@ -57,16 +59,13 @@ class Block(State):
         self.by_class[label] += 1
         self.commonest = max(self.commonest, int(self.by_class[label]))
         if label < 2:
-            second = row.outputs[1] if row.output_count > 1 else 0.0
-            second = min(max(LEAST_PROBABILITY, second), 1 - LEAST_PROBABILITY)  # NaN is clamped too.
-            rank = log_of(second / (1 - second)) * BINS_PER_LOGIT + BINS / 2
+            rank = row.log_odds * BINS_PER_LOGIT + BINS / 2
             self.ranks[label, int(min(max(rank, 0.0), BINS - 1.0))] += 1
 
-    def start_next(self, fading: float) -> None:
+    def start_next(self) -> None:
         self.labels = self.commonest = self.is_full = 0
         self.loss = self.base_loss = self.capped_loss = 0
         self.by_class.fill(0)
-        np.multiply(self.ranks, fading, out=self.ranks)
 
 
 class Watch(State):

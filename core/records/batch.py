@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import chain, compress, count, repeat
 from operator import iadd, itemgetter
+from types import NoneType
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,6 +31,7 @@ _BY_ROW = (
     *("labels", "ids", "kinds", "keys", "timestamps", "times", "offsets", "label_times", "baselines"),
     *("are_flat", "messages", "guids", "partitions", "are_from_label_topic", "id_hashes", "id_lengths"),
 )
+_MANY_VALUES = 256
 _FEW_CELLS = 1 << 18
 _MOST_GROWTH = 4  # A join of more cells than that may have so many times the cells of its parts.
 
@@ -64,6 +67,12 @@ class Batch:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def but(self, **changes: Any) -> "Batch":
+        """Does what `dataclasses.replace` does, in a tenth of its time."""
+        batch = object.__new__(Batch)
+        vars(batch).update(vars(self), **changes)
+        return batch
+
     def all_kinds(self) -> NDArray[np.uint8]:
         return np.zeros(len(self), np.uint8) if self.kinds is None else self.kinds
 
@@ -96,6 +105,17 @@ class Batch:
         """Puts in rows without features, each after so many of this batch's. Both have the same `_BY_ROW`."""
         whole = replace(self, kinds=self.all_kinds(), ids=self.ids or [None] * len(self))
         return joined([whole, labels]).take(woven(len(self), before))
+
+
+def with_shared_texts(batch: Batch) -> Batch:
+    """Makes equal texts one object, so that later passes over a column find them in the processor's cache."""
+
+    def shared(column: Sequence[Any]) -> Sequence[Any]:
+        texts = {one: one for one in set(column) if type(one) is str}
+        return list(map(texts.get, column, column)) if texts else column
+
+    categories = {name: shared(column) for name, column in batch.categories.items()}
+    return replace(batch, labels=shared(batch.labels), categories=categories)
 
 
 def joined(batches: Sequence[Batch]) -> Batch:
@@ -176,13 +196,41 @@ def pick_rising(column: Sequence[Any], rows: Rows) -> Sequence[Any]:
 
 def distinct_of(column: Sequence[Any]) -> tuple[list[Any], Rows]:
     """Returns the distinct values, and each row's place among them. Booleans may come back as their texts."""
-    known = defaultdict[Any, int](count().__next__)
+    if (spelt := _as_bytes(column)) is not None:
+        used = bytes(sorted(rows_where(np.bincount(np.frombuffer(spelt, np.uint8)) > 0), key=spelt.index))
+        codes = np.frombuffer(spelt.translate(bytes.maketrans(used, bytes(range(len(used))))), np.uint8)
+        return [msgspec.msgpack.decode(bytes([one])) for one in used], codes.astype(np.int64)
+    known: dict[Any, int] = defaultdict(count().__next__)
     # With several, an itemgetter makes no call for each. It has no tuple to give for fewer.
     found = itemgetter(*column)(known) if len(column) > 1 else [known[one] for one in column]
     places = np.frombuffer(struct.Struct(f"{len(column)}q").pack(*found), np.int64)
     if (0 in known or 1 in known) and bool in (kinds := set(map(type, column))) and kinds & {int, float}:
         return distinct_of([text_of(one) if type(one) is bool else one for one in column])
     return list(known), places
+
+
+def _as_bytes(column: Sequence[Any]) -> bytes | None:
+    """MessagePack spells None, a boolean and a small whole number in one byte, and is quicker than a dict."""
+    if len(column) < _MANY_VALUES or type(column[0]) not in (int, bool, NoneType):
+        return None
+    try:
+        spelt = msgspec.msgpack.encode(column)
+    except (TypeError, OverflowError, UnicodeError):
+        return None
+    header = 3 if len(column) < 1 << 16 else 5
+    return spelt[header:] if len(spelt) == header + len(column) else None
+
+
+def filled(shape: int | tuple[int, ...], value: Any, kind: type = np.int64) -> NDArray[Any]:
+    """Does what `np.full` does, in a third of its time for a small array."""
+    values: NDArray[Any] = np.empty(shape, kind)
+    values.fill(value)
+    return values
+
+
+def rows_where(mask: NDArray[np.bool_]) -> list[int]:
+    rows: list[int] = mask.nonzero()[0].tolist()
+    return rows
 
 
 def objects(values: Collection[Any]) -> NDArray[np.object_]:

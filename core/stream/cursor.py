@@ -32,6 +32,7 @@ class Cursor(State):
     is_paused: int = integer(saved=False)  # Labels are scored, and not learnt.
     models: Longs = scratch(np.int64, "keys")  # Each of the batch's keys has its codebook's address, or 0.
     versions: Ints = scratch(np.int32, "keys")  # Each numbers the names that its model's outputs have now.
+    classes_ids: Longs = scratch(np.int64, "keys")  # Those names had this `id`. Another loop may change them.
 
     row: int = integer(saved=False)
     label: int = integer(saved=False)  # These are the current label's tokens, as spelt and plain.

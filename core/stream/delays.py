@@ -9,7 +9,7 @@ import numpy as np
 
 from awoe.core.compiled.state import Floats
 from awoe.core.model.model import News
-from awoe.core.stream.holding import BINS, GROUPS, NEVER, Holding
+from awoe.core.stream.holding import BINS, GROUPS, LEAST_OTHER_LABELS, NEVER, Holding
 
 _BIN_ENDS = np.cumprod(np.full(BINS, 1.0644944589178593))  # The factor is e to the power of a sixteenth.
 # These are Kolmogorov-Smirnov distances between the two sides' delays. The margin is for a single label.
@@ -31,7 +31,7 @@ ONE_CLASS = (
 
 def review(holding: Holding, now: int, may_presume: bool) -> list[News]:
     holding.until_review = min(max(holding.labels // 16, _REVIEW_LABELS[0]), _REVIEW_LABELS[1])
-    if holding.groups < 2:
+    if holding.totals[1:].sum() < LEAST_OTHER_LABELS:
         is_lasting = holding.is_holding and holding.spans[0] >= 2 * holding.labels >= 2 * _LABELS_TO_WARN
         return [News(ONE_CLASS)] if is_lasting else []
     _compare(holding, now, may_presume)

@@ -1,7 +1,7 @@
 """The compiled loop reads a batch as cells for features, two tokens for each label, and hashes for ids."""
 
 from collections.abc import Mapping, Sequence
-from itertools import count
+from functools import lru_cache
 from operator import length_hint
 from typing import Any
 
@@ -9,14 +9,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from awoe.core.compiled.jit import inlined, kernel
-from awoe.core.compiled.state import Floats, Longs, State, integer, part, scratch
+from awoe.core.compiled.lanes import prefetch
+from awoe.core.compiled.state import CACHE_LINE_BYTES, Floats, Longs, State, integer, part, scratch
+from awoe.core.config.fields import Fields
 from awoe.core.config.limits import is_longer
 from awoe.core.config.options import Options
 from awoe.core.model.cells import cell_of, cells_of, known_token
 from awoe.core.model.codebook import NEW, Codebook
+from awoe.core.model.column_stats import OUTLIER_FACTOR
 from awoe.core.model.int_map import NOT_FOUND
 from awoe.core.model.model import Model
-from awoe.core.records.batch import FAULTY, LEARN_ONLY, Batch, are_all_none, distinct_of, packed
+from awoe.core.records.batch import (
+    FAULTY,
+    LEARN_ONLY,
+    Batch,
+    are_all_none,
+    distinct_of,
+    filled,
+    packed,
+    rows_where,
+)
 from awoe.core.records.tokens import NO_TOKEN
 from awoe.core.records.values import Id, Key, Label, Value
 from awoe.core.stream import outcome as tally
@@ -27,6 +39,7 @@ from awoe.core.tasks.choice import task_of
 BAD_VALUES = ("unparsed_values", "wild_values")
 _UNPARSED, _OUTLIER = range(2)
 _NOT_SEEN = np.iinfo(np.int64).max
+_WORDS_A_LINE = CACHE_LINE_BYTES // 8
 _PLAIN = frozenset({float, int, str, bool, type(None)})
 
 
@@ -49,6 +62,8 @@ class EncodedBatch(State):
     offsets: Longs = scratch(np.int64, "rows")
 
     columns: Longs = scratch(np.int64, "fields")  # Each field has this column in the model at `mapped`.
+    # This has the same column where the model takes only numbers from the field, and else -1.
+    numerics: Longs = scratch(np.int64, "fields")
     mapped: int = integer(saved=False)
     first_bad_rows: Longs = scratch(np.int64, "fields", len(BAD_VALUES))  # See `take_bad_values`.
 
@@ -56,32 +71,34 @@ class EncodedBatch(State):
         super().__init__()
         self.batch, self.faults, self._limits = batch, dict(batch.faults), options.limits
         self.task = task_of(options.settings)
-        # They are sorted, so that a record's words stand in the same order in any batch.
-        texts = sorted(filter(options.fields.selects, batch.categories))
-        numeric = [at for at, name in enumerate(batch.numeric_names) if options.fields.selects(name)]
-        self.names = [*texts, *(batch.numeric_names[at] for at in numeric)]
-        self.name_tokens = np.array(list(map(known_token, self.names)), np.int64)
-        self.texts, self._text_places = EncodedTexts(len(self.names)), dict(zip(texts, count(), strict=False))
-        self.columns = np.empty_like(self.name_tokens)
-        self.first_bad_rows = np.full((len(self.names), len(BAD_VALUES)), _NOT_SEEN)
+        texts, numeric, self.names, self.name_tokens = _chosen(
+            options.fields, batch.numeric_names, tuple(batch.categories)
+        )
+        self.texts, self._text_places = EncodedTexts(len(self.names)), texts
+        self.columns, self.numerics = np.empty_like(self.name_tokens), np.empty_like(self.name_tokens)
+        self.first_bad_rows = filled((len(self.names), len(BAD_VALUES)), _NOT_SEEN)
         has_all = len(numeric) == len(batch.numeric_names)
         numbers = batch.numbers if has_all else batch.numbers[:, numeric]
         self.numbers = np.ascontiguousarray(numbers, np.float64)
-        self.text_numbers = np.empty((len(texts), len(batch)))
-        self.tokens = np.empty((len(texts), len(batch)), np.int64)
-        for at, name in enumerate(texts):
+        if texts:
+            self.text_numbers = np.empty((len(texts), len(batch)))
+            self.tokens = np.empty((len(texts), len(batch)), np.int64)
+        for name, at in texts.items():
             self.text_numbers[at], self.tokens[at] = cells_of(
                 batch.categories[name], self._limits.category_bytes
             )
         self.kinds = batch.all_kinds().copy()
-        self.are_flat = np.array(batch.are_flat or np.zeros(len(batch)), np.bool_)
+        self.are_flat = (
+            np.array(batch.are_flat, np.bool_) if batch.are_flat else np.zeros(len(batch), np.bool_)
+        )
         self._read_labels(batch.labels)
-        self.ids, self.name_bytes, self.owners = np.zeros((3, len(batch)), np.int64)
+        words = np.zeros((3, len(batch)), np.int64)
+        self.ids, self.name_bytes, self.owners = words[0], words[1], words[2]
         self.given_ids = None if batch.ids is None else self._read_ids(batch.ids)
         self.model_keys: list[Key] = [None]
         if batch.keys is not None:
             self._read_keys(batch.keys, options)
-        unknown = np.full(len(batch), -1)
+        unknown = filled(len(batch), -1)
         self.timestamps, self.offsets = _longs(batch.timestamps, unknown), _longs(batch.offsets, unknown)
         self.times = _longs(batch.times, self.timestamps)
 
@@ -109,7 +126,9 @@ class EncodedBatch(State):
 
     def _read_labels(self, column: Sequence[Label | None]) -> None:
         self.labels, self.plain_labels = self.task.encode_all(column)
-        for row in np.flatnonzero((self.kinds == LEARN_ONLY) & (self.labels == NO_TOKEN)).tolist():
+        if LEARN_ONLY not in self.kinds.tobytes():
+            return
+        for row in rows_where((self.kinds == LEARN_ONLY) & (self.labels == NO_TOKEN)):
             self.kinds[row], self.faults[row] = FAULTY, "a `learn_only` record needs a label"
 
     def _read_ids(self, ids: Sequence[Id | None]) -> Sequence[Id | None] | None:
@@ -120,7 +139,7 @@ class EncodedBatch(State):
         if hashes is None or lengths is None:
             hashes, lengths = measure_ids(ids)
         self.ids[:], self.name_bytes[:] = hashes, lengths
-        for row in np.flatnonzero(4 * self.name_bytes > most).tolist():
+        for row in rows_where(lengths > most // 4):
             if is_longer(text := str(ids[row]), most):
                 self.kinds[row] = FAULTY
                 self.faults.setdefault(row, str(self._limits.too_long("the id", text)))
@@ -129,8 +148,22 @@ class EncodedBatch(State):
     def _read_keys(self, keys: Sequence[Key], options: Options) -> None:
         if options.model_per == "key":
             self.model_keys, self.owners = distinct_of(keys)
-        if self.given_ids is not None or options.default_label is not None:  # Records may then wait.
+        may_wait = self.given_ids is not None or options.default_label is not None
+        if may_wait and any(keys):
             self.name_bytes += packed(map(length_hint, keys), len(keys))
+
+    @inlined
+    def fetch_ahead(self, row: int) -> None:
+        """A step reads so much else that the processor does not see that these are read in order."""
+        soon, later = min(row + 1, len(self.kinds) - 1), min(row + _WORDS_A_LINE, len(self.kinds) - 1)
+        for at in range(0, self.numbers.shape[1], _WORDS_A_LINE):
+            prefetch(self.numbers, soon, at)
+        if row % _WORDS_A_LINE == 0:
+            for words in (self.labels, self.plain_labels, self.ids, self.owners, self.times, self.offsets):
+                prefetch(words, later)
+            for field in range(len(self.tokens)):
+                prefetch(self.tokens, field, later)
+                prefetch(self.text_numbers, field, later)
 
     @inlined
     def _cell(self, row: int, field: int) -> tuple[float, int]:
@@ -150,31 +183,36 @@ class EncodedBatch(State):
             values += self.has_value(row, field)
         return values
 
-    @inlined
+    @kernel
     def write(self, row: int, model: Codebook, address: int, is_admitted: int) -> bool:
         """Puts the row in the model's row buffer. Returns whether the model must grow for it first."""
-        buffer, held_back, must_grow = model.row, 0, False
+        buffer, entries, values, numerics = model.row, model.columns, model.row.values, self.numerics
         if self.mapped != address:
             self.mapped = address
             for field in range(len(self.name_tokens)):
-                self.columns[field] = model.column_of(self.name_tokens[field])
+                column = self.columns[field] = model.column_of(self.name_tokens[field])
+                is_numeric = column != NOT_FOUND and entries[column]["categorical"] < 0
+                self.numerics[field] = column if is_numeric else -1
         for column in range(buffer.columns):
-            buffer.values[column], buffer.tokens[column] = model.columns[column]["absent"], NO_TOKEN
-        buffer.word_count = 0
-        for field in range(len(self.name_tokens)):
-            (number, token), column = self._cell(row, field), self.columns[field]
-            is_number = abs(number) < np.inf
+            buffer.values[column], buffer.tokens[column] = entries[column]["absent"], NO_TOKEN
+        buffer.word_count, held_back, must_grow = 0, 0, False
+        for field in range(len(numerics)):
+            number, token = self._cell(row, field)
+            if numerics[field] >= 0 and abs(number) <= OUTLIER_FACTOR:  # Most values need no more thought.
+                values[numerics[field]] = number
+                continue
+            column, is_number = self.columns[field], abs(number) < np.inf
             if not (is_number or token):
                 continue
             if column == NOT_FOUND:
                 must_grow |= not model.field_admission.holds_back(self.name_tokens[field])
                 held_back += 1
                 continue
-            entry = model.columns[column]
+            entry = entries[column]
             numeric, categorical = entry["numeric"], entry["categorical"]
             if is_number and numeric >= 0:
                 is_outlier = model.column_stats.is_outlier(numeric, abs(number))
-                buffer.values[numeric] = np.nan if is_outlier else number
+                values[numeric] = np.nan if is_outlier else number
             if categorical >= 0 and (entry["counts_numbers"] or not is_number):
                 must_grow |= model.write_category(categorical, number, token, is_admitted) == NEW
             if entry["is_text"] and token and self.texts.has_words(row, field):
@@ -193,6 +231,9 @@ class EncodedBatch(State):
         admission, column_stats, is_due = model.field_admission, model.column_stats, model.count_record()
         for field in range(len(self.name_tokens)):
             (number, token), column = self._cell(row, field), self.columns[field]
+            if self.numerics[field] >= 0 and column_stats.is_usual(column, abs(number)):
+                admission.use(column)
+                continue
             is_number = abs(number) < np.inf
             if not (is_number or token):
                 continue
@@ -219,8 +260,8 @@ class OneRow(EncodedBatch):
     def __init__(self, names: Sequence[str], options: Options) -> None:
         super().__init__(Batch((), np.empty((1, 0)), [None], {name: [None] for name in names}), options)
         self._record: tuple[Mapping[str, Value], Label | None] = {}, None
-        self._numbers: Any = self.text_numbers[:, 0].data
-        self._tokens = self.tokens[:, 0].data
+        self._numbers: Any = self.text_numbers.reshape(-1).data
+        self._tokens = self.tokens.reshape(-1).data
         self._kinds, self._labels, self._plain = self.kinds.data, self.labels.data, self.plain_labels.data
 
     def load(self, kind: int, features: Mapping[str, Any], label: Label | None) -> bool:
@@ -252,6 +293,18 @@ class OneRow(EncodedBatch):
 
     def label_column(self) -> Sequence[Label | None]:
         return self._record[1:]
+
+
+@lru_cache(16)
+def _chosen(
+    fields: Fields, numeric_names: tuple[str, ...], other_names: tuple[str, ...]
+) -> tuple[dict[str, int], list[int], list[str], Longs]:
+    """Returns the features' places among the texts and among a batch's numbers, their names and tokens."""
+    # They are sorted, so that a record's words stand in the same order in any batch.
+    texts = {name: at for at, name in enumerate(sorted(filter(fields.selects, other_names)))}
+    numeric = [at for at, name in enumerate(numeric_names) if fields.selects(name)]
+    names = [*texts, *(numeric_names[at] for at in numeric)]
+    return texts, numeric, names, np.array(list(map(known_token, names)), np.int64)
 
 
 def _longs(values: Any, otherwise: Longs) -> Longs:

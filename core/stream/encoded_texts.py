@@ -11,6 +11,7 @@ from awoe.core.model.cells import known_token
 from awoe.core.model.codebook import Codebook
 from awoe.core.model.int_map import NOT_FOUND
 from awoe.core.model.texts import FLAG_SIGHTINGS, flag_name, split_text
+from awoe.core.records.batch import filled
 from awoe.core.records.values import Value
 from awoe.core.records.words import PREFIX_BITS, words_of
 
@@ -28,8 +29,8 @@ class EncodedTexts(State):
     tags: Longs = scratch(np.int64, "tags")
 
     def __init__(self, fields: int) -> None:
-        super().__init__(fields=fields)
-        self.starts[:] = -1
+        super().__init__()
+        self.starts = filled(fields, -1)
 
     def clear(self) -> None:
         self.starts[:] = -1

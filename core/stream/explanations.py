@@ -21,6 +21,7 @@ from awoe.core.tasks.task import Reason
 
 MOST_REASONS = 100  # A prediction must fit a message.
 _MOST_LETTERS = 256  # A longer value is cut.
+_NO_REASONS = Reasons()  # Nothing is ever written to it.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Explaining:
             raise UserError("--explain-class is about classes, and --task regress predicts numbers")
 
     def reasons_for(self, rows: int) -> Reasons:
+        if not self.count:
+            return _NO_REASONS
         reasons = Reasons()
         reasons.most = self.count
         reasons.label, reasons.plain_label = label_tokens(self.label)

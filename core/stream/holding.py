@@ -26,6 +26,7 @@ GROUPS = 8  # The first classes each have a group, and the others share the last
 BINS, BINS_PER_LOG = 256, 16
 NEVER = 1 << 60
 STEPS_PER_ROW = 16  # The cursor catches up over many rows, so that no prediction waits for long.
+LEAST_OTHER_LABELS = 3  # Fewer may be mistyped, so they do not yet show that there is a second class.
 _FEW_LABELS = 32  # Until a group has so many, each of its labels calls for a review.
 _LEAST_OVERTAKEN, _LABELS_PER_OVERTAKEN = 16, 64
 _FURTHEST_NEIGHBOUR = 256
@@ -83,6 +84,14 @@ class Holding(State):
         return self.groups - 1
 
     @inlined
+    def _other_labels(self) -> float:
+        """Counts the labels that are not of the first class."""
+        count = 0.0
+        for group in range(1, self.groups):
+            count += self.totals[group]
+        return count
+
+    @inlined
     def _judge_one_class(self) -> None:
         """The records that its labels have overtaken may be of a class that is yet to come."""
         overtaken = self.spans[0] - self.totals[0]
@@ -91,7 +100,9 @@ class Holding(State):
             self.least_labels = 0
         elif not self.is_holding:
             self.least_labels = self.labels - 1
-        self.is_holding = self.is_quick[0] = is_holding
+        self.is_holding = is_holding
+        for group in range(self.groups):
+            self.is_quick[group] = is_holding
         self.age = NEVER if is_holding else 0
 
     @kernel
@@ -112,7 +123,7 @@ class Holding(State):
         self.spans[group] += max(number + 1 - self.latest[group], 0)
         self.latest[group] = max(number + 1, self.latest[group])
         self.until_review = 0 if self.totals[group] < _FEW_LABELS * weight else self.until_review - 1
-        if self.groups == 1 and self.is_young:
+        if self.is_young and self._other_labels() < LEAST_OTHER_LABELS:
             self._judge_one_class()
         self.cursor_end = now - self.age if self.is_presuming else min(now - self.age, self.held_end)
         return group

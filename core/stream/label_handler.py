@@ -29,7 +29,7 @@ class LabelHandler(Cursor):
             self.review_is_due |= model.count_label(code, self.plain_label)
         self.counts[tally.HELD_BACK_LABELS if code == HELD_BACK else outcome] += 1
         self.labelled_model = self.model
-        self.label_counts.add_taken(code != HELD_BACK or self.is_paused != 0, model.may_have_quantities())
+        self.label_counts.add_taken(code != HELD_BACK or self.is_paused != 0, model.has_quantities != 0)
 
     @kernel
     def _take_label(self, place: int, time: int, outcome: int) -> int:
@@ -75,7 +75,7 @@ class LabelHandler(Cursor):
         """Learns a record that still waits as the slow class. It is scored when its label comes."""
         holding = self.pending.holding
         code = model.code_for(holding.tokens[holding.commonest, 0], holding.tokens[holding.commonest, 1])
-        if code < 0 or self.is_paused:
+        if code < 0 or self.is_paused or self.pending.columns[place]["is_presumed"]:  # A challenger may have.
             return DONE
         self.pending.recall(place, model)
         model.row.is_paused, model.row.is_unscored = 0, 1

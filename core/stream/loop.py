@@ -86,7 +86,7 @@ class Loop(LabelHandler):
         if self.models[encoded.owners[row]] == 0:
             return stops.ADMIT
         model = self._model_at(self.models[encoded.owners[row]])
-        if model.needs_binding:
+        if model.needs_binding or model.classes_id != self.classes_ids[encoded.owners[row]]:
             return stops.BIND
         if not self.is_written:
             if not self.is_admitted and self._is_only_label(model):
@@ -136,6 +136,7 @@ class Loop(LabelHandler):
     @inlined
     def take_row(self) -> int:
         encoded, pending = self.encoded, self.pending
+        encoded.fetch_ahead(self.row)
         kind, id_ = encoded.kinds[self.row], encoded.ids[self.row]
         if kind == SKIPPED:
             return self._next_row()

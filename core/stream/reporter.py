@@ -8,6 +8,7 @@ import numpy as np
 from awoe.core.config.limits import quoted
 from awoe.core.model.model import Model, News
 from awoe.core.monitors.incidents import Notice
+from awoe.core.records.batch import rows_where
 from awoe.core.stream import outcome as tally
 from awoe.core.stream.cursor import NOT_ASKED, Cursor
 from awoe.core.stream.explanations import Explaining, name_reasons
@@ -47,22 +48,22 @@ class Reporter:
         self._warn_of_unknown_classes()
         cursor, task, outcome, self.events = self._cursor, self._encoded.task, self.events, Outcome()
         outcome.add_counts(cursor.counts.tolist())
-        refused = np.flatnonzero(cursor.is_refused).tolist()
+        refused = rows_where(cursor.is_refused)
         outcome.refusals = sorted(outcome.refusals + [(row, self._encoded.faults[row]) for row in refused])
         outcome.label_delays_ms = cursor.delays[: cursor.delayed]
         if len(scores := cursor.scores[: cursor.counts[tally.SCORED]]):
             outcome.scored.append(task.scored(scores))
-        if len(positions := np.flatnonzero(cursor.predictions != NOT_ASKED)):
-            some = slice(None) if len(positions) == len(cursor.predictions) else positions
+        if len(positions := (cursor.predictions != NOT_ASKED).nonzero()[0]):
             columns: Any = (cursor.row_versions, cursor.predictions, cursor.outputs, cursor.labels_seen)
-            columns = (*(one[some] for one in columns), self._take_explanations())
+            if len(positions) < len(cursor.predictions):
+                columns = [one[positions] for one in columns]
+            columns = (*columns, self._take_explanations())
             outcome.predictions.append(task.predictions(Published(positions, self.versions, *columns)))
         return outcome
 
-    def catch_up(self, needs_texts: bool = True) -> None:
+    def catch_up(self) -> None:
         """Reads what the loop has done since its last stop."""
-        if needs_texts:
-            self.copy_new_texts()
+        self.copy_new_texts()
         if self._cursor.reasons.count:
             time_field, models = self._stream.options.fields.time_field or "time", self._pool.by_address
             name_reasons(self._cursor.reasons, self._encoded, models, time_field, self._explanations)

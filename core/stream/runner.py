@@ -30,6 +30,8 @@ from awoe.core.stream.stream_state import StreamState
 from awoe.core.stream.task_switch import calls_for_regression
 from awoe.core.tasks.task import SCORE, Classes
 
+_are_quantities = functools.lru_cache(64)(are_quantities)
+
 
 class BatchRunner:
     def __init__(
@@ -37,21 +39,23 @@ class BatchRunner:
     ) -> None:
         self._stream, self.encoded, self._explaining = stream, encoded, explaining or Explaining()
         self._pool, self._waiting = stream.pool, stream.waiting
-        self._bound: dict[int, Classes] = {}  # This has the latest classes of each of the batch's keys.
         self.must_regress = False  # It has ended at a label that calls for regression.
         self._owners = {key: owner for owner, key in enumerate(encoded.model_keys)}
         rows = len(encoded.kinds)
-        self.loop = loop = Loop(rows=rows, keys=len(self._owners))
+        known = list(filter(None, map(self._pool.by_key.get, self._owners)))
+        outputs = max([len(one.loaded.engine.row.outputs) for one in known if one.loaded], default=0)
+        self.loop = loop = Loop(rows=rows, keys=len(self._owners), outputs=outputs)
         loop.encoded, loop.pending, loop.idle_models = encoded, self._waiting.pending, self._pool.idle_models
         loop.label_counts, loop.early, loop.unmatched_row = self._waiting.monitor.counts, NOT_FOUND, -1
         loop.has_default = stream.options.default_label is not None
         loop.is_paused = stream.is_paused
         loop.has_times = stream.options.fields.time_field is not None
         loop.is_watched = stream.is_watched
-        loop.predictions[:], loop.scores = NOT_ASKED, np.empty(rows + len(self._waiting), SCORE)
+        loop.predictions.fill(NOT_ASKED)
+        loop.scores = np.empty(rows + len(self._waiting), SCORE)
         loop.reasons = self._explaining.reasons_for(rows)
         self._reporter = Reporter(stream, loop, self._explaining)
-        for cached in filter(None, map(self._pool.by_key.get, self._owners)):
+        for cached in known:
             loop.models[self._owners[cached.key]] = cached.address
             if cached.loaded:
                 self._bind(cached.loaded)
@@ -60,8 +64,8 @@ class BatchRunner:
     def run(self) -> "BatchRunner":
         self._has_stopped = (stop := self._advance(True)) != DONE
         while stop != DONE:
-            # Most stops are for the monitors, which seldom have anything to announce.
-            self._reporter.catch_up(needs_texts=stop != stops.CHECK_MONITORS)
+            if stop != stops.CHECK_MONITORS:  # Most stops are for them, and seldom have anything to announce.
+                self._reporter.catch_up()
             if stop == stops.UNFIT_LABEL and calls_for_regression(self._stream, self._label()):
                 self.must_regress = True
                 break
@@ -76,8 +80,6 @@ class BatchRunner:
         """Serves a runner that is used again and again, for records that may wait or end others' waits."""
         if len(self.loop.scores) <= len(self._waiting):
             self.loop.scores = np.empty(2 * len(self._waiting) + 1, SCORE)
-        if self._bound.get(0) is not (model := self._pool.by_key[None].load()).classes:
-            self._bind(model)  # Another runner has changed the classes.
         self.run()._reporter.catch_up()
         self._has_stopped |= bool(self._reporter.events.warnings)
         return self
@@ -101,7 +103,8 @@ class BatchRunner:
     def _bind(self, model: Model) -> None:
         """Makes a model runnable that is new to the loop, or has changed."""
         model.engine.prepare(self._pool.workspaces)
-        model.codebook.needs_binding = False
+        model.codebook.needs_binding, model.codebook.classes_id = False, id(model.classes)
+        model.codebook.has_quantities = _are_quantities(model.classes.texts)
         if self._explaining.count:
             prepare_to_explain(model)
         self.encoded.mapped = 0
@@ -109,8 +112,8 @@ class BatchRunner:
         if (owner := self._owners.get(model.key)) is None:
             return
         loop = self.loop
-        if self._bound.get(owner) is not model.classes:
-            self._bound[owner] = model.classes
+        if loop.classes_ids[owner] != id(model.classes):  # The reporter keeps them, so no id is used again.
+            loop.classes_ids[owner] = id(model.classes)
             loop.models[owner], loop.versions[owner] = model.address, len(self._reporter.versions)
             self._reporter.versions.append(model.classes)
 
@@ -211,7 +214,7 @@ class BatchRunner:
             return False
         pool = self._pool
         model = pool.by_address.get(self.loop.labelled_model) if pool.is_keyed else pool.by_key[None]
-        return bool(model and are_quantities(model.load().classes.texts))
+        return bool(model and _are_quantities(model.load().classes.texts))
 
     def _thin(self) -> None:
         lost, notices = self._waiting.thin()
@@ -233,8 +236,7 @@ class BatchRunner:
                 self._reporter.announce(loaded, loaded.monitors.end_incidents("the model was retired"), None)
             self._reporter.events.labels["forgotten"] += self._waiting.forget_model(model)
             if (owner := self._owners.get(model.key)) is not None:
-                self.loop.models[owner] = 0
-                self._bound.pop(owner, None)
+                self.loop.models[owner] = self.loop.classes_ids[owner] = 0
 
 
 _AT_STOPS: dict[int, Callable[[BatchRunner], object]] = {

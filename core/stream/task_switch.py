@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from awoe.core.config.options import Options
 from awoe.core.config.settings import REGRESSOR, TREE_PARAMETERS, Settings
-from awoe.core.records.values import UNPARSED, Label, number_of
+from awoe.core.records.values import MISSING_MARKS, UNPARSED, Label, number_of
 from awoe.core.stream.pool import ModelPool
 from awoe.core.stream.stream_state import StreamState
 from awoe.core.tasks.regression import REGRESSION
@@ -16,6 +16,7 @@ from awoe.core.tasks.task import UNFIT
 
 # A fraction is a stray after so many whole labels of two classes, or of more.
 DECIDED_FOR_TWO, DECIDED_FOR_MORE = 20, 1_000
+DECIDED_FOR_WORDS = 2  # One label that is no number may be a spreadsheet's error, and a mark is no word.
 SWITCHED = (
     "a label has a fraction, so the model now predicts numbers, and starts anew: --task spares the guess"
 )
@@ -29,11 +30,14 @@ def calls_for_regression(stream: StreamState, label: Label | None) -> bool:
         return False
     if options.why_only_classes() or pool.seed:
         return False
-    labels, classes = 0, set[str]()
+    labels, classes, words = 0, set[str](), 0
     for cached in (one for one in pool.by_key.values() if one.labels_seen or one.pending):
-        texts = cached.load().classes.texts
-        labels, classes = labels + cached.labels_seen, classes.union(texts)
-        if UNPARSED in map(number_of, texts) or (labels >= DECIDED_FOR_MORE and len(classes) > 1):
+        model = cached.load()
+        uses = zip(model.classes.texts, model.codebook.class_admission.uses["seen"].tolist(), strict=False)
+        counts = {text: max(seen, 1) for text, seen in uses if text not in MISSING_MARKS}
+        labels, classes = labels + cached.labels_seen, classes.union(counts)
+        words += sum(count for text, count in counts.items() if number_of(text) == UNPARSED)
+        if words >= DECIDED_FOR_WORDS or (labels >= DECIDED_FOR_MORE and len(classes) > 1):
             return False
     return labels < DECIDED_FOR_TWO or len(classes) != 2
 

@@ -25,7 +25,7 @@ from awoe.core.stream.recent_ids import MOST_IDS, RecentIds
 from awoe.core.stream.sample import Sample
 from awoe.core.stream.shapes import Shapes
 
-_SPARE_VALUES = 1 << 16
+_SPARE_VALUES = 1 << 18
 _MARGIN = 1.25  # An advised limit leaves room for a busier day.
 
 

@@ -60,7 +60,9 @@ class ClassEvaluator(Evaluator):
             return False
         if row.output_count:
             chance = row.outputs[label] if label < row.output_count else 0.0
-            row.loss = -log_of(max(chance, LEAST_PROBABILITY))
+            second = row.outputs[1] if row.output_count > 1 else 0.0
+            second = min(max(LEAST_PROBABILITY, second), 1 - LEAST_PROBABILITY)  # NaN is clamped too.
+            row.loss, row.log_odds = -log_of(max(chance, LEAST_PROBABILITY)), log_of(second / (1 - second))
             likeliest = first_greatest(row.outputs, row.output_count)  # A threshold changes nothing learnt.
         return self.detector.add(likeliest != label)
 

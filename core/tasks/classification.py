@@ -15,7 +15,7 @@ from awoe.core.records.batch import distinct_of, objects
 from awoe.core.records.tokens import NO_TOKEN, token_of
 from awoe.core.records.values import Label, Value, plain_class, text_of
 from awoe.core.tasks.class_evaluator import ClassEvaluator
-from awoe.core.tasks.task import UNFIT, Classes, PredictionTask, Published
+from awoe.core.tasks.task import FIRST_OUTPUTS, UNFIT, Classes, PredictionTask, Published
 
 _REMEMBERED_LETTERS = 64
 
@@ -71,7 +71,7 @@ class Classification:
 
     def scored(self, scores: NDArray[Any]) -> ScoredClasses:
         labels, published = (scores[name].astype(np.int32) for name in ("target", "published"))
-        probabilities = np.column_stack([scores[name] for name in ("first", "second", "third")])
+        probabilities = scores.view(np.float64).reshape(len(scores), -1)[:, FIRST_OUTPUTS]
         losses, models, offsets = (scores[name] for name in ("loss", "model", "offset"))
         return ScoredClasses(labels, published, probabilities, losses, models, offsets)
 

@@ -63,7 +63,9 @@ class Regression:
         return _NUMBER, _LONG.unpack(_FLOAT.pack(number))[0]
 
     def encode_all(self, labels: Sequence[Label | None]) -> tuple[Longs, Longs]:
-        numbers = np.array([one if type(one) is float else _number_in(one) for one in labels], np.float64)
+        numbers = np.array(
+            [one if one is None or type(one) is float else _number_in(one) for one in labels], np.float64
+        )
         tokens = np.where(np.isnan(numbers), NO_TOKEN, np.where(abs(numbers) > LARGEST_LABEL, UNFIT, _NUMBER))
         return tokens, np.where(tokens == _NUMBER, numbers.view(np.int64), tokens)
 

@@ -24,6 +24,7 @@ SCORE = np.dtype(
         ("offset", np.int64),
     ]
 )
+FIRST_OUTPUTS = slice(2, 5)  # They are these words of a score.
 
 
 class Classes(NamedTuple):

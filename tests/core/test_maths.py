@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from awoe.core.compiled import maths
-from awoe.core.compiled.lanes import WIDTH, load, store
+from awoe.core.compiled.lanes import WIDTH, load, load_like, store, twice
 
 
 @numba.njit
@@ -30,6 +30,13 @@ def test_normal_cdf():
     values = np.r_[np.linspace(-10, 10, 1_000), -1e200, 1e200, -np.inf, np.inf]
     expected = [(1 + math.erf(z / math.sqrt(2))) / 2 for z in values]
     np.testing.assert_allclose(apply(maths.normal_cdf, values), expected, atol=2e-4)
+
+
+@pytest.mark.parametrize("function", [maths.x_log_x, maths.normal_cdf])
+def test_eight_lanes_give_the_bits_that_four_do(function):
+    values, results = np.random.default_rng(0).exponential(size=8), np.empty(8)
+    numba.njit(lambda values, to: store(function(load_like(twice(0.0), values, 0)), to, 0))(values, results)
+    assert results.tobytes() == apply(function, values).tobytes()
 
 
 def test_bounds_checks_cover_every_lane():

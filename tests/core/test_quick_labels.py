@@ -39,6 +39,14 @@ def test_a_class_that_is_known_sooner_does_not_seem_commoner(stream, options):
     assert roc_auc_score(frauds[2 * DAY :], published[2 * DAY :]) > 0.62
 
 
+def test_a_mistyped_label_does_not_pass_for_the_slow_class():
+    messages, frauds = payments(2 * DAY)
+    [one for one in messages if "label" in one][50]["label"] = "fruad"
+    published = chances(Driver().send(messages))
+    assert np.mean((published > 0.5)[:DAY] & ~frauds[:DAY]) < 0.01
+    assert 1 / 1.5 < published[DAY:].mean() / frauds[DAY:].mean() < 1.5
+
+
 def test_a_long_wait_that_overflows_teaches_the_default_learner_fairly():
     messages, frauds = payments(50_000, lambda rng, is_fraud: rng.randint(50, 500) if is_fraud else 10_000)
     published = chances(Driver(waiting_records=1_000).send(messages, 10_000))[30_000:]

@@ -12,6 +12,11 @@ COUNT = 4_000
 RNG = np.random.default_rng(1)
 X, NOISE = RNG.random((3 * COUNT, 3)), RNG.standard_normal(3 * COUNT)
 MEANS = 10 * X[:, 0] * X[:, 1] + 5 * X[:, 2]
+DURATIONS = {
+    "exponential": np.random.default_rng(2).exponential(800, len(X)) * (0.5 + X[:, 0]),
+    "lognormal": np.random.default_rng(2).lognormal(6, 1.3, len(X)) * (0.5 + X[:, 0]),
+    "pareto": np.random.default_rng(2).pareto(2.5, len(X)) * 1_500 * (0.5 + X[:, 0]),
+}
 
 
 def published(labels, delays=0, values=X, categories=None, **given):
@@ -30,6 +35,14 @@ def published(labels, delays=0, values=X, categories=None, **given):
     outcome = Stream(Options.of({"task": "regress", **given})).process(batch)
     assert not outcome.refusals
     return np.concatenate([one.numbers for one in outcome.predictions]).T
+
+
+def rare_amounts(zeros, count):
+    rng = np.random.default_rng(2)
+    values = rng.random((count, 3))
+    return values, (rng.random(count) < 2 * (1 - zeros) * values[:, 0]) * rng.exponential(
+        1 + 5 * values[:, 1]
+    )
 
 
 def coverage(labels, made, rows):
@@ -61,13 +74,34 @@ def test_skewed_labels_get_their_mean_and_keep_their_sign(sign, zeros):
     assert np.corrcoef(made[0], means[COUNT : 2 * COUNT])[0, 1] > 0.9
 
 
-@pytest.mark.parametrize(("zeros", "factor"), [(0.95, 1), (0.99, 1), (0.95, 1_000)])
-def test_predictions_add_up_where_most_labels_are_zero(zeros, factor):
-    rng = np.random.default_rng(2)
-    values = rng.random((24_000, 3))
-    labels = (rng.random(24_000) < 2 * (1 - zeros) * values[:, 0]) * rng.exponential(1 + 5 * values[:, 1])
+@pytest.mark.parametrize(("zeros", "factor", "miss"), [(0.9, 1, 0.04), (0.99, 1, 0.1), (0.95, 1_000, 0.15)])
+def test_predictions_add_up_where_most_labels_are_zero(zeros, factor, miss):
+    values, labels = rare_amounts(zeros, 24_000)
     labels[4_000:] *= factor
-    assert published(labels, 50, values)[0, 9_000:].sum() == pytest.approx(labels[9_000:].sum(), rel=0.15)
+    assert published(labels, 50, values)[0, 9_000:].sum() == pytest.approx(labels[9_000:].sum(), rel=miss)
+
+
+def test_predictions_add_up_where_one_label_in_500_is_not_zero_and_one_is_wild():
+    values, labels = rare_amounts(0.998, 70_000)
+    estimates = published(np.where(np.arange(70_000) == 10_000, 1e20, labels), 50, values)[0, 20_000:]
+    sampling_error = np.sqrt(np.square(labels[20_000:]).sum())  # It is 15% of the total.
+    assert estimates.sum() == pytest.approx(labels[20_000:].sum(), abs=1.5 * sampling_error)
+    assert estimates.max() < 20 * labels.mean()
+
+
+def test_rare_amounts_that_a_field_determines_are_predicted_there_alone():
+    is_due = X[:, 0] > 0.995
+    labels = is_due * (100 + 200 * X[:, 1]) * (1 + 0.1 * NOISE)
+    estimates, labels, is_due = (one[COUNT:] for one in (published(labels)[0], labels, is_due))
+    assert estimates.sum() == pytest.approx(labels.sum(), rel=0.1)
+    assert estimates[~is_due].sum() < 0.1 * labels.sum()
+
+
+def test_rare_amounts_that_are_known_sooner_than_the_zeros_are_not_overrated():
+    values, labels = rare_amounts(0.98, 16_000)
+    delays = np.where(labels > 0, np.random.default_rng(3).uniform(0, 2_000, len(labels)), 2_000)
+    ratios = published(labels, delays, values)[0, COUNT:].reshape(3, -1).mean(axis=1) / labels.mean()
+    assert ratios.max() < 1.3 and ratios.mean() > 0.7
 
 
 def test_a_constant_label_is_predicted_exactly():
@@ -115,13 +149,61 @@ def test_each_entitys_own_level_is_followed():
     assert error(made[0], labels) < 1.5  # A step is 0.8 on average.
 
 
-def test_durations_that_are_known_at_their_end_do_not_lean_short():
-    durations = np.random.default_rng(2).exponential(800, len(X)) * (0.5 + X[:, 0])
-    made, ends = published(durations, durations), np.arange(len(X)) + durations
-    for start in (COUNT, 2 * COUNT):
-        lean = 1 - made[0, start : start + COUNT].mean() / durations.mean()
-        assert abs(lean) < (1 - durations[ends < start + COUNT / 2].mean() / durations.mean()) / 2
-    assert 0.87 < coverage(durations, made, slice(COUNT, 2 * COUNT)) < 0.93
+@pytest.mark.parametrize(("kind", "sign"), [("exponential", 1), ("lognormal", 1), ("pareto", -1)])
+def test_durations_that_are_known_at_their_end_do_not_lean_short(kind, sign):
+    durations = DURATIONS[kind]
+    made, is_known = published(sign * durations, durations), np.arange(len(X)) + durations < COUNT
+    assert durations[is_known].mean() < 0.8 * durations.mean()
+    for estimates in np.split(sign * made[0, 3_000:], 3):
+        assert estimates.mean() == pytest.approx(durations.mean(), rel=0.1)
+    assert 0.87 < coverage(sign * durations, made, slice(COUNT, 2 * COUNT)) < 0.93
+
+
+def test_records_that_never_get_a_label_are_not_taken_for_long_durations():
+    durations = DURATIONS["exponential"]
+    estimates = published(durations, np.where(NOISE < 0, 1e9, durations))[0]
+    assert estimates[COUNT:].mean() == pytest.approx(durations.mean(), rel=0.1)
+
+
+def test_intervals_hold_long_durations_that_vary_little():
+    durations = 2_000 * (0.4 + 1.2 * X[:, 0]) * np.exp(0.2 * NOISE)
+    assert 0.87 < coverage(durations, published(durations, durations), slice(COUNT, None)) < 0.93
+
+
+def without_a_fifth(delays):
+    return np.where(NOISE[::-1] > 0.84, 1e9, delays)
+
+
+def test_prices_are_not_raised_where_large_ones_settle_late_and_some_never_do():
+    means = 50 * np.exp(1.5 * X[:, 0])
+    prices = means * np.exp(0.3 * NOISE - 0.045)
+    delays = np.where(prices > 170, 3_000, 100) * np.random.default_rng(2).lognormal(0, 0.5, len(X))
+    ratios = published(prices, without_a_fifth(delays))[0] / means
+    assert ratios[3_000:].reshape(3, -1).mean(axis=1) == pytest.approx(1, abs=0.05)
+
+
+def test_durations_are_not_raised_where_a_field_tells_the_slow_ones():
+    means = np.array([300, 1_000, 2_000, 4_000])[(4 * X[:, 0]).astype(int)]
+    durations = means * np.exp(0.15 * NOISE)
+    ratios = published(durations, without_a_fifth(durations))[0] / means
+    assert ratios[6_000:].reshape(3, -1).mean(axis=1) == pytest.approx(1, abs=0.07)
+
+
+@pytest.mark.parametrize("slow_share", [0.2, 1])
+def test_records_without_labels_are_not_taken_for_more_of_a_slow_group(slow_share):
+    durations = np.where(np.random.default_rng(2).random(len(X)) < slow_share, 3_000, 100) * (
+        0.5 + X[::-1, 0]
+    )
+    ratios = published(durations, without_a_fifth(durations))[0] / durations.mean()
+    assert ratios[3_000:].reshape(9, -1).mean(axis=1).max() < 1.12
+    assert ratios[6_000:].mean() == pytest.approx(1, abs=0.07)
+
+
+@pytest.mark.parametrize("fall", [0, 0.7])
+def test_long_delays_do_not_raise_a_label_that_is_unrelated_to_them(fall):
+    means = (1 + MEANS) * np.linspace(1, 1 - fall, len(X))  # In a fall, the later labels are the larger.
+    estimates = published(means * (1 + 0.1 * NOISE), DURATIONS["lognormal"][::-1])[0]
+    assert estimates[2_000:].mean() == pytest.approx(means[2_000:].mean(), rel=0.05)
 
 
 @pytest.mark.parametrize("share", [0.5, 0.9, 0.99])

@@ -19,9 +19,9 @@ from tests.support.records import batch_of
 RECORDS = 1_000_000
 
 
-def run(change, labelling=Labelling()):  # noqa: B008
+def run(change, labelling=Labelling(), **options):  # noqa: B008
     """The share of all records that were predicted rightly, where alarms fired, and the warnings."""
-    stream, predicted, drifts, warnings = Stream(Options()), [], [], []
+    stream, predicted, drifts, warnings = Stream(Options.of(options)), [], [], []
     batches = list(open_source("sea", RECORDS).batches)
     for batch in labelling.apply(
         Feed("test", map(change, batches, range(0, RECORDS, len(batches[0])))), seed=1
@@ -56,15 +56,16 @@ def test_a_tenth_of_the_labels_costs_under_two_points(plain_accuracy):
 
 
 @pytest.mark.slow
-def test_an_id_and_a_timestamp_cost_under_half_a_point_and_are_named(plain_accuracy):
+@pytest.mark.parametrize(("learner", "named"), [("awoe", ["'at'", "'ref'"]), ("awoe-plus", [])])
+def test_an_id_and_a_timestamp_cost_under_half_a_point_and_are_named_if_they_fill_categories(learner, named):
     def add_fields(batch, start):
         rows = range(start, start + len(batch))
         times = [datetime.fromtimestamp(1.79e9 + i, UTC).isoformat() for i in rows]
         return replace(batch, categories={"ref": [str(uuid.UUID(int=i * 7919)) for i in rows], "at": times})
 
-    accuracy, _, warnings = run(add_fields)
-    assert accuracy > plain_accuracy - 0.005
-    assert sorted(warning.split()[2] for warning in warnings) == ["'at'", "'ref'"]
+    accuracy, _, warnings = run(add_fields, learner=learner)
+    assert accuracy > run(lambda batch, _: batch, learner=learner)[0] - 0.005
+    assert sorted(warning.split()[2] for warning in warnings) == named
 
 
 def test_each_scored_record_comes_with_the_probability_that_was_published():

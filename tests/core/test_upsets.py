@@ -85,6 +85,29 @@ def test_names_on_trial_get_inputs_once_they_have_recurred():
     assert names(range(500, 520), ["odd"] * 5) - usual >= added
 
 
+def test_a_typo_that_recurs_in_an_older_model_is_no_third_class_until_it_is_common():
+    stream = trained(relabelled(BATCHES, 20, *["ture"] * 6)[:21])
+    inputs = stream.model.engine.learner.inputs
+    assert inputs.class_sightings[2] == 6 and inputs.classes == 2
+    chances(stream, relabelled(BATCHES, 21, *["ture"] * 50)[21:22])
+    assert stream.model.engine.learner.inputs.classes == 3
+
+
+def test_a_restore_keeps_the_inputs_of_records_that_came_before_the_first_label():
+    running, twin = trained(BATCHES[:2]), trained(BATCHES[:2])
+    assert hot_swap.hand_over(running, plus_stream(twin.saved(), **CARD).pool) == 0
+    np.testing.assert_array_equal(chances(running, BATCHES[2:6]), chances(twin, BATCHES[2:6]))
+
+
+def test_fields_that_have_stopped_have_no_inputs_and_displace_none_of_the_windows_rows():
+    batches = list(upsets.with_fields(TABLE, range(11_000, 11_030)).batches(1_000))
+    plain, upset = (trained(each, model_bytes=4 << 20).model for each in (BATCHES, batches))
+    extras = [value for name, value in inputs_of(upset).items() if "extra" in name]
+    assert len(extras) > 10 and np.isnan(extras).all()
+    one, other = (model.engine.learner.by_name["refit"].booster.window for model in (plain, upset))
+    assert one.held == one.size == other.size and one.width < other.width
+
+
 def test_a_mistyped_label_leaves_a_given_score_in_charge():
     table, truth = shopping(6_000)
     batches = list(table._replace(numbers={"score": truth}).batches(1_000))
@@ -198,7 +221,4 @@ def test_no_upset_shows_in_the_scores_on_real_tables(name):
         )
     worst = {upset: round(float((scores["clean"] - scores[upset]).max()), 4) for upset in upsets.UPSETS}
     print(name, worst)
-    missed = {upset: loss for upset, loss in worst.items() if loss > most}
-    if name == "flights" and missed.keys() == {"forgotten fields"} and missed["forgotten fields"] < 0.006:
-        pytest.xfail("one period of flights loses about 0.0055")
-    assert not missed
+    assert max(worst.values()) <= most

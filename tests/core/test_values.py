@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
+from awoe.core.records.batch import distinct_of
 from awoe.core.records.numerals import read_numeral
-from awoe.core.records.values import UNPARSED, number_of, plain_class
+from awoe.core.records.values import UNPARSED, number_of, plain_class, text_of
 
 SPELLINGS = {
     1234.5: [
@@ -58,3 +60,16 @@ def test_spellings_of_a_class():
     assert {plain_class(text) for text in ("0", "-0.0", "0E-10", "False")} == {"0"}
     distinct = ["1", "01", "1e0", "-1", "1.1", "1.10", "ok", "OK"]
     assert list(map(plain_class, distinct)) == distinct
+
+
+@pytest.mark.parametrize("repeats", [1, 200, 40_000])
+@pytest.mark.parametrize(
+    "values", [[3, None, -1, 0], [1, True, 0, False], [5, 300], [None, ""], [1, "a"], [1, 1.5], [0, 1 << 70]]
+)
+def test_a_columns_distinct_values_come_in_their_order_whatever_its_length(values, repeats):
+    distinct, places = distinct_of(values * repeats)
+    assert [one if one is None else text_of(one) for one in distinct] == [
+        one if one is None else text_of(one) for one in values
+    ]
+    assert places.dtype == np.int64
+    assert places.tolist() == list(range(len(values))) * repeats

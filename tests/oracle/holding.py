@@ -26,9 +26,9 @@ class Holding:
         self.spans[group] += max(wait.number + 1 - self.latest[group], 0)
         self.latest[group] = max(wait.number + 1, self.latest[group])
         self.until_review = 0 if self.totals[group] < 32 * (1 / wait.share) else self.until_review - 1
-        if self.groups == 1 and self.is_young:
+        if self.totals[1:].sum() < 3 and self.is_young:
             overtaken, was_holding = self.spans[0] - self.totals[0], self.is_holding
-            self.is_holding = self.is_quick[0] = overtaken >= 16 + self.totals[0] / 64
+            self.is_holding = self.is_quick[: self.groups] = overtaken >= 16 + self.totals[0] / 64
             self.age = inf if self.is_holding else 0
             if not self.is_holding or overtaken < self.totals[0]:
                 self.least_labels = 0

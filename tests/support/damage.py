@@ -76,9 +76,7 @@ def whole_file(kind):
 
 def _is_fitting(model):
     states = [one for one in model._stream.model.engine.states if hasattr(one, "all_trees")]
-    return all(
-        0 < one.all_trees[one.slots[-1]].count < one.all_trees[one.slots[-1]].planned for one in states
-    )
+    return all(one.all_trees[one.slots[-1]].count < one.all_trees[one.slots[-1]].planned for one in states)
 
 
 def arrays_in(data):

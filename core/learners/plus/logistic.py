@@ -250,6 +250,14 @@ class Logistic(Expert):
             share = (min(counts[0], counts[1]) + 1) / (counts[0] + counts[1] + 2)
         return min(max(COMMON_SHARE / share, 1.0), MOST_HASTE)
 
+    @inlined
+    def _bin_pace(self, binned: int, found: int) -> float:
+        """For a number that is nearly always missing, that bin would only be a second bias, and add noise."""
+        if found != MISSING_BIN:
+            return 1.0
+        known = self.counts[self.binned_inputs[binned]] / min(self.labels, SCALE_HORIZON)
+        return float(min(2 * known, 1.0))
+
     @kernel
     def _learn_class(self, model: int, label: int, miss: float) -> None:
         row, haste = self.row, self._haste()
@@ -264,7 +272,8 @@ class Logistic(Expert):
                 weights = load(self.weights, label, model, at) + rates * gradient / sqrt(squares + 1)
                 store(weights, self.weights, label, model, at)
         for each in range(self.present if model == RICH else 0):
-            _step(self.bins[self.present_bins[each, 0], self.present_bins[each, 1], label], 0, miss, rate)
+            binned, found = self.present_bins[each, 0], self.present_bins[each, 1]
+            _step(self.bins[binned, found, label], 0, miss, rate * self._bin_pace(binned, found))
         for categorical in range(row.categoricals if label < self.weighed else 0):
             entry = self.entity_store.found[row.column_of_categorical[categorical]]
             if entry != NO_ENTRY:

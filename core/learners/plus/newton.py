@@ -9,6 +9,8 @@ from awoe.core.compiled.jit import kernel
 from awoe.core.compiled.state import Floats, State, array, real, scratch
 
 FIRST_CURVATURE = 40.0  # This holds the first weights in place, until it fades.
+# This holds their sum. Late labels judge what young members said, and a sum fitted to that skews the rates.
+FIRST_SUM_CURVATURE = 400.0
 LEAST_CURVATURE = 1.0
 # The past fades with the labels' information, so a rare class is remembered for longer. This much is kept.
 LEAST_MEMORY, MEMORY_SHARE, MOST_MEMORY = 100.0, 0.3, 2_000.0
@@ -32,7 +34,7 @@ class Newton(State):
 
     def __init__(self, members: int) -> None:
         super().__init__(members=members)
-        self.curvature[:] = FIRST_CURVATURE * np.eye(members)
+        self.curvature[:] = FIRST_CURVATURE * np.eye(members) + FIRST_SUM_CURVATURE
 
     @kernel
     def fade(self, information: float, pace: float) -> None:

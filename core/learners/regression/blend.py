@@ -44,10 +44,11 @@ TILT, SLOW_FIX, FAST_FIX, LAST_ERROR, OFFSET, TEXT = range(len(ESTIMATES), len(T
 _, FIRST, LEAST, MOST, FOLLOWS_LATEST = map(np.array, zip(*TERMS, strict=True))
 BASE = COUNT = len(TERMS)  # The base is cached after the terms.
 HORIZON, PENALTY = 3_000.0, 20.0
+USUAL_NOISE, MOST_NOISE = 1.6, 400.0  # These are squares of usual errors. A normal error has the first.
 MOST_ERROR = 10.0  # An error is capped at so many times the largest term, so that no label decides alone.
 EFFORTS = [1.0, 0.5]  # The trees on all inputs have several times the columns.
 FULL_WEIGHT, LEAST_EFFORT = 0.5, 0.4
-FULL_LABELS, SMALL_EFFORT = 40_000, 0.5
+FULL_GAIN = 0.25  # Among zeros, the terms fade where the trees give less than this share of the mean.
 
 
 class NumberBlend(CachingStage):
@@ -57,6 +58,7 @@ class NumberBlend(CachingStage):
     shares: Floats = array(np.float64, COUNT, fill=FIRST, saved="shares")
     # It sums the terms' products with each other and, in the last column, with the base's error.
     products: Floats = array(np.float64, COUNT, COUNT + 1, saved="products")
+    noise: float = real("noise")  # This is the mean square of the error that the shares leave.
 
     estimate: float = real(saved=False)
     terms: Floats = scratch(np.float64, COUNT + 1)
@@ -67,7 +69,7 @@ class NumberBlend(CachingStage):
         self.linear, self.text = linear, text
 
     def restart(self) -> None:
-        self.labels, self.products[:], self.shares[:] = 0, 0, FIRST
+        self.labels, self.noise, self.products[:], self.shares[:] = 0, 0.0, 0, FIRST
 
     def _tree_weights(self) -> list[float]:
         both, tilt = 1 - sum(self.shares[: len(ESTIMATES)].tolist()), float(self.shares[TILT])
@@ -81,8 +83,8 @@ class NumberBlend(CachingStage):
     def tree_efforts(self) -> list[float]:
         """Trees that have little weight are refitted less often, as are those of a small window."""
         earned = np.clip(np.divide(self._tree_weights(), FULL_WEIGHT), LEAST_EFFORT, 1)
-        earned *= np.clip(self.linear.refit.booster.labels / FULL_LABELS, SMALL_EFFORT, 1)
-        return list(earned * EFFORTS * (1, self.linear.refit.trust))
+        maturity = self.linear.refit.booster.maturity()
+        return list(earned * maturity * EFFORTS * (1, self.linear.refit.trust * np.sqrt(maturity)))
 
     @inlined
     def _note_terms(self, base: float) -> None:
@@ -93,8 +95,11 @@ class NumberBlend(CachingStage):
         terms[TILT] = (refit.scores[ALL_INPUTS] - refit.scores[OWN_FIELDS]) / 2
         terms[SLOW_FIX], terms[FAST_FIX] = linear.scores[SLOW], linear.scores[FAST]
         terms[LAST_ERROR], terms[OFFSET], terms[TEXT] = linear.last_error, stats.unit, self.text.correction
+        # Among zeros, a term's noise could only lift a score near 0, since an estimate keeps its sign.
+        gain = min(linear.gain / FULL_GAIN, 1.0) if stats.rarity() > 1 else 1.0
         for at in range(COUNT):
-            terms[at] = 0.0 if np.isnan(terms[at]) else terms[at] * (refit.trust if FOLLOWS_LATEST[at] else 1)
+            weight = gain * (refit.trust if FOLLOWS_LATEST[at] else 1)
+            terms[at] = 0.0 if np.isnan(terms[at]) else terms[at] * weight
         terms[BASE] = stats.origin + base
 
     @kernel
@@ -117,7 +122,7 @@ class NumberBlend(CachingStage):
         Its weight must not depend on its own size, or rare large labels among zeros would count too little.
         The usual error says nothing of their size, so there the labels' range takes its place.
         """
-        scaled, stats, size = self.scaled, self.stats, MOST_SURPRISE * self.linear.usual_error
+        scaled, stats, size = self.scaled, self.stats, MOST_SURPRISE * self.linear.earlier_error
         if stats.are_mostly_equal:
             size = max(size, (1 + MARGIN) * (stats.high - stats.low) / MOST_ERROR)
         for at in range(COUNT):
@@ -126,7 +131,11 @@ class NumberBlend(CachingStage):
         scaled[COUNT] = min(max(error, -MOST_ERROR * size), MOST_ERROR * size)
         for at in range(COUNT + 1):
             scaled[at] *= MOST_SURPRISE / size
-        kept = 1 - 1 / min(HORIZON, 50 + self.labels / 2)
+        left = scaled[COUNT]
+        for at in range(COUNT):
+            left -= self.shares[at] * scaled[at]
+        kept = 1 - 1 / min(HORIZON * stats.rarity(), 50 + self.labels / 2)
+        self.noise += (1 - kept) * (min(left * left, MOST_NOISE) - self.noise)
         for at in range(COUNT):
             for other in range(COUNT + 1):
                 product = scaled[at] * scaled[other] + 1e-100  # Subnormal floats are slow.
@@ -136,17 +145,18 @@ class NumberBlend(CachingStage):
     def learn(self) -> None:
         """Takes one sweep of coordinate descent."""
         stats, products, shares = self.stats, self.products, self.shares
-        if np.isnan(self.cached[BASE]) or self.linear.usual_error == 0 or self.linear.refit.is_outdated():
+        if np.isnan(self.cached[BASE]) or self.linear.earlier_error == 0 or self.linear.refit.is_outdated():
             return
         if stats.high == stats.low:  # Any other label has been clipped away, and only the trees know of it.
             return
         self.labels += 1
         self._note_products(stats.origin + stats.label - self.cached[BASE])
+        penalty = PENALTY * max(self.noise / USUAL_NOISE, 1.0)  # Labels with a heavy tail tell less.
         for at in range(COUNT):
-            slope = products[at, COUNT] + PENALTY * (FIRST[at] - shares[at])
+            slope = products[at, COUNT] + penalty * (FIRST[at] - shares[at])
             for other in range(COUNT):
                 slope -= products[at, other] * shares[other]
-            shares[at] = min(max(shares[at] + slope / (products[at, at] + PENALTY), LEAST[at]), MOST[at])
+            shares[at] = min(max(shares[at] + slope / (products[at, at] + penalty), LEAST[at]), MOST[at])
 
     @kernel
     def weigh_words(self) -> None:

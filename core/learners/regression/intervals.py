@@ -5,6 +5,8 @@ and gives the shortest interval that holds enough of it. Adaptive conformal infe
 steers that share by the intervals as they were published, the more slowly the later the labels come.
 """
 
+import math
+
 import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
@@ -14,6 +16,7 @@ from awoe.core.compiled.state import Floats, array, link, real, scratch
 from awoe.core.features.row import LEAST_OUTPUTS
 from awoe.core.features.stage import Stage
 from awoe.core.learners.regression.blend import NumberBlend
+from awoe.core.learners.regression.censoring import Censoring
 from awoe.core.learners.regression.label_stats import LabelStats
 from awoe.core.learners.regression.refit import NumberRefit
 
@@ -34,6 +37,7 @@ class Intervals(Stage):
     stats: LabelStats = link(LabelStats)
     refit: NumberRefit = link(NumberRefit)
     blend: NumberBlend = link(NumberBlend)
+    censoring: Censoring = link(Censoring)
     edges: Floats = array(np.float64, len(EDGES), fill=EDGES, saved=False)
     cuts: Floats = array(np.float64, RANKS - 1, fill=FIRST_CUTS, saved="cuts")  # They are sizes.
     counts: Floats = array(np.float64, RANKS, saved="counts")
@@ -42,9 +46,10 @@ class Intervals(Stage):
     steering: float = real("steering")
     ends: Floats = scratch(np.float64, 2)
 
-    def __init__(self, blend: NumberBlend) -> None:
-        super().__init__(blend.row)
-        self.stats, self.refit, self.blend = blend.stats, blend.linear.refit, blend
+    def __init__(self, censoring: Censoring) -> None:
+        super().__init__(censoring.row)
+        self.stats, self.refit, self.blend = censoring.stats, censoring.refit, censoring.blend
+        self.censoring = censoring
 
     @inlined
     def _size_of(self, estimate: float) -> float:
@@ -95,10 +100,12 @@ class Intervals(Stage):
         if not row.is_predicted:
             return
         size, spread, low, high = self._size_of(estimate), self._spread(), stats.low, stats.high
+        factor = self.censoring.factor()  # The errors that are still to come are the largest.
         if spread > 0:
             rank = self._rank_of(size)
             self._find_ends(rank, max(1 - self._allowed_misses(rank), row.coverage / 2))
-            low, high = estimate + spread * self.ends[0], estimate + spread * self.ends[1]
+            low, high = estimate + factor * spread * self.ends[0], estimate + factor * spread * self.ends[1]
+        estimate *= factor
         low, high = min(stats.signed(low), estimate), max(stats.signed(high), estimate)
         row.outputs[ESTIMATE] = estimate
         row.outputs[LOW], row.outputs[HIGH] = (low, high) if stats.is_ready else (np.nan, np.nan)
@@ -106,7 +113,10 @@ class Intervals(Stage):
 
     @inlined
     def _steer(self, is_missed: bool) -> None:
-        rate = self.refit.pace() / max(LEAST_STEERING_LABELS, STEERING_DELAYS * self.refit.mean_delay)
+        """An interval of a model that had less than half of today's age says little of today's."""
+        refit = self.refit
+        pace = refit.pace() if 2 * refit.delay > refit.inputs.records else math.sqrt(math.sqrt(refit.pace()))
+        rate = pace / max(LEAST_STEERING_LABELS, STEERING_DELAYS * refit.mean_delay)
         steering = self.steering + rate * (1 - is_missed / (1 - self.row.coverage))
         self.steering = min(max(steering, -MOST_STEERING), MOST_STEERING)
 

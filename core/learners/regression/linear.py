@@ -77,6 +77,7 @@ class LinearModels(Stage):
     usual_error: float = real("usual_error")  # This is the published estimates', or 0 until labels differ.
     staleness: Staleness = part(Staleness, "staleness")
 
+    earlier_error: float = real(saved=False)  # This was the usual error before the current label.
     scaled: Floats = scratch(np.float64, "inputs")
     norm: float = real(saved=False)
     base: float = real(saved=False)  # This is the trees' mean score, or without trees the first model's.
@@ -158,8 +159,10 @@ class LinearModels(Stage):
         if self.usual_error == 0:
             self.usual_error, self.biases[SPREAD] = stats.unit, log_of(stats.unit)
             return 0.0
-        is_telling = row.output_count > 0 and not self.refit.is_outdated()
-        estimate = row.outputs[0] - stats.origin if is_telling else self.base + self.scores[SLOW]
+        estimate = self.base + self.scores[SLOW]
+        if row.output_count > 0 and not self.refit.is_outdated():
+            # The intervals count an error in the same way, or they would narrow twice as the model matures.
+            estimate += self.refit.trust * (row.outputs[0] - stats.origin - estimate)
         error = abs(stats.label - estimate) + LEAST_ERROR * stats.unit
         surprise = min(error, MOST_SURPRISE * self.usual_error) - self.usual_error
         self.usual_error += surprise * max(pace / RECENT_LABELS, _young_rate(self.labels))
@@ -199,6 +202,7 @@ class LinearModels(Stage):
 
     @kernel
     def learn(self) -> None:
+        self.earlier_error = self.usual_error
         if not self.stats.is_ready:
             return
         label, scores, gain = self.stats.label, self.scores, self.gain / max(self.gain * self.gain, 1)
@@ -206,13 +210,16 @@ class LinearModels(Stage):
         self.last_error = residual = label - self.base
         ratio = self._error_ratio()
         errors = four(label - scores[ALONE], residual - scores[SLOW], residual - scores[FAST], ratio)
+        slowing = 1 / self.stats.rarity()  # Or each rare label would lift the next estimates manyfold.
+        paced = errors * four(slowing, slowing, slowing, 1)
         # A run of short labels would drag the slow correction along, by the weights that all records share.
-        gains, shared = four(1, gain, gain, 1), errors * four(1, self.refit.trust, 1, 1)
+        gains, shared = four(1, gain, gain, 1), paced * four(1, self.refit.trust, 1, 1)
         young_rates = four(0.5 / self.labels, 0, 0, _young_rate(self.labels) / self.refit.pace())
         bias_rates = greatest(load(self.rates, BIAS_RATE, 0), young_rates)
         store(load(self.biases, 0) + bias_rates * shared, self.biases, 0)
         self._learn_inputs(shared * gains)
-        self._learn_groups(errors * gains)
+        self._learn_groups(paced * gains)
         self._learn_scales()
         may_give_up = self.refit.trust > 0.5 and not np.isnan(self.refit.scores[OWN_FIELDS])
-        self.staleness.judge(label, self.base, errors, may_give_up)
+        # Among repeats, each of the rare other labels would look like a change.
+        self.staleness.judge(label, self.base, errors, may_give_up and self.stats.rarity() == 1)

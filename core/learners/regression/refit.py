@@ -23,6 +23,7 @@ from awoe.core.learners.workspace import Workspaces
 
 NUMBER, VERSION, SCORES = range(3)  # A record waits with these. Each view has a score.
 DELAY_HORIZON, MOST_SURPRISE = 5_000, 4.0
+MOST_RARE_SURPRISE = 100.0  # Among zeros, every other label lies many units away.
 LAG_AT_HALF_TRUST, LEAST_PACE, EARLY_WEIGHT = 100.0, 0.05, 4
 
 
@@ -36,7 +37,9 @@ class NumberRefit(CachingStage):
     lag: float = real("lag")  # This is the covariance of a label's delay in records with its size in units.
     trust: float = real("trust")  # From 0 to 1, it says how fair a sample the latest labels are.
 
-    weight: float = real(saved=False)  # The current label stands for so many.
+    is_scored: int = integer(saved=False)  # The trees still hold the current record's leaves.
+    delay: float = real(saved=False)  # The current label came after so many records.
+    weight: float = real(saved=False)  # It stands for so many labels.
     scores: Floats = scratch(np.float64, WIDTH)  # Each view has one, which is NaN while neither has trees.
 
     def __init__(
@@ -77,7 +80,8 @@ class NumberRefit(CachingStage):
         cached = self.cached
         if not self.row.is_late:
             cached[NUMBER] = self.inputs.records
-        if cached[VERSION] != self.version:
+        self.is_scored = cached[VERSION] != self.version
+        if self.is_scored:
             cached[VERSION] = self.version
             self.booster.window.gather()
             for view in (OWN_FIELDS, ALL_INPUTS):
@@ -107,7 +111,8 @@ class NumberRefit(CachingStage):
     def _note_delay(self, delay: float) -> None:
         stats = self.stats
         surprise = (stats.label - stats.means[LASTING]) / stats.unit if stats.unit > 0 else 0.0
-        count, surprise = min(stats.taught, DELAY_HORIZON), min(max(surprise, -MOST_SURPRISE), MOST_SURPRISE)
+        most = MOST_RARE_SURPRISE if stats.are_mostly_equal else MOST_SURPRISE
+        count, surprise = min(stats.taught, DELAY_HORIZON), min(max(surprise, -most), most)
         self.mean_delay += (delay - self.mean_delay) / count
         self.lag += ((delay - self.mean_delay) * surprise - self.lag) / count
         self.trust = 1 / (1 + (self.lag / LAG_AT_HALF_TRUST) * (self.lag / LAG_AT_HALF_TRUST))
@@ -121,14 +126,15 @@ class NumberRefit(CachingStage):
             return
         if np.isnan(number):  # It came before the first label, and such labels come roughly in order.
             number = min(self.stats.labels, self.first_labelled_at)
-        delay = max(records - number, 0.0)
+        self.delay = delay = max(records - number, 0.0)
         self._note_delay(delay)
         # The last `delay` records cannot yet have had such a label, so the first ones stand in for them.
         self.weight = 1 + (1 - self.trust) * EARLY_WEIGHT * (EARLY_WEIGHT * number < delay)
         booster.window.add(self.row.target - self.stats.origin, delay)
         for view in (OWN_FIELDS, ALL_INPUTS):
             if booster.needs_judging(view) and self.stats.unit > 0:
-                booster.judge_by(view, self.stats.label, self.stats.unit)
+                estimate = self.cached[SCORES + view] if self.is_scored else booster.estimate(view)
+                booster.judge_by(view, estimate, self.stats.label, self.stats.unit)
         draft = booster.slots[DRAFT]
-        booster.advance(booster.loss)
+        booster.advance()
         self.version += booster.slots[DRAFT] != draft

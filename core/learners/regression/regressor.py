@@ -19,6 +19,7 @@ from awoe.core.features.text import TextTerms
 from awoe.core.features.translation import CachedFeatures, CachedReader, Translation
 from awoe.core.learners.base import Learner
 from awoe.core.learners.regression.blend import NumberBlend
+from awoe.core.learners.regression.censoring import Censoring
 from awoe.core.learners.regression.groups import Groups
 from awoe.core.learners.regression.intervals import Intervals
 from awoe.core.learners.regression.label_stats import LabelStats
@@ -57,7 +58,8 @@ class Regressor(Learner):
             "linear_models": self.linear,
             "words": words,
             "number_blend": self._blend,
-            "intervals": Intervals(self._blend),
+            "censoring": (censoring := Censoring(self._blend)),
+            "intervals": Intervals(censoring),
         }
         self.by_name = shared | own
         self.room_checks, self.readers, self.predictors, self.arrivers = (

@@ -43,6 +43,7 @@ class Forest(State):
     bayes: Floats = scratch(np.float64, "classes", "tree_lanes")  # It is in proportion to the posterior.
     counts: Floats = scratch(np.float64, "classes", "tree_lanes")
     bayes_leads: Floats = scratch(np.float64, "tree_lanes")
+    bayes_wins: Floats = scratch(np.float64, "tree_lanes")  # The current record adds this to the lead.
     top_bayes: Floats = scratch(np.float64, "tree_lanes")
     top_counts: Floats = scratch(np.float64, "tree_lanes")
     record_weights: Floats = scratch(np.float64, "trees")  # A tree that is not selected has 0.
@@ -83,18 +84,15 @@ class Forest(State):
         nodes, likelihoods, counts, bayes = self.nodes, self.likelihoods, self.counts, self.bayes
         ids, trees, labels = likelihoods.summary_ids, likelihoods.trees, likelihoods.labels
         classes, listed = self.row.classes, np.uint64(0)
-        for label in range(classes):
-            for at in range(0, self.trees, WIDTH):
-                store(0.0, bayes, label, at)
         for tree in range(self.trees):
             leaf, first = self.leaves[tree], listed
             self.bayes_leads[tree] = nodes.progress[leaf]["bayes_lead"]
             for label in range(classes):
-                summary, counts[label, tree] = nodes.summary_ids[leaf, label], nodes.counts[leaf, label]
+                summary, count = nodes.summary_ids[leaf, label], nodes.counts[leaf, label]
+                counts[label, tree], bayes[label, tree] = count, count * (summary != NO_SUMMARY)
                 ids[listed], trees[listed], labels[listed] = summary, tree, label
                 listed += np.uint64(summary != NO_SUMMARY)
-            if listed - first == 1:  # A lone class has nothing to be weighed against.
-                bayes[labels[first], tree], listed = counts[labels[first], tree], first
+            listed -= np.uint64(listed - first == 1)  # A lone class has nothing to be weighed against.
             likelihoods.ends[tree] = listed
         likelihoods.count = int(listed)
         likelihoods.compute(self.summaries, self.row)
@@ -148,6 +146,10 @@ class Forest(State):
     @kernel
     def train(self, label: int) -> None:
         nodes, record_weights, is_any_due = self.nodes, self.record_weights, False
+        for at in range(0, self.trees, WIDTH):
+            bayes_right = where(load(self.bayes, label, at) >= load(self.top_bayes, at), 1, 0)
+            majority_right = where(load(self.counts, label, at) >= load(self.top_counts, at), 1, 0)
+            store(bayes_right - majority_right, self.bayes_wins, at)
         for tree in range(self.trees):
             if record_weights[tree]:
                 is_any_due |= self._count_at_leaf(tree, label, record_weights[tree])
@@ -165,9 +167,7 @@ class Forest(State):
         """Selects the class's summary, and returns whether a search for a split is due."""
         nodes, leaf = self.nodes, self.leaves[tree]
         progress = nodes.progress[leaf]
-        bayes_right = self.bayes[label, tree] >= self.top_bayes[tree]
-        majority_right = self.counts[label, tree] >= self.top_counts[tree]
-        progress["bayes_lead"] += weight * (int(bayes_right) - int(majority_right))
+        progress["bayes_lead"] += weight * self.bayes_wins[tree]
         nodes.counts[leaf, label] += weight
         if nodes.summary_ids[leaf, label] == NO_SUMMARY:
             if self.used_bytes() + self.summary_bytes > self.spare_bytes:
@@ -204,8 +204,10 @@ class Forest(State):
         each = 0
         for label in range(self.row.classes):
             if nodes.summary_ids[leaf, label] != NO_SUMMARY:
-                nodes.counts[left, label] = search.left[each, lane]
-                nodes.counts[left + 1, label] = max(search.class_weights[each] - search.left[each, lane], 0.0)
+                nodes.counts[left, label] = search.left[0, each, lane]
+                nodes.counts[left + 1, label] = max(
+                    search.class_weights[each] - search.left[0, each, lane], 0.0
+                )
                 each += 1
         nodes.progress[leaf]["merit"] = search.gains[column] * search.weight
         test = nodes.tests[leaf]

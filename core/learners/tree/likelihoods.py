@@ -14,6 +14,7 @@ from awoe.core.compiled.lanes import (
     four,
     is_number,
     lanes,
+    least,
     load,
     product,
     store,
@@ -44,6 +45,13 @@ def _bit_chance(scale: Lanes, zeros: Lanes, signs: Lanes, otherwise: Lanes) -> L
 
 
 @inlined
+def _kept_in_range(surprise: Lanes, factor: Lanes) -> tuple[Lanes, Lanes]:
+    if any_of(factor < SMALL_PRODUCT):
+        return surprise - log(factor), lanes(1.0)
+    return surprise, factor
+
+
+@inlined
 def _four_from(values: np.ndarray, at: int) -> tuple[int, int, int, int]:
     a, b, c, d = np.uint64(at), np.uint64(at + 1), np.uint64(at + 2), np.uint64(at + 3)
     return values[a], values[b], values[c], values[d]
@@ -67,16 +75,17 @@ class Likelihoods(State):
     @kernel
     def compute(self, summaries: Summaries, row: Row) -> None:
         """Leaves in `factors` what is in proportion to the likelihood, within each tree."""
-        count, numerics = self.count, row.numerics
+        count, numerics, last = (self.count + WIDTH - 1) & -WIDTH, row.numerics, self.count - 1
+        for each in range(self.count, count):  # It is taken four at a time, so copies of the last fill it up.
+            self.summary_ids[each], self.trees[each] = self.summary_ids[last], self.trees[last]
+            self.labels[each] = self.labels[last]
+        self.count = count
         if self._prepare_terms(summaries, row):
-            for each in range(count):
-                self._weigh_numerics(summaries.gaussians, each, numerics, True)
+            for first in range(0, count, WIDTH):
+                self._weigh_numerics(summaries.gaussians, first, numerics, True)
         else:
-            for each in range(count):
-                self._weigh_numerics(summaries.gaussians, each, numerics, False)
-        for each in range(count, (count + WIDTH - 1) & -WIDTH):  # The rest takes four at a time.
-            self.summary_ids[each], self.trees[each] = RECENT, 0
-            self.surprises[each], self.factors[each] = 0.0, 1.0
+            for first in range(0, count, WIDTH):
+                self._weigh_numerics(summaries.gaussians, first, numerics, False)
         if row.present:
             self._find_met(summaries.tallies, row)
             for at in range(0, count, WIDTH):
@@ -102,20 +111,38 @@ class Likelihoods(State):
         return has_bits
 
     @inlined
-    def _weigh_numerics(self, gaussians: Floats, each: int, numerics: int, has_bits: bool) -> None:
-        terms, summary, surprise, factor = self.terms, self.summary_ids[each], lanes(0.0), lanes(1.0)
+    def _weigh_numerics(self, gaussians: Floats, first: int, numerics: int, has_bits: bool) -> None:
+        """Four summaries go together, so that none waits for its own last product."""
+        terms, (a, b, c, d) = self.terms, _four_from(self.summary_ids, first)
+        surprise_a = surprise_b = surprise_c = surprise_d = lanes(0.0)
+        factor_a = factor_b = factor_c = factor_d = lanes(1.0)
         for at in range(0, numerics, WIDTH):
             kinds = self.kinds[np.uint64(at)] if has_bits else REALS
             if kinds & REALS:
                 reals, usual = load(terms, REAL, at), load(terms, USUAL_SURPRISE, at)
-                surprise += _real_surprise(gaussians, summary, at, reals, usual)
+                surprise_a += _real_surprise(gaussians, a, at, reals, usual)
+                surprise_b += _real_surprise(gaussians, b, at, reals, usual)
+                surprise_c += _real_surprise(gaussians, c, at, reals, usual)
+                surprise_d += _real_surprise(gaussians, d, at, reals, usual)
             if kinds & BITS:
-                zeros, signs = load(terms, ZERO, at), load(terms, SIGN, at)
-                scale = load(gaussians, summary, SCALE, at)
-                factor *= _bit_chance(scale, zeros, signs, load(terms, USUAL_CHANCE, at))
-                if any_of(factor < SMALL_PRODUCT):
-                    surprise, factor = surprise - log(factor), lanes(1.0)
-        self.surprises[each], self.factors[each] = total(surprise), product(factor)
+                zeros, signs, usual = (
+                    load(terms, ZERO, at),
+                    load(terms, SIGN, at),
+                    load(terms, USUAL_CHANCE, at),
+                )
+                factor_a *= _bit_chance(load(gaussians, a, SCALE, at), zeros, signs, usual)
+                factor_b *= _bit_chance(load(gaussians, b, SCALE, at), zeros, signs, usual)
+                factor_c *= _bit_chance(load(gaussians, c, SCALE, at), zeros, signs, usual)
+                factor_d *= _bit_chance(load(gaussians, d, SCALE, at), zeros, signs, usual)
+                if any_of(least(least(factor_a, factor_b), least(factor_c, factor_d)) < SMALL_PRODUCT):
+                    surprise_a, factor_a = _kept_in_range(surprise_a, factor_a)
+                    surprise_b, factor_b = _kept_in_range(surprise_b, factor_b)
+                    surprise_c, factor_c = _kept_in_range(surprise_c, factor_c)
+                    surprise_d, factor_d = _kept_in_range(surprise_d, factor_d)
+        surprises = four(total(surprise_a), total(surprise_b), total(surprise_c), total(surprise_d))
+        factors = four(product(factor_a), product(factor_b), product(factor_c), product(factor_d))
+        store(surprises, self.surprises, first)
+        store(factors, self.factors, first)
 
     @inlined
     def _find_met(self, tallies: Floats, row: Row) -> None:
@@ -153,12 +180,12 @@ class Likelihoods(State):
 
     @inlined
     def _fold_in_surprises(self) -> None:
-        trees, surprises, factors, least = self.trees, self.surprises, self.factors, self.least_surprises
-        for tree in range(len(least)):
-            least[tree] = np.inf
+        trees, surprises, factors, lowest = self.trees, self.surprises, self.factors, self.least_surprises
+        for tree in range(len(lowest)):
+            lowest[tree] = np.inf
         for each in range(self.count):
-            least[trees[each]] = min(least[trees[each]], surprises[each])
+            lowest[trees[each]] = min(lowest[trees[each]], surprises[each])
         for at in range(0, self.count, WIDTH):
             a, b, c, d = _four_from(trees, at)
-            best = four(least[a], least[b], least[c], least[d])
+            best = four(lowest[a], lowest[b], lowest[c], lowest[d])
             store(load(factors, at) * exp(best - load(surprises, at)), factors, at)

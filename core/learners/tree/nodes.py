@@ -95,23 +95,23 @@ class Nodes(State):
 
     @inlined
     def _next(self, node: int, values: Floats) -> int:
-        test = self.tests[np.uint32(node)]
+        test = self.tests[node]
         value = values[test["column"]]
-        return int(test["left"] + 1 - ((test["low"] <= value) & (value <= test["high"])))
+        # One comparison does for both ends. `max` keeps a NaN that comes first, so a missing value fails.
+        return int(test["left"] + (not min(test["high"], value) >= max(value, test["low"])))
 
     @inlined
     def descend(self, values: Floats, trees: int, reached: np.ndarray) -> None:
-        """Four trees take each step together, so that their waits for memory overlap."""
-        last = trees - 1
-        for at in range(0, trees, 4):
-            a, b, c, d = at, min(at + 1, last), min(at + 2, last), min(at + 3, last)
-            while len(values):
-                before = a, b, c, d
-                a, b = self._next(a, values), self._next(b, values)
-                c, d = self._next(c, values), self._next(d, values)
-                if (a, b, c, d) == before:
-                    break
-            reached[at], reached[at + 1], reached[at + 2], reached[at + 3] = a, b, c, d
+        """All trees take their steps together, so that their waits for memory overlap."""
+        for tree in range(trees):
+            reached[tree] = tree
+        moves = len(values)
+        while moves:
+            moves = 0
+            for tree in range(trees):
+                node = reached[tree]
+                reached[tree] = self._next(node, values)
+                moves |= reached[tree] ^ node
 
     @kernel
     def _make_leaf(self, node: int) -> None:

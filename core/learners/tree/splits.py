@@ -10,14 +10,19 @@ from awoe.core.compiled.jit import ROUNDING, inlined, kernel
 from awoe.core.compiled.lanes import (
     WIDTH,
     Lanes,
+    Mask,
     any_of,
+    first_of,
     greatest,
     lanes,
     least,
     load,
+    pair,
+    second_of,
     sqrt,
     store,
     total,
+    twice,
     where,
 )
 from awoe.core.compiled.maths import LN_2, TINY, first_greatest, normal_cdf, x_log_x
@@ -26,6 +31,19 @@ from awoe.core.features.row import Row
 from awoe.core.learners.summaries import COUNT, HIGH, LOW, MEAN, Summaries
 
 THRESHOLDS = 10  # So many are tried on each real, evenly spaced over the range that the leaf has seen.
+assert THRESHOLDS % 2 == 0  # They are tried in pairs.
+
+
+@inlined
+def _threshold(step: int, low: Lanes, high: Lanes, is_real: Mask) -> Lanes:
+    return where(is_real, low + (high - low) * ((step + 1) / (THRESHOLDS + 1)), 0.5)
+
+
+@inlined
+def _of_both_sides(left: Lanes, whole: float) -> Lanes:
+    """Sums x log x for the weight that goes left, and for the rest."""
+    sides = x_log_x(pair(left, greatest(whole - left, 0)))
+    return first_of(sides) + second_of(sides)
 
 
 class SplitSearch(State):
@@ -35,7 +53,8 @@ class SplitSearch(State):
     weight: float = real(saved=False)
     summary_ids: Ints = scratch(np.int32, "classes")
     class_weights: Floats = scratch(np.float64, "classes")
-    left: Floats = scratch(np.float64, "classes", WIDTH)  # Each candidate sends so much of a class left.
+    # Each candidate sends so much of a class left.
+    left: Floats = scratch(np.float64, THRESHOLDS, "classes", WIDTH)
     scales: Floats = scratch(np.float64, "classes", WIDTH)
     found: Floats = scratch(np.float64, 2, WIDTH)
     gains: Floats = scratch(np.float64, "columns")  # Each column's best split gains this much.
@@ -61,15 +80,14 @@ class SplitSearch(State):
         return total(nats) / (WIDTH * self.weight * LN_2)
 
     @kernel
-    def gain(self, entropy: float) -> Lanes:
+    def gain(self, step: int, entropy: float) -> Lanes:
         """Returns each candidate's gain, which is the leaf's entropy, less the mean of its branches'."""
         nats, left_weight = lanes(0.0), lanes(0.0)
         for at in range(self.classes):
-            left = load(self.left, at, 0)
-            nats -= x_log_x(left) + x_log_x(greatest(self.class_weights[at] - left, 0))
+            left = load(self.left, step, at, 0)
+            nats -= _of_both_sides(left, self.class_weights[at])
             left_weight += left
-        right_weight = greatest(self.weight - left_weight, 0)
-        nats += x_log_x(left_weight) + x_log_x(right_weight)
+        nats += _of_both_sides(left_weight, self.weight)
         return entropy - nats / (self.weight * LN_2)
 
     @kernel
@@ -79,25 +97,29 @@ class SplitSearch(State):
             store(1 / sqrt(greatest(variance, TINY)), self.scales, each, 0)
 
     @kernel
-    def _cut_numerics(self, summaries: Summaries, at: int, threshold: Lanes) -> None:
-        gaussians, is_real = summaries.gaussians, load(summaries.is_real, at) > 0
+    def _cut_numerics(self, summaries: Summaries, at: int, step: int, thresholds: Lanes) -> None:
+        """Takes the pair of thresholds for this step and the next."""
+        gaussians, is_real = summaries.gaussians, twice(load(summaries.is_real, at)) > 0
+        has_reals = any_of(load(summaries.is_real, at) > 0)
         for each in range(self.classes):
             summary = self.summary_ids[each]
-            mean = load(gaussians, summary, MEAN, at)
+            mean = twice(load(gaussians, summary, MEAN, at))
             share = 1 - mean
-            if any_of(is_real):
-                below = normal_cdf((threshold - mean) * load(self.scales, each, 0))
-                below = where(threshold >= load(gaussians, summary, HIGH, at), 1, below)
-                below = where(threshold >= load(gaussians, summary, LOW, at), below, 0)
+            if has_reals:
+                below = normal_cdf((thresholds - mean) * twice(load(self.scales, each, 0)))
+                below = where(thresholds >= twice(load(gaussians, summary, HIGH, at)), 1, below)
+                below = where(thresholds >= twice(load(gaussians, summary, LOW, at)), below, 0)
                 share = where(is_real, below, share)
-            store(share * load(gaussians, summary, COUNT, at), self.left, each, 0)
+            left = share * twice(load(gaussians, summary, COUNT, at))
+            store(first_of(left), self.left, step, each, 0)
+            store(second_of(left), self.left, step + 1, each, 0)
 
     @kernel
     def _cut_slots(self, summaries: Summaries, at: int) -> bool:
         weight = lanes(0.0)
         for each in range(self.classes):
             tally = load(summaries.tallies, self.summary_ids[each], at)
-            store(tally, self.left, each, 0)
+            store(tally, self.left, 0, each, 0)
             weight += tally
         return any_of(weight > 0)
 
@@ -110,10 +132,12 @@ class SplitSearch(State):
         self._fit_scales(summaries, at)
         is_real = load(summaries.is_real, at) > 0
         best_gain, best_threshold = lanes(0.0), lanes(0.0)
-        for step in range(THRESHOLDS if any_of(is_real & (high > low)) else 1):
-            threshold = where(is_real, low + (high - low) * ((step + 1) / (THRESHOLDS + 1)), 0.5)
-            self._cut_numerics(summaries, at, threshold)
-            gain = self.gain(entropy)
+        steps = THRESHOLDS if any_of(is_real & (high > low)) else 1
+        for step in range(0, steps, 2):
+            both = pair(_threshold(step, low, high, is_real), _threshold(step + 1, low, high, is_real))
+            self._cut_numerics(summaries, at, step, both)
+        for step in range(steps):
+            gain, threshold = self.gain(step, entropy), _threshold(step, low, high, is_real)
             is_better = gain > best_gain + ROUNDING
             best_gain = where(is_better, gain, best_gain)
             best_threshold = where(is_better, threshold, best_threshold)
@@ -137,7 +161,7 @@ class SplitSearch(State):
                 self.positions[column] = numeric
         for at in range(0, row.slots, WIDTH):
             if self._cut_slots(summaries, at):
-                store(self.gain(entropy), self.found, 0, 0)
+                store(self.gain(0, entropy), self.found, 0, 0)
                 for slot in range(at, min(at + WIDTH, row.slots)):
                     column = row.column_of_categorical[row.categorical_of_slot[slot]]
                     if self.found[0, slot - at] > self.gains[column] + ROUNDING:
@@ -154,12 +178,12 @@ class SplitSearch(State):
 
     @kernel
     def divide(self, summaries: Summaries, column: int) -> int:
-        """Works out this column's best split again, and returns its lane in `left`."""
+        """Works out this column's best split again, and returns its lane in `left[0]`."""
         position = self.positions[column]
         if position < 0:
             slot = -1 - position
             self._cut_slots(summaries, slot - slot % WIDTH)
             return int(slot % WIDTH)
         self._fit_scales(summaries, position - position % WIDTH)
-        self._cut_numerics(summaries, position - position % WIDTH, lanes(self.cuts[column]))
+        self._cut_numerics(summaries, position - position % WIDTH, 0, twice(self.cuts[column]))
         return int(position % WIDTH)

@@ -170,7 +170,7 @@ def test_trees_stop_at_the_memory_limit_and_learning_goes_on(small, room):
     for start in range(0, 3_000, 100):
         assert_are_probabilities(engine.run(STREAM.rows(start, start + 100)))
         assert engine.model_bytes <= limit
-    assert engine.labels_seen == 3_000 and not engine.fits(numeric=1_000)
+    assert engine.labels_seen == 3_000 and not engine.fits(engine.max_bytes, numeric=1_000)
 
 
 def test_a_new_category_lengthens_only_the_slots(small):

@@ -1,7 +1,8 @@
 """The refit's trees match naive code, and its fits are spread out, saved, and kept within memory."""
 
 import copy
-from itertools import combinations
+from itertools import combinations, pairwise
+from threading import current_thread
 
 import numpy as np
 import pytest
@@ -11,10 +12,13 @@ from awoe.core.engine.pruning import pruned
 from awoe.core.features.row import BOTH, PEEK
 from awoe.core.learners.plus.refit.binning import choose_bins
 from awoe.core.learners.plus.refit.booster import DRAFT, MOST_CAPACITY, OWN_FIELDS
-from awoe.core.learners.plus.refit.grower import CATEGORY_PENALTY, LEAST_EVIDENCE
+from awoe.core.learners.plus.refit.grower import CATEGORY_PENALTY, LEAST_EVIDENCE, Grower
+from awoe.core.learners.plus.refit.growing import Growing, grow_trees
+from awoe.core.learners.plus.refit.schedule import due
 from awoe.core.learners.plus.refit.trees import CHILDREN, COLUMN, LEAF, SET
 from tests.core.coded import Coded, numeric
 from tests.core.rows import Engine
+from tests.support.processes import wait_until
 
 PLUS = Settings("awoe-plus")
 
@@ -42,10 +46,12 @@ def trained(stream, stop=None, **arguments):
 
 
 def in_a_fit(stream, start):
-    """Returns an engine that has grown some of a fit's trees on the fields, and its number of records."""
+    """Returns an engine that is early in a fit on the fields, and its number of records."""
     engine = trained(stream, start)
     booster = booster_of(engine)
-    while not (booster.fit.rows and booster.view == OWN_FIELDS and 5 < draft_of(booster).count < 30):
+    while not (
+        booster.fit.rows and booster.view == OWN_FIELDS and booster.labels - booster.fitted_at[0] == 5
+    ):
         engine.run(stream.rows(start, start := start + 1))
     return engine, start
 
@@ -70,15 +76,17 @@ def leaves_of(nodes, bins):
     return reached - LEAF
 
 
-def fit_of(booster):
-    fit = booster.fit
+def grown(booster, count):
+    """Returns a copy of the fit in progress with its first trees."""
+    growing = Growing(booster.fit, draft_of(booster), booster._loss)
+    growing.trees.planned = count
+    growing.finish(Grower())
+    return growing
+
+
+def fit_of(fit):
     bins = fit.bins[: fit.columns * fit.rows].reshape(-1, fit.rows)
-    return (
-        bins,
-        fit.scores[: fit.rows * fit.outputs].reshape(fit.rows, -1),
-        fit.targets[: fit.rows],
-        fit.weights[: fit.rows],
-    )
+    return bins, fit.targets[: fit.rows], fit.weights[: fit.rows]
 
 
 def naive_scores(trees, bins, count):
@@ -89,8 +97,8 @@ def naive_scores(trees, bins, count):
 
 
 def test_each_split_is_the_best_of_any_leaf():
-    booster = booster_of(in_a_fit(planted(6_000), 4_000)[0])
-    trees, grower, (bins, _, targets, weights) = draft_of(booster), booster.fit.grower, fit_of(booster)
+    booster = grown(booster_of(in_a_fit(planted(6_000), 4_000)[0]), 6)
+    trees, grower, (bins, targets, weights) = booster.trees, booster.fit.grower, fit_of(booster.fit)
     chances = 1 / (1 + np.exp(-naive_scores(trees, bins, trees.count - 1)[:, 0]))
     gradients, hessians = weights * (targets - chances), weights * chances * (1 - chances)
 
@@ -127,8 +135,9 @@ def test_each_split_is_the_best_of_any_leaf():
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_leaves_take_newton_steps_and_the_scores_are_those_of_the_trees(classes):
-    booster = booster_of(in_a_fit(planted(4_000, classes), 2_000)[0])
-    trees, (bins, scores, targets, weights) = draft_of(booster), fit_of(booster)
+    booster = grown(booster_of(in_a_fit(planted(4_000, classes), 2_000)[0]), 6)
+    trees, (bins, targets, weights) = booster.trees, fit_of(booster.fit)
+    scores = booster.fit.scores[: len(targets) * trees.outputs].reshape(len(targets), -1)
     np.testing.assert_allclose(scores, naive_scores(trees, bins, trees.count), atol=1e-5)
     odds = np.exp(naive_scores(trees, bins, trees.count - 1))
     chances = odds / (odds.sum(axis=1, keepdims=True) + (classes == 2))
@@ -168,7 +177,7 @@ def test_a_fit_bins_the_latest_rows_of_a_window_that_has_come_round():
     booster = booster_of(engine)
     booster.start_over()
     engine.make_room()
-    window, trees, (bins, *_) = booster.window, draft_of(booster), fit_of(booster)
+    window, trees, (bins, *_) = booster.window, draft_of(booster), fit_of(booster.fit)
     values = window.read(window.latest(booster.fit.rows), trees.sources[: trees.columns])
     assert window.head < booster.fit.rows
     for at, column in enumerate(values):
@@ -197,10 +206,38 @@ def test_rare_values_and_common_categories_get_bins_of_their_own():
         np.append(rng.integers(9, size=4_000), 100 + np.arange(1_000)),
     )
     values = np.array([flag, np.full(5_000, np.nan), category], np.float32)
-    edges, bins = choose_bins(values, np.array([False, False, True]))
+    edges, bins = choose_bins(values, np.array([False, False, True]), np.zeros(5_000, np.float32))
     assert bins.tolist() == [3, 1, 10]
     assert (binned(values[0], edges[0, :3], False) == 1 + flag).all()
     assert (binned(values[2], edges[2, :10], True) == np.where(category < 9, 1 + category, 0)).all()
+
+
+def test_edges_rise_through_numbers_of_either_sign_that_differ_in_any_bits():
+    near_one = 1 + np.array([0, 1, 0x7FFF, 0x8000, 0xFFFF, 0x10000]) * 2.0**-23
+    numbers = np.sort([*near_one, *-near_one, 0, 1e30, -1e30]).astype(np.float32)
+    values = np.random.default_rng(0).choice([*numbers, np.nan, -np.nan], (1, 10_000)).astype(np.float32)
+    edges, _ = choose_bins(values, np.array([False]), np.zeros(10_000, np.float32))
+    assert edges[0, 1:].tolist() == numbers.tolist()
+
+
+@pytest.mark.parametrize("threshold", [0.05, 1.0, 6.0])
+def test_a_rules_threshold_is_an_edge_and_the_ends_have_finer_bins(threshold):
+    values = np.random.default_rng(0).exponential(size=(1, 10_000)).astype(np.float32)
+    targets, values[0, :500] = (values[0] > threshold).astype(np.float32), np.nan
+    edges, bins = choose_bins(values, np.array([False]), targets)
+    assert values[values > threshold].min() in edges[0]
+    rows = np.bincount(binned(values[0], edges[0, : bins[0]], False))
+    assert rows[-3:].max() < np.median(rows) / 4
+
+
+def test_a_late_fit_or_a_little_less_effort_shifts_no_later_fit():
+    for view in (0, 1):
+        turns = [due(view, 1_000, 1.0)]
+        while turns[-1] < 1_000_000:
+            turns.append(due(view, turns[-1], 1.0))
+        assert all(0 < later - at <= min(at // 4, 65_536) for at, later in pairwise(turns))
+        assert all(due(view, at + 20, 0.9) == later for at, later in pairwise(turns))
+        assert all(due(view, at, 0.1) in turns[place + 2 :] for place, at in enumerate(turns[:15]))
 
 
 def test_the_window_keeps_the_latest_fields_exactly_within_its_share_of_memory():
@@ -229,6 +266,46 @@ def test_a_fit_is_spread_over_labels_and_goes_on_alike_after_a_restore():
         start = stop
 
 
+@pytest.mark.parametrize("thread", ["done", "never runs", "has another model's fit"])
+def test_what_the_second_thread_has_done_shows_in_no_prediction_and_no_export(thread, monkeypatch):
+    stream = planted(2_600)
+    engine, start = in_a_fit(stream, 2_000)
+    saved, own = engine.export(), booster_of(engine)._growing
+    wait_until(lambda: own.trees.count == own.trees.planned, "the thread to grow the trees")
+    np.testing.assert_equal(engine.export(), saved)
+    if thread == "has another model's fit":  # The model cache reuses objects in this way.
+        booster_of(engine)._growing = booster_of(in_a_fit(planted(2_600, seed=1), 2_000)[0])._growing
+    elif thread == "never runs":
+        monkeypatch.setattr(Growing, "start", lambda _: None)
+        booster_of(engine)._growing = None
+    found = engine.run(stream.rows(start)).probabilities
+    monkeypatch.setattr("awoe.core.learners.plus.refit.booster.LEAST_THREAD_ROWS", np.inf)
+    np.testing.assert_array_equal(found, trained(stream, start).run(stream.rows(start)).probabilities)
+
+
+def test_a_fit_that_fails_on_the_second_thread_is_grown_again_and_the_thread_goes_on(monkeypatch):
+    stream, threads = planted(4_000), []
+    engine, start = in_a_fit(stream, 2_000)
+    twin, own = copy.deepcopy(engine), booster_of(engine)._growing
+    wait_until(lambda: own.trees.count == own.trees.planned, "the thread to grow the trees")
+
+    def fail_once(fit, trees, loss):
+        grow_trees(fit, trees, loss)
+        threads.append(current_thread().name)
+        if len(threads) == 1:
+            trees.count //= 2
+            raise MemoryError
+
+    monkeypatch.setattr("awoe.core.learners.plus.refit.growing.grow_trees", fail_once)
+    own.trees.count = 0
+    own.start()
+    wait_until(lambda: threads, "the thread to fail")
+    np.testing.assert_array_equal(*(one.run(stream.rows(start)).probabilities for one in (engine, twin)))
+    threads[1:], own.trees.count = [], 0
+    own.start()
+    wait_until(lambda: "refit" in threads[1:], "the thread to grow another fit")
+
+
 def test_a_question_gets_the_answer_that_the_record_would():
     stream = planted(1_500)
     engine = trained(stream, 1_000)
@@ -241,6 +318,8 @@ def test_a_question_gets_the_answer_that_the_record_would():
 def test_the_trees_keep_what_they_know_of_the_classes_that_stay(dropped):
     stream = planted(4_000, 3)
     engine, start = in_a_fit(stream, 2_500)
+    blend = engine.learner.by_name["blend"]
+    blend.weights[blend.names.index("trees on the fields")] = 1  # So the view does not rest.
     smaller, odds = copy.deepcopy(pruned(engine, [], [dropped])[0]), []
     smaller.__class__ = Engine
     for each, (one, other) in ((engine, np.delete(range(3), dropped)), (smaller, (0, 1))):

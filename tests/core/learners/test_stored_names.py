@@ -6,16 +6,18 @@ from awoe.core.config.settings import LEARNERS, Settings
 from awoe.core.engine.engine import Engine
 
 
+def shortened(models):
+    return models - LEARNERS.keys() | {"all"} if models >= LEARNERS.keys() else models
+
+
 def stored_names():
-    engines = [Engine(Settings(learner), 0) for learner in LEARNERS]
+    models = {learner: Settings(learner) for learner in LEARNERS}
+    models["regressor"] = Settings("awoe-plus", task="regress")
     users = {}
-    for engine in engines:
-        for name, values in engine.export().items():
-            users.setdefault(f"{name} {values.dtype} {values.ndim}", set()).add(engine.settings.learner)
-    return sorted(
-        f"{array} {'all' if len(learners) == len(LEARNERS) else ','.join(sorted(learners))}"
-        for array, learners in users.items()
-    )
+    for model, settings in models.items():
+        for name, values in Engine(settings, 0).export().items():
+            users.setdefault(f"{name} {values.dtype} {values.ndim}", set()).add(model)
+    return sorted(f"{array} {','.join(sorted(shortened(learners)))}" for array, learners in users.items())
 
 
 def test_the_stored_names_types_and_ranks_stay():

@@ -4,8 +4,8 @@ There are two *views* of the window, each with its own trees. One has the record
 sets of categories. The other has all inputs, where a category is known by its statistics. Each fails on some
 tables: the first cannot follow a stream, and the second overfits days whose labels are alike.
 
-Python starts a fit, one at a time, and the following labels each pay for a share of its trees. A view's old
-trees predict until its new ones are done. So no prediction waits long, and none depends on a clock.
+Python starts a fit, one at a time, and a second thread grows its trees. A view's old trees predict for a
+fixed count of labels more, so no prediction depends on a clock. One waits only if labels outrun the thread.
 
 Noisy labels call for small trees and clean ones for large trees, so each view has a *capacity*. It rises if
 the last third of the view's trees lowered the loss on labels that came after their fit, and otherwise falls.
@@ -24,9 +24,11 @@ from awoe.core.compiled.lanes import padded
 from awoe.core.compiled.state import Floats, Ints, Longs, Sizes, State, array, integer, part
 from awoe.core.features.entity_store import EntityStore
 from awoe.core.features.inputs import InputVector
-from awoe.core.learners.plus.refit.binning import choose_bins, fill_bins, sampled
+from awoe.core.learners.plus.refit.binning import choose_bins, choose_edges, fill_bins, sampled
 from awoe.core.learners.plus.refit.fit import Fit, Loss
 from awoe.core.learners.plus.refit.grower import MOST_CANDIDATES, MOST_CELLS, MOST_LEAVES, MOST_ROWS, Grower
+from awoe.core.learners.plus.refit.growing import Growing, grow_trees
+from awoe.core.learners.plus.refit.schedule import LEAST_PERIOD, MOST_PERIOD, due, period
 from awoe.core.learners.plus.refit.trees import GONE, MOST_BINS, SET, Trees
 from awoe.core.learners.plus.refit.window import Window
 from awoe.core.learners.workspace import Workspaces
@@ -36,10 +38,11 @@ class View(NamedTuple):
     rate: float
     column_share: float
     leaf_share: float  # A tree has this many leaves for each unit of the square root of the rows.
+    usual_leaves: float  # It has no more than this, unless its capacity says so.
 
 
 OWN_FIELDS, ALL_INPUTS, DRAFT = range(3)
-VIEWS = View(0.15, 0.8, 1 / 5), View(0.1, 0.5, 1 / 8)
+VIEWS = View(0.15, 0.8, 1 / 5, math.inf), View(0.1, 0.5, 1 / 12, 16)
 TREES, ROWS_PER_TREE, LEAST_ROWS = 100, 8, 32
 MOST_SCORES, MOST_VALUES = 1 << 21, 1 << 24  # So many classes or columns get fewer rows.
 PENALTY = 30.0
@@ -47,10 +50,9 @@ LEAST_CAPACITY, MOST_CAPACITY = -0.5, 2.0
 WANTED_GAIN, GAIN_PER_CAPACITY = 0.004, 0.04  # These are shares of the loss that the last third saves.
 JUDGING_ROWS, IMAGINED_LOSS = 4_096, 50.0
 ROWS, LOSS, GAIN = range(3)
-LEAST_PERIOD, MOST_PERIOD = 64, 65_536  # These count the labels between a view's fits.
-SMALL_TABLE = 4_096  # Up to so many labels, fits are cheap and each label tells much, so they come sooner.
 LEAST_ROWS_PER_LABEL = 6
 LEAST_EFFORT = 1 / 16
+LEAST_THREAD_ROWS = 1_024  # A smaller fit is quick, and among many keys its copy would only take memory.
 NEVER = 1 << 62
 
 
@@ -67,7 +69,8 @@ class Booster(State):
     fitted_at: Counts[Longs] = array(np.int64, len(VIEWS), saved="fitted_at")
     view: Annotated[int, Index(len(VIEWS))] = integer("view")  # It is being fitted, if `fit` has rows.
     review_at: Annotated[int, Range(0, NEVER)] = integer("review_at")
-    spread: Count = integer("spread")  # So many labels pay for the fit.
+    spread: Count = integer("spread")  # The new trees take over so many labels after the fit began.
+    tend_at: int = integer(saved=False)  # The fit needs Python again at this count of labels.
     capacities: Floats = array(np.float64, len(VIEWS), saved="capacities")
     verdicts: Floats = array(np.float64, len(VIEWS), 3, saved="verdicts")  # These sum what `judge` was told.
 
@@ -86,10 +89,20 @@ class Booster(State):
         self.window, self.fit, self._loss, self._efforts = Window(inputs, entity_store), Fit(), loss, efforts
         self.first, self.second, self.third = self.all_trees = Trees(), Trees(), Trees()
         self.slots[:], self.review_at = range(3), LEAST_PERIOD
+        self._growing: Growing | None = None
+
+    def kernels(self) -> list[tuple[Any, ...]]:
+        """Returns the kernels that it calls from Python, each with examples of its arguments."""
+        return [
+            (grow_trees, self.fit, self.first, self._loss),
+            (fill_bins, self.fit, self.first, self.window),
+            (choose_edges, np.zeros(1, np.float32), np.zeros(1), np.zeros(1, np.float32)),
+        ]
 
     def equip(self, workspaces: Workspaces) -> None:
-        self.fit.grower = workspaces.get(Grower)
-        specialise(fill_bins, self.fit, self.first, self.window)  # So the first fit waits for no compiler.
+        self._grower = workspaces.get(Grower)
+        for entry in self.kernels():  # So the first fit waits for no compiler.
+            specialise(*entry)
 
     def allow(self, max_bytes: int) -> None:
         self.window.max_bytes = max_bytes
@@ -129,14 +142,17 @@ class Booster(State):
         self.fitted_at[:], self.review_at = 0, self.labels
 
     def make_room(self, spare_bytes: int) -> Sizes:
+        if self.labels >= self.review_at:
+            self._review(spare_bytes)
+        self._tend_fit()
+        return self.lengths({})
+
+    def _review(self, spare_bytes: int) -> None:
         """Clears up after a fit, and starts the next if one is due."""
-        if self.labels < self.review_at:
-            return {}
         self._end_fit()
         efforts = np.clip(np.nan_to_num(self._efforts()), LEAST_EFFORT, 1)
         self.window.most_rows = int(MOST_ROWS * efforts.max())
-        periods = np.array([_period(one) for one in self.fitted_at]) / np.where(self.fitted_at, efforts, 1)
-        due_at = self.fitted_at + np.minimum(periods, MOST_PERIOD).astype(np.int64)
+        due_at = np.array([due(view, int(at), efforts[view]) for view, at in enumerate(self.fitted_at)])
         self.view = int(due_at.argmin())
         self.review_at = min(
             int(due_at[self.view]), self.labels + min(max(self.labels // 2, LEAST_PERIOD), MOST_PERIOD // 4)
@@ -145,9 +161,24 @@ class Booster(State):
             self.fitted_at[self.view] = self.labels
             self._adapt_capacity()
             self._start_fit(float(efforts[self.view]), spare_bytes)
-            self.spread = min(_period(self.labels) // 3, self.fit.rows // LEAST_ROWS_PER_LABEL)
+            self.spread = max(min(period(self.labels) // 3, self.fit.rows // LEAST_ROWS_PER_LABEL), 1)
             self.review_at = NEVER if self.fit.rows else self.labels + 1
-        return self.lengths({})
+
+    def _tend_fit(self) -> None:
+        """The trees are fetched before the fit's last label, so that a question just after it gets them."""
+        draft, self.tend_at = self.all_trees[self.slots[DRAFT]], NEVER
+        if self.review_at != NEVER or draft.count == draft.planned:
+            return
+        parts, due_at = (self.fit, draft, self._loss), int(self.fitted_at[self.view]) + self.spread - 1
+        if self.labels < due_at:
+            self.tend_at = due_at
+            if not self._growing and self.fit.rows >= LEAST_THREAD_ROWS:
+                self._growing = Growing(*parts)
+                self._growing.start()
+            return
+        growing = self._growing if self._growing and self._growing.is_for(*parts) else Growing(*parts)
+        growing.finish(self._grower)
+        growing.copy_to(draft)
 
     def _adapt_capacity(self) -> None:
         _, loss, gain = self.verdicts[self.view].tolist()
@@ -156,6 +187,7 @@ class Booster(State):
         self.capacities[self.view] = np.clip(capacity, LEAST_CAPACITY, MOST_CAPACITY)
 
     def _end_fit(self) -> None:
+        self._growing = None
         if self.fit.rows:
             self.fit.rows = self.fit.columns = 0
             self.all_trees[self.slots[DRAFT]].clear()
@@ -174,7 +206,8 @@ class Booster(State):
         size = 1 + capacity * (0.45 + capacity / 8)  # It is about 1.5 to that power, alike on every machine.
         while len(places) >= LEAST_ROWS:
             count = min(round(TREES * math.sqrt(effort)), len(places) // ROWS_PER_TREE)
-            leaves = min(max(int(math.sqrt(len(places)) * view.leaf_share * size), 2), MOST_LEAVES)
+            usual = min(math.sqrt(len(places)) * view.leaf_share, view.usual_leaves)
+            leaves = min(max(int(usual * size), 2), MOST_LEAVES)
             sizes = count, leaves, outputs, len(columns), min(len(places), MOST_BINS)
             if 2 * self._added_bytes(len(places), *sizes) <= spare_bytes:
                 self._prepare(places, columns, count, leaves)
@@ -196,18 +229,16 @@ class Booster(State):
 
     def _prepare(self, places: Longs, columns: Longs, count: int, leaves: int) -> None:
         window, fit, trees = self.window, self.fit, self.all_trees[self.slots[DRAFT]]
-        values, is_category = (
-            window.read(sampled(places, len(columns)), columns),
-            window.is_category()[columns],
-        )
-        edges, bins = choose_bins(values, is_category)
+        sample, is_category = sampled(places, len(columns)), window.is_category()[columns]
+        values = window.read(sample, columns)
+        edges, bins = choose_bins(values, is_category, window.targets[sample])
         used = np.flatnonzero((bins > 2) | (bins == 2) & (is_category | np.isnan(values).any(axis=1)))
         if not len(used):
             return
         targets, weights = window.targets[places], window.weights[places]
         baseline = self._loss.baseline(targets, weights)
         trees.planned, trees.most_leaves, trees.most_bins = count, leaves, edges.shape[1]
-        fit.rows, fit.seed = len(places), self.labels << 1 | self.view
+        fit.rows, fit.seed = len(places), self.view
         trees.columns, trees.outputs = fit.columns, fit.outputs = len(used), len(baseline)
         for state, sizes in ((trees, trees.sizes()), (fit, fit.lengths({}))):
             state.grow({axis: padded(size) for axis, size in sizes.items()})
@@ -216,11 +247,9 @@ class Booster(State):
         trees.baseline[: len(baseline)] = baseline
         fit.salts[: len(used)] = window.salts()[columns[used]]
         fit.targets[: fit.rows], fit.weights[: fit.rows] = targets, weights
-        fit.scores[:] = 0
-        fit.scores[: fit.rows * fit.outputs].reshape(fit.rows, -1)[:] = baseline
         fill_bins(fit, trees, window)
         room = 0.9 * min(MOST_CANDIDATES / len(used), MOST_CELLS / bins[used].sum())
-        fit.most_chance, fit.gain, fit.gains[:] = VIEWS[self.view].column_share, 0, 0
+        fit.most_chance = VIEWS[self.view].column_share
         fit.least_chance = fit.most_chance if room >= fit.most_chance else room / 2
         fit.spare_draws = room / 2 * len(used)
 
@@ -231,8 +260,8 @@ class Booster(State):
 
     @inlined
     def has_room(self) -> bool:
-        window = self.window
-        return window.head < window.size and self.labels < self.review_at and not window.needs_columns
+        window, is_quiet = self.window, self.labels < min(self.review_at, self.tend_at)
+        return is_quiet and window.head < window.size and not window.needs_columns
 
     @inlined
     def score(self, view: int, scores: Floats) -> int:
@@ -253,21 +282,11 @@ class Booster(State):
         self.verdicts[view, GAIN] += earlier_loss - loss
 
     @kernel
-    def advance(self, loss: Any) -> None:
-        """Counts a label, whether the window took its row or not, and grows the trees that it pays for."""
+    def advance(self) -> None:
+        """Counts a label, whether the window took its row or not, and puts finished trees to use."""
         self.labels += 1
-        if self.review_at != NEVER:
-            return
-        draft, paid = self.trees(DRAFT), self.labels - self.fitted_at[self.view]
-        while draft.count < draft.planned and draft.count * self.spread < paid * draft.planned:
-            self.fit.add_tree(draft, loss)
-        if draft.count == draft.planned:
+        if self.review_at == NEVER and self.trees(DRAFT).count == self.trees(DRAFT).planned:
             self.slots[self.view], self.slots[DRAFT] = self.slots[DRAFT], self.slots[self.view]
             self.review_at = self.labels
             for measure in (ROWS, LOSS, GAIN):
                 self.verdicts[self.view, measure] = 0
-
-
-def _period(labels: int) -> int:
-    """A fit is due once the labels have grown by a quarter, or by an eighth while they are few."""
-    return min(max(labels // 4 - SMALL_TABLE // 8, labels // 8, LEAST_PERIOD), MOST_PERIOD)

@@ -28,6 +28,7 @@ LEAST_KEPT_SHARE, KEPT_PER_MISS = 0.05, 16
 FULL_WEIGHT, FULL_GAIN, FULL_MENDING = 0.25, 0.01, 0.05
 BUSY_STACK, IDLE_STACK = 0.4, 0.55  # The effort falls to nothing as the stack's weight rises between these.
 YOUTH = 10_000  # Trees need many labels to show what they can earn, so until then they need not earn.
+LABELS_PER_RARER = 4  # Only so many count for each label that is not of the commonest class.
 LEAST_CHANCE = 1e-12
 
 
@@ -40,7 +41,6 @@ class Refit(Expert):
     inputs: InputVector = link(InputVector)
     logistic: Logistic = link(Logistic)
     booster: Booster = part(Booster, "")
-    loss: LogLoss = part(LogLoss, "")
     scores: Floats = scratch(np.float64, "classes")
 
     def __init__(self, learner: Any) -> None:
@@ -52,8 +52,7 @@ class Refit(Expert):
             learner.by_name["logistic"],
             learner.by_name,
         )
-        self.loss = LogLoss()
-        self.booster = Booster(learner.inputs, learner.entity_store, self.loss, self._efforts)
+        self.booster = Booster(learner.inputs, learner.entity_store, LogLoss(), self._efforts)
         self.booster.capacities[:] = FIRST_CAPACITY
 
     def _efforts(self) -> list[float]:
@@ -62,9 +61,12 @@ class Refit(Expert):
         earned = min(gain / FULL_GAIN, 1)
         if self.inputs.classes > 2:  # One of two is often too rare to be predicted, however well ranked.
             earned = min(earned, mending / FULL_MENDING)
-        youth = YOUTH / max(self.booster.labels, YOUTH)
+        rarer = int(self.inputs.class_sightings.sum() - self.inputs.class_sightings.max(initial=0))
+        age = min(self.booster.labels, LABELS_PER_RARER * rarer)
+        # Where a text's words overrule the blend, young trees have little to earn.
+        youth = YOUTH / max(age, YOUTH) * (1 - self._by_name["text"].doubt)
         most = (IDLE_STACK - weights["stack"]) / (IDLE_STACK - BUSY_STACK)
-        return [min(max(earned * min(weights[name] / FULL_WEIGHT, 1), youth * youth), most) for name in NAMES]
+        return [max(min(earned * min(weights[name] / FULL_WEIGHT, 1), most), youth * youth) for name in NAMES]
 
     def equip(self, workspaces: Workspaces) -> None:
         self.booster.equip(workspaces)
@@ -148,7 +150,7 @@ class Refit(Expert):
                     )
                     trees.sum_leaves(2 * trees.count // 3, self.scores)
                     self.booster.judge(view, loss / chance, self._log_loss(trees.outputs) / chance)
-        self.booster.advance(self.loss)
+        self.booster.advance()
 
 
 def _keep_outputs(trees: Trees, classes: Any) -> None:

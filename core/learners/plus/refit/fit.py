@@ -1,6 +1,6 @@
 """Holds a fit in progress: its rows in their bins, and their scores so far.
 
-All of it is saved, so a fit goes on after a restore exactly as it would have.
+What it began with is saved, so after a restore it gives exactly the trees that it would have.
 """
 
 from typing import Annotated, Any, Protocol
@@ -9,15 +9,14 @@ import numpy as np
 
 from awoe.core.checks import AnyValue, Checked, Count, Range
 from awoe.core.compiled.jit import inlined, kernel
-from awoe.core.compiled.lanes import WIDTH
 from awoe.core.compiled.maths import TINY, scramble
-from awoe.core.compiled.state import Floats, Longs, Sizes, State, array, integer, link, real
+from awoe.core.compiled.state import Floats, Longs, Sizes, State, array, integer, link, real, scratch
 from awoe.core.learners.plus.refit.grower import MOST_ROWS, Grower
 from awoe.core.learners.plus.refit.trees import COLUMN, Bytes, Singles, Trees
 
 
 class Loss(Protocol):
-    """A loss is a `State`, and its last two methods are kernels."""
+    """A loss is a `State`. Its last two methods are kernels, and run on a copy of its saved fields."""
 
     def baseline(self, targets: Singles, weights: Singles) -> Floats:
         """Returns the scores from which the trees start, one for each output."""
@@ -34,39 +33,37 @@ class Fit(State):
     rows: Annotated[int, Range(0, MOST_ROWS)] = integer("rows")
     columns: Count = integer("columns")
     outputs: Count = integer("outputs")
-    seed: AnyValue[int] = integer("seed")  # It changes with each tree.
+    seed: AnyValue[int] = integer("seed")
     rate: float = real("rate")
     penalty: float = real("penalty")
     # A tree draws the columns that it may split on. Those that have gained most share the spare draws.
     least_chance: float = real("least_chance")
     most_chance: float = real("most_chance")
     spare_draws: float = real("spare_draws")
-    gain: float = real("gain")
-    gains: Floats = array(np.float64, "fit_columns", saved="gains")
     # They decide which columns a tree draws.
     salts: AnyValue[Longs] = array(np.int64, "fit_columns", saved="salts")
     bins: Checked[Bytes] = array(np.uint8, "fit_bins", saved="bins")  # They go by column and row.
     targets: Singles = array(np.float32, "fit_rows", saved="targets")
     weights: Singles = array(np.float32, "fit_rows", saved="weights")
-    scores: Singles = array(np.float32, "fit_scores", saved="scores")  # They go by row and output.
+
+    # These change with each tree.
+    tree_seed: int = integer(saved=False)
+    gain: float = real(saved=False)
+    gains: Floats = scratch(np.float64, "fit_columns")
+    scores: Singles = scratch(np.float32, "fit_scores")  # They go by row and output.
 
     def lengths(self, schema: Sizes) -> Sizes:
-        return {
-            "fit_rows": self.rows,
-            "fit_columns": self.columns,
-            "fit_bins": self.columns * self.rows,
-            "fit_scores": self.rows and self.rows * self.outputs + WIDTH,  # A loss may read whole lanes.
-        }
+        return {"fit_rows": self.rows, "fit_columns": self.columns, "fit_bins": self.columns * self.rows}
 
     @inlined
     def draw(self, salt: int) -> float:
         """Returns a number from 0 to 1 that depends only on the salt and the tree."""
-        return scramble(self.seed ^ salt) * 2.0**-53
+        return scramble(self.tree_seed ^ salt) * 2.0**-53
 
     @kernel
     def add_tree(self, trees: Trees, loss: Any) -> None:
         grower, outputs, values = self.grower, self.outputs, trees.values[trees.count]
-        self.seed = scramble(self.seed + 1)
+        self.tree_seed = scramble(self.tree_seed + 1)
         grower.begin(self.rows, self.penalty)
         for column in range(self.columns):
             chance = self.least_chance + self.spare_draws * self.gains[column] / (self.gain + TINY)

@@ -18,7 +18,8 @@ from awoe.core.learners.plus.refit.grower import MOST_ROWS
 from awoe.core.learners.plus.refit.trees import Bytes, Singles
 
 FIRST_SIZE = 32
-MEMORY_SHARE = 0.2  # It takes at most this much of the model's allowance.
+MEMORY_SHARE = 0.2  # It gains rows until it takes this much of the model's allowance.
+MOST_MEMORY_SHARE = 1 / 3  # New columns may soon retire, so up to this share they displace no rows.
 PATIENCE = 4_096  # Once it could not grow, it takes this many rows before it asks again.
 COLUMN_BYTES = 5
 MOST_CATEGORICALS = 128
@@ -77,7 +78,10 @@ class Window(State):
         sources, is_field = self._due_columns()
         row_bytes, self.needs_columns = 2 * (self.width + len(sources) + is_field.sum()) + 8, False
         affordable = self.size * (2 * self.width + 8) + max(spare_bytes, 0) // 3 - COLUMN_BYTES * len(sources)
-        most = int(min(affordable, MEMORY_SHARE * self.max_bytes) // row_bytes)
+        share = np.clip(
+            self.size * row_bytes, *np.multiply((MEMORY_SHARE, MOST_MEMORY_SHARE), self.max_bytes)
+        )
+        most = int(min(affordable, share) // row_bytes)
         wanted = max(min(2 * self.size, self.most_rows), self.size) if self.head == self.size else self.size
         if (size := min(wanted, most)) >= FIRST_SIZE and (len(sources) or size > self.size):
             self._rearrange(size, self.latest(self.held), np.ones(self.columns, bool), sources, is_field)
@@ -134,7 +138,7 @@ class Window(State):
 
     def read(self, places: Longs, columns: Longs) -> Singles:
         """Returns the values of these rows, by column."""
-        rows, is_field = self._rows()[places], self.is_field[: self.columns].astype(bool)
+        rows, is_field = self._rows().take(places, 0), self.is_field[: self.columns].astype(bool)
         bits = np.ascontiguousarray(rows[:, columns].T, np.uint32) << 16
         lows = self.columns - 1 + is_field.cumsum()[columns[is_field[columns]]]
         bits[is_field[columns]] |= rows[:, lows].T
@@ -152,8 +156,9 @@ class Window(State):
         """Keeps the latest of these rows and the columns that stay. An added column is missing in them."""
         places, is_field = places[-size:], self.is_field[: self.columns].astype(bool)
         sources = np.append(self.sources[: self.columns][stays], added)
-        rows, targets, weights = self._rows()[places], self.targets[places], self.weights[places]
-        highs, lows = rows[:, : self.columns][:, stays], rows[:, self.columns :][:, stays[is_field]]
+        rows, targets, weights = self._rows().take(places, 0), self.targets[places], self.weights[places]
+        highs = rows.take(np.flatnonzero(stays), 1)  # A mask would take several times as long.
+        lows = rows.take(self.columns + np.flatnonzero(stays[is_field]), 1)
         is_field = np.append(is_field[stays], are_fields)
         self.size, self.columns, self.width = size, len(sources), len(sources) + int(is_field.sum())
         self.head, self.held, self.patience = len(places), len(places), 0
