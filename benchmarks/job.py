@@ -1,5 +1,6 @@
 """The job that users have: flights as JSON on 12 partitions, with their labels late on a second topic."""
 
+import gc
 import time
 from collections.abc import Iterator
 from io import StringIO
@@ -133,6 +134,7 @@ def latencies_ms(cluster: Cluster, events: list[Event]) -> Iterator[float]:
 
 def latency(scale: float) -> None:
     events = events_of(round(FLIGHTS * min(scale, 1)))
+    gc.freeze()  # A search of the events would pause the reader, and count as the worker's delay.
     with own_cluster() as cluster:
         measured = list(latencies_ms(cluster, events))
     rows = (

@@ -23,14 +23,18 @@ from awoe.pipeline.terminal import err
 _PATIENCE_SECONDS = 30  # A process that takes longer over one kernel may have been suspended.
 
 
-def compile_on_two_cores(stream: Stream) -> None:
-    """Whatever goes wrong here, `Stream.warm_up` compiles what is still missing."""
+def compile_on_two_cores(stream: Stream, partners: int = 0) -> None:
+    """Whatever goes wrong here, `Stream.warm_up` compiles what is still missing.
+
+    `partners` counts the caller's other processes that will take a share. A helper is started only on a core
+    that they leave free, since each process pays for Numba's start.
+    """
     if stream.is_compiled():
         return
     with ExitStack() as stack:
         with suppress(OSError):  # The cache is read-only, or another process has a helper already.
-            if (os.cpu_count() or 1) > 1:
-                stack.enter_context(_lock("helper", 0))
+            stack.enter_context(_lock("helper", 0))
+            if (os.cpu_count() or 1) > 1 + partners:
                 stack.enter_context(_helper(stream.options))
         _compile_share(stream, 0)
         _compile_share(stream, _PATIENCE_SECONDS)

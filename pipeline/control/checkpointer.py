@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 from msgspec.structs import replace
 
 from awoe.core.errors import UserError
-from awoe.pipeline.background import in_background
+from awoe.pipeline.background import meanwhile
 from awoe.pipeline.control import chunks, retention
 from awoe.pipeline.control.formatting import name_of, now, point_of
 from awoe.pipeline.control.task import ControlledTask
@@ -102,10 +102,7 @@ class Checkpointer:
             steps = task.steps_made
             while task.steps_made - len(task.steps) < steps:
                 yield
-            copying = in_background(partial(self._copy, task, progress))
-            while not copying.done():
-                yield
-            if not (copy := copying.result()):
+            if not (copy := (yield from meanwhile(partial(self._copy, task, progress)))):
                 return
         finally:
             task.is_snapshot_kept = False

@@ -6,7 +6,7 @@ crash before that snapshot commits leaves the command to the next worker.
 
 import logging
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,12 +16,14 @@ from awoe.core.config.options import OptionConflict, Options
 from awoe.core.errors import UserError
 from awoe.core.stream.explanations import prepare_to_explain
 from awoe.core.stream.forgetting import forget_ignored
+from awoe.core.stream.held_labels import settle
 from awoe.core.stream.stream import Stream
-from awoe.pipeline.background import in_background
+from awoe.pipeline.background import meanwhile
 from awoe.pipeline.control import chunks, set_options
 from awoe.pipeline.control.checkpointer import Checkpointer
 from awoe.pipeline.control.formatting import changes_between, description_of, name_of, now, point_of
 from awoe.pipeline.control.listener import Listener
+from awoe.pipeline.control.succession import CatchUp, Successor
 from awoe.pipeline.control.task import ControlledTask
 from awoe.pipeline.control.topics import open_topic
 from awoe.pipeline.kafka.cluster import Unavailable
@@ -40,16 +42,16 @@ _CANCELLED = "the group was reset after the command was given"
 
 
 class CommandHandler:
-    def __init__(self, job: Job, state: StateTopic) -> None:
-        self._job, self._cluster = job, state.cluster
+    def __init__(self, job: Job, state: StateTopic, catch_up: CatchUp) -> None:
+        self._job, self._cluster, self._catch_up = job, state.cluster, catch_up
         self._listener = None if state.cluster.is_embedded else Listener(state.cluster, job)
         self._checkpoints = Checkpointer(job, state)
         self._work: dict[ControlledTask, Iterator[None]] = {}
         self._commands: dict[ControlledTask, str] = {}  # The value is the id of the command in hand.
-        self._started: set[ControlledTask] = set()
+        self._working: set[ControlledTask] = set()
 
     def is_done_with(self, task: ControlledTask) -> bool:
-        is_busy = task not in self._started or task in self._work or task in self._commands
+        is_busy = task not in self._working or task in self._work or task in self._commands
         return not (self._listener and (is_busy or self._checkpoints.is_due(task)))
 
     def handle(self, task: ControlledTask) -> bool:
@@ -67,17 +69,17 @@ class CommandHandler:
                 self._commands[task] = command.id
         else:
             self._commands.pop(task, None)
-            self._started.add(task)
+            self._working.add(task)
         if task not in self._work and self._checkpoints.is_due(task):
             self._work[task] = self._checkpoints.take(task)
         if task in self._work and next(self._work[task], True):
             del self._work[task]
-        return task in self._started
+        return task in self._working
 
     def forget(self, task: ControlledTask) -> None:
         self._work.pop(task, None)
         self._commands.pop(task, None)
-        self._started.discard(task)
+        self._working.discard(task)
 
     def close(self) -> None:
         if self._listener:
@@ -127,14 +129,31 @@ class CommandHandler:
     def _restore(self, task: ControlledTask, command: Restore) -> Work[Receipt]:
         if task.control_state.reset != command.reset or task.progress.messages < command.messages:
             raise UserError(_CANCELLED)
-        new = yield from _meanwhile(partial(self._load, task, command))
+        new = yield from meanwhile(partial(self._load, task, command))
         task.partition.stream.check_successor(new.options)
-        yield from self._checkpoints.take_before(task, "restore", command.time, command.location)
+        if command.offsets:
+            yield from self._meet(task, command, new)
+        else:
+            yield from self._checkpoints.take_before(task, "restore", command.time, command.location)
         changes = changes_between(task.partition.options.flat(), new.options.flat())
         lost = task.take_models(new)
         return _receipt(
             task, command.id, "restore", lost_records=lost, source=command.source, changes=changes
         )
+
+    def _meet(self, task: ControlledTask, command: Restore, new: Partition) -> Work[None]:
+        """Brings a challenger's models and the task to one position. The task rests only at the very end."""
+        offsets = {(topic, number): offset for topic, number, offset in command.offsets}
+        successor = Successor(task, new, offsets, self._catch_up)
+        while successor.is_ahead:
+            self._working.add(task)
+            yield
+        yield from self._checkpoints.take_before(task, "restore", command.time, command.location)
+        yield from successor.approach()
+        self._working.discard(task)
+        yield from successor.approach()
+        task.partition.stream.check_successor(new.options)  # Under --task auto, either may have changed.
+        settle(task.partition.stream, new.stream)
 
     def _set(self, task: ControlledTask, command: SetOptions) -> Work[Receipt]:
         if task.control_state.reset not in command.resets:
@@ -143,7 +162,7 @@ class CommandHandler:
         present = _options_of(task)
         wanted = set_options.options_after(present, command)
         if wanted["explain"] and not present["explain"]:
-            yield from _meanwhile(partial(_compile_explainer, task.partition.options))
+            yield from meanwhile(partial(_compile_explainer, task.partition.options))
         if set(wanted["ignore_field"]) - set(present["ignore_field"]):
             yield from self._checkpoints.take_before(task, "set", command.time)
         warnings = tuple(set_options.unknown_names(task.partition, command))
@@ -181,14 +200,6 @@ class CommandHandler:
                 if task not in self._work:
                     raise
                 time.sleep(_RETRY_SECONDS)
-
-
-def _meanwhile(call: Callable[[], T]) -> Work[T]:
-    """Runs a call in another thread, while the task goes on predicting."""
-    running = in_background(call)
-    while not running.done():
-        yield
-    return running.result()
 
 
 def _compile_explainer(options: Options) -> None:

@@ -78,6 +78,7 @@ class PartitionRestore:
     options: dict[str, Any]  # These come with the models.
     uploads: Sequence[Write] = ()
     remarks: list[str] = field(default_factory=list)  # Each is about an option that stays.
+    offsets: dict[Place, int] = field(default_factory=dict)  # A challenger's models stand there.
 
     def lines(self) -> list[str]:
         told = option_changes(self.partition.options, self.options) + self.remarks
@@ -160,7 +161,10 @@ def carry_out(
         for write in one.uploads:
             client.write(place, write)
         messages, reset = one.partition.progress.messages, one.partition.control_state.reset
-        commands[place] = Restore(client.id, one.location, messages, reset, time, one.options, one.source)
+        offsets = tuple((*source, offset) for source, offset in one.offsets.items())
+        commands[place] = Restore(
+            client.id, one.location, messages, reset, time, one.options, one.source, offsets
+        )
     for place, receipt in client.command(commands, seconds):
         if uploads := by_place[place].uploads:
             client.write(place, chunks.deletion(uploads[0].topic, by_place[place].location))

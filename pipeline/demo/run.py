@@ -80,7 +80,7 @@ def _compile() -> None:
     if not stream.is_compiled():
         log.info("compiling the learner for this machine; only the first run waits for this")
         with compile_progress():
-            compile_on_two_cores(stream)
+            compile_on_two_cores(stream, partners=1)
 
 
 @contextmanager

@@ -31,7 +31,8 @@ def require_token(request: Request, token: bytes) -> None:
 def parse_query(text: bytes) -> Query:
     """Starlette would decode the values as UTF-8, and a key may be any bytes."""
     given: dict[str, Any] = {}
-    for name, value in parse_qsl(text.decode("latin-1"), keep_blank_values=True, encoding="latin-1"):
+    pairs = parse_qsl(text.decode("latin-1"), keep_blank_values=True, encoding="latin-1") if text else []
+    for name, value in pairs:
         if name not in Query._fields or name in given:
             cause = f"{quoted(name)} is repeated, or is none of {', '.join(Query._fields)}"
             raise HTTPException(HTTPStatus.BAD_REQUEST, cause)

@@ -1,16 +1,15 @@
 """Tells what a partition would publish for some messages now, and changes nothing."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from math import isfinite
 
 import numpy as np
-from numpy.typing import NDArray
 
 from awoe.core.config.limits import Refusal, quoted
 from awoe.core.features.row import FieldKind
 from awoe.core.formats.documents import NO_FEATURES
 from awoe.core.model.features import Feature
-from awoe.core.records.batch import FAULTY, LEARN_ONLY, QUESTION, RECORD, Batch
+from awoe.core.records.batch import FAULTY, LEARN_ONLY, QUESTION, RECORD, Batch, filled
 from awoe.core.records.values import UNPARSED, Value, is_missing, number_of
 from awoe.core.stream.stream import Stream
 from awoe.pipeline.partition.outputs import Encoder
@@ -37,14 +36,19 @@ def answer(partition: Partition, inputs: Inputs, explain: int = 0) -> Iterator[b
 def _answer(
     partition: Partition, stream: Stream, fields: Mapping[str, Sequence[Feature]], batch: Batch, explain: int
 ) -> dict[int, bytes | Refusal]:
-    is_record = (batch.all_kinds() == RECORD) | (batch.all_kinds() == LEARN_ONLY)
-    if fields:  # A model that has met no field yet answers any record, as the worker would.
-        is_record &= _has_any(fields, batch)
-    causes = {row: batch.faults.get(row, _NO_RECORD) for row in np.flatnonzero(~is_record).tolist()}
+    causes = {
+        row: batch.faults.get(row, _NO_RECORD)
+        for row, kind in enumerate(batch.all_kinds().tolist())
+        # A model that has met no field yet answers any record, as the worker would.
+        if kind not in (RECORD, LEARN_ONLY) or (fields and not _has_any(fields, batch, row))
+    }
     faults = {row: _expecting(fields) if one in _EMPTY else one for row, one in causes.items()}
-    kinds = np.where(is_record, QUESTION, FAULTY).astype(np.uint8)
+    kinds = filled(len(batch), QUESTION, np.uint8)
+    for row in faults:
+        kinds[row] = FAULTY
     # With its label, a record could be taken for the label of one that waits.
-    outcome = stream.process(replace(batch, kinds=kinds, labels=[None] * len(batch), faults=faults), explain)
+    questions = batch.but(kinds=kinds, labels=[None] * len(batch), faults=faults)
+    outcome = stream.process(questions, explain)
     answers: dict[int, bytes | Refusal] = {row: Refusal(cause) for row, cause in outcome.refusals}
     for made in outcome.predictions:
         _, values = Encoder(*partition.place, batch, partition.version).predictions(made)
@@ -52,14 +56,13 @@ def _answer(
     return answers
 
 
-def _has_any(fields: Mapping[str, Sequence[Feature]], batch: Batch) -> NDArray[np.bool_]:
-    """Tells for each row whether it has a value in any of the fields."""
-    columns = [at for at, name in enumerate(batch.numeric_names) if name in fields]
-    has_any = np.asarray(np.isfinite(batch.numbers[:, columns]).any(axis=1))
-    texts = [(fields[name], column) for name, column in batch.categories.items() if name in fields]
-    for row in np.flatnonzero(~has_any).tolist():
-        has_any[row] = any(_is_usable(column[row], features) for features, column in texts)
-    return has_any
+def _has_any(fields: Mapping[str, Sequence[Feature]], batch: Batch, row: int) -> bool:
+    """Tells whether the row has a value in any of the fields."""
+    for at, name in enumerate(batch.numeric_names):
+        if name in fields and isfinite(batch.numbers.item(row, at)):
+            return True
+    texts = batch.categories.items()
+    return any(name in fields and _is_usable(column[row], fields[name]) for name, column in texts)
 
 
 def _is_usable(value: Value, features: Sequence[Feature]) -> bool:

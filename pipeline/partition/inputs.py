@@ -1,7 +1,6 @@
 """Each message is decoded here, once, into a row of a batch."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from awoe.core.formats.roles import RefusedLabel, Roles
 from awoe.core.formats.schemas import PREFIX_MARK, RegistryUnavailable, SchemaId, Schemas
 from awoe.core.formats.unknown_fields import without_unknown
 from awoe.core.formats.warnings import Warnings
-from awoe.core.records.batch import SKIPPED, Batch, Rows, are_all_none
+from awoe.core.records.batch import SKIPPED, Batch, Rows, are_all_none, filled
 from awoe.core.stream.ids import measure_ids
 
 MOST_KEY_BYTES = 256 << 10  # Outputs carry the key, and must fit a message with it.
@@ -134,17 +133,17 @@ def _with_origins(
 ) -> Batch:
     """Adds what the messages from `start` on have beside their documents, and the ids' hashes."""
     rows, zeros, ids = slice(start, start + len(batch)), np.zeros(len(batch), np.int64), batch.ids or []
-    batch.all_kinds()[[row - start for row in skipped if start <= row < rows.stop]] = SKIPPED
+    if skipped:
+        batch.all_kinds()[[row - start for row in skipped if start <= row < rows.stop]] = SKIPPED
     hashes, lengths = (zeros, zeros) if are_all_none(ids) else measure_ids(ids)
-    return replace(
-        batch,
+    return batch.but(
         keys=inputs.keys[rows],
         timestamps=np.asarray(inputs.timestamps[rows], np.int64),
         offsets=np.asarray(inputs.offsets[rows], np.int64),
         messages=inputs.values[rows],
         guids=inputs.guids[rows] or None,
         partitions=np.asarray(inputs.partitions[rows], np.int64) if len(inputs.partitions) else zeros,
-        are_from_label_topic=np.full(len(batch), is_label_topic),
+        are_from_label_topic=filled(len(batch), is_label_topic, np.bool_),
         id_hashes=hashes,
         id_lengths=lengths,
     )

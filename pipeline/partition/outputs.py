@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from awoe.core.formats.schemas import GUID_HEADER
-from awoe.core.records.batch import Batch, Rows, pick_rising
+from awoe.core.records.batch import Batch, Rows, filled, pick_rising
 from awoe.core.records.values import Key
 from awoe.core.stream.outcome import Alarm, Drift, Origin
 from awoe.core.tasks.classification import ClassPredictions
@@ -119,7 +119,7 @@ class Encoder:
         """Returns each one's partition, and its offset there."""
         if self._partition is None:
             return np.divmod(offsets, 1 << OFFSET_BITS)
-        return np.full(len(offsets), self._partition), offsets
+        return filled(len(offsets), self._partition), offsets
 
     def _source(self, offset: int) -> _MessageSource:
         return _MessageSource(self._topic, *(one.item() for one in self._places(np.array([offset]))))
@@ -148,7 +148,7 @@ def _put_classes(splicer: Splicer, lead: bytes, made: ClassPredictions) -> None:
 def _put_explanations(splicer: Splicer, made: Published) -> None:
     """Also puts the braces that end the source and the message."""
     explained = (b',"explanation":%s}' % _json.encode(reasons) for reasons in made.explanations.values())
-    lines = np.full(len(made.positions), splicer.spell(list(map(msgspec.Raw, [b"}", *explained]))))
+    lines = filled(len(made.positions), splicer.spell(list(map(msgspec.Raw, [b"}", *explained]))))
     if made.explanations:
         lines[made.positions.searchsorted(list(made.explanations))] += 1 + np.arange(len(made.explanations))
     splicer.put_lines(b"}", lines)

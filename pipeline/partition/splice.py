@@ -52,7 +52,7 @@ class Splicer:
 
     def finish(self) -> list[bytes]:
         text = np.frombuffer(b"".join(self._texts), np.uint8)
-        starts = np.flatnonzero(text == _NEWLINE) + 1
+        starts = (text == _NEWLINE).nonzero()[0] + 1
         layout, cells = np.array(self._layout, np.int64), np.array(self._columns, np.int64)
         written = np.empty(_most_bytes(starts, layout, cells), np.uint8)
         size = _splice(text, starts, layout, cells, written)

@@ -10,6 +10,7 @@ from awoe.pipeline.kafka.reading import Place
 from awoe.pipeline.partition.partition import Partition
 from awoe.pipeline.recovery.replay import CannotReplay, Replay
 from awoe.pipeline.state.arrays import UnreadableState
+from awoe.pipeline.state.records import Progress
 from awoe.pipeline.state.snapshot import Stored
 from awoe.pipeline.state.topic import StateTopic, open_state
 
@@ -54,11 +55,19 @@ def latest_models(
     return partition
 
 
-def read_partition(state: StateTopic, place: Place, tries: int = 3) -> Partition | None:
+def read_partition(state: StateTopic, place: Place) -> Partition | None:
+    found = read_with_progress(state, place)
+    return found[0] if found else None
+
+
+def read_with_progress(state: StateTopic, place: Place, tries: int = 3) -> tuple[Partition, Progress] | None:
     try:
-        return latest_models(state, place, state.read(place))
+        stored, losses = state.read(place), list[str]()
+        partition = latest_models(state, place, stored, losses.append)
+        progress = stored.manifest().progress if losses else stored.progress()
+        return (partition, progress) if partition and progress else None
     except UnreadableState as error:
         if tries == 1:
             raise UserError(f"cannot read the models of {place[0]}/{place[1]}: {error}") from None
     # The reading may have ended in the middle of a running worker's transaction.
-    return read_partition(state, place, tries - 1)
+    return read_with_progress(state, place, tries - 1)

@@ -40,7 +40,7 @@ def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
         name: (
             dtype_to_descr(array.dtype) if array.dtype.names else array.dtype.str,
             array.shape,
-            array.tobytes(),
+            np.ascontiguousarray(array).data,
         )
         for name, array in arrays.items()
     }

@@ -39,6 +39,7 @@ class Restore(Struct, frozen=True, tag=True):
     time: int = 0  # The checkpoints that are taken before the restore bear this time.
     options: dict[str, Any] = {}  # These come with the models.
     source: str = ""  # This says in words where the models are from.
+    offsets: tuple[tuple[str, int, int], ...] = ()  # A challenger's stand there, by topic and partition.
 
 
 class SetOptions(Struct, frozen=True, tag=True):

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import count, takewhile
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -102,6 +103,7 @@ class SnapshotWriter:
         self._journals = sum(name.startswith(JOURNAL) for name in self._names)
         self._later_journals: list[bytes] = []  # These came after the snapshot that is being written.
         self.is_midway, self.bytes_left = False, 0  # These tell of the snapshot that is being written.
+        self.step_bytes = inf  # The next transaction of a snapshot ends early, once it has so many.
         self.has_base = False  # What comes next can be replayed from the stored snapshot.
         self.is_new = True  # It must be shown every part once, and writes only those that differ.
 
@@ -141,7 +143,7 @@ class SnapshotWriter:
             name, data = changed.popleft()  # The part is then freed once it is sent.
             # An empty piece stands for a part that need not be written, whose checksum took time too.
             for piece in [[chunk] for chunk in self._write_part(name, data)] or [[]]:
-                if size >= TRANSACTION_BYTES:
+                if size >= min(self.step_bytes, TRANSACTION_BYTES):
                     yield entries
                     entries, size = [], 0
                 length = size_of(piece) if piece else len(data)

@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 
 from awoe.core.formats.schemas import RegistryUnavailable
-from awoe.core.records.batch import Batch, Rows, interleaved, rows_of
+from awoe.core.records.batch import Batch, Rows, interleaved, rows_of, with_shared_texts
 from awoe.pipeline.kafka.cluster import Cluster, Unavailable
 from awoe.pipeline.kafka.offsets import LATEST, offsets_at
 from awoe.pipeline.kafka.reading import Inbox, Place, Reader, offset_of
@@ -35,6 +35,7 @@ class _Source:
     def __init__(self, place: Place, offset: int) -> None:
         self.inbox = WatchedInbox(place, offset)
         self.batches: list[Batch] = []
+        self.taken = 0  # The last batch had so many.
 
     @property
     def decoded(self) -> int:
@@ -42,6 +43,7 @@ class _Source:
 
     def drop(self, count: int) -> None:
         self.inbox.take(count)
+        self.taken = count
         self.batches = rows_of(self.batches, count, self.decoded)
 
     def lookahead(self) -> Lookahead:
@@ -76,6 +78,10 @@ class Intake:
     def is_drained(self) -> bool:
         return all(inbox.is_at_end and not inbox.messages for inbox in self.inboxes)
 
+    @property
+    def has_undecoded(self) -> bool:
+        return any(one.decoded < len(one.inbox.messages) for one in self._sources)
+
     def ends(self) -> list[int]:
         numbers = [inbox.place[1] for inbox in self.inboxes]
         return offsets_at(self._cluster, self._topic, numbers, LATEST, patience=1)
@@ -104,12 +110,10 @@ class Intake:
 
         The sources count the input's partitions, and then those of `labels`.
         """
+        self.decode(has_labels=bool(labels))
         if len(self._sources) == 1 and not labels:  # There is nothing to merge.
-            self._decode(self._batch)
-            sources = np.zeros(self._sources[0].decoded, np.int64)
+            sources = np.zeros(min(self._sources[0].decoded, self._batch), np.int64)
         else:
-            busy = sum(len(inbox.messages) > lookahead.LOOKAHEAD for inbox in self.inboxes)
-            self._decode(2 * self._batch // max(busy, 2) + 2 * lookahead.LOOKAHEAD)
             inputs, waiting = (
                 [one.lookahead() for one in self._sources],
                 self._partition.stream.waiting.pending,
@@ -117,19 +121,21 @@ class Intake:
             sources, outlying = self._merger.order(inputs, labels, self._batch, waiting)
             self.outlying_timestamps += outlying
         decoded = [*(one.batches for one in self._sources), *(one.batches for one in labels)]
-        for source, count in zip(self._sources, np.bincount(sources).tolist(), strict=False):
+        for source, count in zip(
+            self._sources, np.bincount(sources, minlength=len(decoded)).tolist(), strict=False
+        ):
             source.drop(count)
         return interleaved(decoded, sources), sources
 
-    def _decode(self, most: int) -> None:
-        """Decodes each partition's first messages, unless the registry does not answer."""
+    def decode(self, has_labels: bool) -> None:
+        """Decodes what the next `take` needs of each partition, unless the registry does not answer."""
         if self._decoder is not self._partition.decoder:  # A command has changed how messages are read.
             self._decoder = self._partition.decoder
             self._drop_decoded()
         if time.monotonic() < self._retry_at:
             return
         try:
-            self._decode_more(most)
+            self._decode_more(self._wanted(has_labels))
             self._retry_at = 0.0
         except RegistryUnavailable as error:
             if not self.is_held:
@@ -141,15 +147,25 @@ class Intake:
                 self._schema_count = count
                 self._drop_decoded()
 
+    def _wanted(self, has_labels: bool) -> list[int]:
+        """Returns how many messages of each partition to have decoded."""
+        if len(self._sources) == 1 and not has_labels:
+            return [self._batch]
+        busy = sum(len(inbox.messages) > lookahead.LOOKAHEAD for inbox in self.inboxes)
+        share = 2 * self._batch // max(busy, 2)
+        # The merge sorts all that is decoded and may let little go, so the last batch is the guide.
+        return [min(share, 2 * one.taken) + 2 * lookahead.LOOKAHEAD for one in self._sources]
+
     def _drop_decoded(self) -> None:
         for source in self._sources:
             source.batches = []
 
-    def _decode_more(self, most: int) -> None:
+    def _decode_more(self, most: list[int]) -> None:
         """One call serves all the partitions, since a few messages take nearly as long as a hundred."""
-        new = [one.inbox.messages[one.decoded : most] for one in self._sources]
+        new = [one.inbox.messages[one.decoded : end] for one, end in zip(self._sources, most, strict=True)]
         if any(new):
             batches, start = records_of(list(chain(*new)), self._partition.decoder), 0
+            batches = list(map(with_shared_texts, batches))
             for source, messages in zip(self._sources, new, strict=True):
                 source.batches += rows_of(batches, start, start := start + len(messages))
 

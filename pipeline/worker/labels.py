@@ -13,7 +13,7 @@ from operator import ge
 import numpy as np
 
 from awoe.core.formats.schemas import RegistryUnavailable, Schemas
-from awoe.core.records.batch import Batch, Rows, joined, rows_of
+from awoe.core.records.batch import Batch, Rows, joined, rows_of, with_shared_texts
 from awoe.pipeline.kafka.cluster import Cluster, Unavailable
 from awoe.pipeline.kafka.reading import Inbox, Reader
 from awoe.pipeline.kafka.topics import find_topics
@@ -83,7 +83,8 @@ class LabelFeed:
 
     def _decode(self) -> None:
         """One call serves all the partitions, since a few labels take nearly as long as a hundred."""
-        decoded, start = labels_of(list(chain(*(one.messages for one in self.inboxes))), self.decoder), 0
+        messages = list(chain(*(one.messages for one in self.inboxes)))
+        decoded, start = with_shared_texts(labels_of(messages, self.decoder)), 0
         for number, inbox in enumerate(self.inboxes):
             if count := len(inbox.take()):
                 new, start = decoded.take(slice(start, start + count)), start + count
@@ -98,9 +99,9 @@ class LabelFeed:
             self.inboxes.append(WatchedInbox((self.topic, number), wanted))
             self.batches.append(labels_of([], self.decoder))
         elif self._first_offsets[number] <= wanted <= self.inboxes[number].next_offset:
-            self.batches[number] = self.batches[number].take(
-                slice(self.rows_from(number, wanted).start, None)
-            )
+            rows = self.rows_from(number, wanted)
+            if 4 * rows.start >= rows.stop:  # Dropping copies the rest, so it waits until that is worth it.
+                self.batches[number] = self.batches[number].take(slice(rows.start, None))
         else:
             self._reader.stop(self.inboxes[number])
             self.inboxes[number], self.batches[number] = (

@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from threading import Event
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -48,7 +47,6 @@ class Publisher:
         self._logged_fields: set[tuple[Place, str]] = set()  # Every key's model takes a new field up.
         self._thread = ThreadPoolExecutor(1, "publisher")
         self._begun: Future[None] | None = None
-        self._is_released = Event()
 
     def commit(self, tasks: Iterable[Task], membership: Any) -> None:
         """Commits every step of the tasks. Those of a transaction that raises stay where they were."""
@@ -56,21 +54,13 @@ class Publisher:
         self.wait()
 
     def begin(self, tasks: Iterable[Task], membership: Any) -> None:
-        """Commits in the background, from `release` or `wait` on.
-
-        Until `wait`, a task may only gain steps, which are left for later.
-        """
+        """Commits in the background. Until `wait`, a task may only gain steps, which are left for later."""
         assert self._begun is None
-        self._is_released.clear()
         counts = Counter({task: len(task.steps) for task in tasks})
         self._begun = self._thread.submit(self._commit, counts, membership)
 
-    def release(self) -> None:
-        self._is_released.set()
-
     def wait(self) -> bool:
         """Ends the commit that was begun, and raises what it raised. Returns whether there was one."""
-        self.release()
         begun, self._begun = self._begun, None
         if begun:
             begun.result()
@@ -81,21 +71,22 @@ class Publisher:
         self._compaction.close()
 
     def _commit(self, counts: Counter[Task], membership: Any) -> None:
-        self._is_released.wait()
         while due := _next_transaction(+counts):
-            counts.subtract(due)
-            self._refuse_compacted_input(due)
+            counts.subtract({task: len(steps) for task, steps in due.items()})
+            self._refuse_compacted_input(list(due))
             offsets = [
                 TopicPartition(task.place[0], number, offset)
                 for task in due
                 for number, offset in enumerate(task.steps[0].progress.offsets, task.place[1])
             ]
             with self.transactions.transaction(offsets, membership):
-                for task in due:
-                    self._send(task, task.steps[0])
-            for task in due:
-                self._committed[task] = task.steps[0].progress
-                self._report(task, task.steps.popleft())
+                for task, steps in due.items():
+                    for step in steps:
+                        self._send(task, step)
+            for task, steps in due.items():
+                self._committed[task] = steps[0].progress
+                for _ in steps:
+                    self._report(task, task.steps.popleft())
 
     def _refuse_compacted_input(self, tasks: list[Task]) -> None:
         """Only a step that passes more offsets than messages is checked. A task's first step passes none."""
@@ -184,11 +175,17 @@ def _redacted(text: str, fields: Fields) -> str:
     return _QUOTED.sub(lambda found: found[0] if found[0] in named else "(hidden)", text)
 
 
-def _next_transaction(tasks: Iterable[Task]) -> list[Task]:
-    """Returns the tasks whose first steps fit one transaction, which must end well within its timeout."""
-    due, size = [], 0
-    for task in tasks:
+def _next_transaction(counts: Counter[Task]) -> dict[Task, list[Step]]:
+    """Returns the first steps that fit one transaction, which must end well within its timeout.
+
+    A piece of a snapshot joins the batch before it, since its own transaction would delay the next batch.
+    """
+    due, size = dict[Task, list[Step]](), 0
+    for task, count in counts.items():
         if size < TRANSACTION_BYTES:
-            due.append(task)
-            size += task.steps[0].state_bytes
+            steps = [task.steps[at] for at in range(min(count, 2))]
+            ends_in_snapshot = bool(steps[0].outputs) and steps[-1].progress == steps[0].progress
+            fits = sum(one.state_bytes for one in steps) < TRANSACTION_BYTES
+            due[task] = steps if ends_in_snapshot and fits else steps[:1]
+            size += sum(one.state_bytes for one in due[task])
     return due

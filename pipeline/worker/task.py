@@ -8,7 +8,8 @@ them away, while the task works on: so a step shares nothing with the models tha
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from math import inf
 
 import numpy as np
@@ -46,6 +47,18 @@ OUTLYING_TIMESTAMPS = (
 )
 
 
+@dataclass
+class Taken:
+    """These messages have left the intake, and have no step yet."""
+
+    batches: list[Batch]
+    sources: Rows
+    progress: Progress
+    began: float
+    seconds: float  # The task has worked on them for so long.
+    outputs: Outputs | None = None
+
+
 class Task:
     def __init__(
         self, recovered: Recovered, intake: Intake, labels: LabelCursor | None, reports_labels: bool
@@ -72,26 +85,36 @@ class Task:
         return bool(self.intake.is_held or (self.labels and self.labels.feed.is_held))
 
     @property
-    def is_caught_up(self) -> bool:
-        is_waiting = self.steps or self.is_saving
-        return self.intake.is_drained and not is_waiting and (not self.labels or self.labels.is_drained)
+    def is_drained(self) -> bool:
+        return self.intake.is_drained and (not self.labels or self.labels.is_drained)
 
     @property
     def is_saving(self) -> bool:
         return self._writer.is_midway
 
-    def work(self, after_merge: Callable[[], None] = lambda: None) -> int:
-        """Processes what it can, and returns how many messages that was."""
-        began = time.monotonic()
-        intake, labels = self.intake, self.labels
+    def take(self) -> Taken:
+        """Takes the messages that can go now. `run_models` and `add_step` must follow."""
+        began, intake, labels = time.monotonic(), self.intake, self.labels
         batches, sources = labels.merge(intake, self.partition.decoder.schemas) if labels else intake.take()
-        after_merge()
-        step, self._was_held = self._process(batches, sources, began), self.is_held
-        if step.outputs:
-            self._work_seconds += time.monotonic() - began
-            self._label_seconds += (
-                np.count_nonzero(sources >= len(intake.offsets)) * _REPLAY_SECONDS_PER_LABEL
+        progress = replace(self.progress.at(intake.offsets), labels=labels.progress() if labels else None)
+        gaps = gaps_left(self.place, self.progress, progress, batches, sources)
+        return Taken(batches, sources, replace(progress, known_gaps=gaps), began, time.monotonic() - began)
+
+    def run_models(self, taken: Taken) -> None:
+        """Another thread may use the intake and the labels meanwhile."""
+        if len(taken.sources):
+            began = time.monotonic()
+            taken.outputs = self.partition.take(
+                taken.batches, taken.progress.label_topic, self._reports_labels
             )
+            taken.seconds += time.monotonic() - began
+
+    def add_step(self, taken: Taken) -> None:
+        step, self._was_held = self._step_of(taken), self.is_held
+        if step.outputs:
+            self._work_seconds += taken.seconds
+            inputs = len(step.progress.offsets)
+            self._label_seconds += np.count_nonzero(taken.sources >= inputs) * _REPLAY_SECONDS_PER_LABEL
         # A new schema is saved with the first outputs that rest on it, so that no replay asks the registry.
         if self.partition.needs_snapshot:
             self._snapshot_with(step)
@@ -99,7 +122,6 @@ class Task:
             self._snapshot_with(step, can_wait=True)
         elif step.progress != self.progress or self._reports.is_due(step.progress):
             self._append_with_journal(step)
-        return len(step.timestamps)
 
     def snapshot(self, is_forced: bool = False, can_wait: bool = False) -> None:
         """Saves what was processed since the last. If it `can_wait`, `save_on` may have to follow."""
@@ -110,8 +132,8 @@ class Task:
     def save_on(self, most_bytes: float) -> int:
         """Goes on with a large snapshot, and returns how many of its bytes that dealt with."""
         before = self._writer.bytes_left
-        while self.is_saving and before - self._writer.bytes_left < most_bytes:
-            self._save_next(Step(self.progress))
+        while self.is_saving and (rest := most_bytes - before + self._writer.bytes_left) > 0:
+            self._save_next(Step(self.progress), rest)
         return before - self._writer.bytes_left
 
     def record(self, *writes: Write) -> None:
@@ -132,25 +154,21 @@ class Task:
         if self.labels:
             self.labels.feed.cursors.remove(self.labels)
 
-    def _process(self, batches: list[Batch], sources: Rows, began: float) -> Step:
-        labels = self.labels.progress() if self.labels else None
-        progress = replace(self.progress.at(self.intake.offsets), labels=labels)
-        progress = replace(
-            progress, known_gaps=gaps_left(self.place, self.progress, progress, batches, sources)
-        )
-        if not len(sources):  # The offset may still have moved, past a transaction's marker.
+    def _step_of(self, taken: Taken) -> Step:
+        progress, sources, outputs = taken.progress, taken.sources, taken.outputs
+        if outputs is None:  # The offset may still have moved, past a transaction's marker.
             return Step(progress)
-        outputs = self.partition.take(batches, progress.label_topic, self._reports_labels)
         if outlying := self.intake.outlying_timestamps:
             outputs.outcome.counts["wild_timestamps"], self.intake.outlying_timestamps = outlying, 0
             if OUTLYING_TIMESTAMPS not in self.partition.stream.warned:
                 self.partition.stream.warned.add(OUTLYING_TIMESTAMPS)
                 outputs.outcome.warnings.append(OUTLYING_TIMESTAMPS)
         self._count_alarms(outputs)
-        timestamps = np.concatenate([np.asarray(batch.timestamps) for batch in batches])
+        timestamps = np.concatenate([np.asarray(batch.timestamps) for batch in taken.batches])
         inputs = len(progress.offsets)
         journal = journal_of(progress.messages, np.where(sources < inputs, OWN - sources, sources - inputs))
-        return Step(counted(progress, len(timestamps), outputs), [], outputs, timestamps, journal, began)
+        progress = counted(progress, len(timestamps), outputs)
+        return Step(progress, [], outputs, timestamps, journal, taken.began)
 
     def _count_alarms(self, outputs: Outputs) -> None:
         """The list of checkpoints shows these counts beside the next one."""
@@ -196,8 +214,9 @@ class Task:
             while self.is_saving:
                 self._save_next(step)
 
-    def _save_next(self, last: Step) -> None:
-        """Plans one transaction of the snapshot. The one that completes it goes with `last`."""
+    def _save_next(self, last: Step, most_bytes: float = inf) -> None:
+        """Plans one step of the snapshot. The one that completes it goes with `last`."""
+        self._writer.step_bytes = most_bytes
         began, entries = time.monotonic(), next(self._saving)
         self._saving_seconds += (seconds := time.monotonic() - began)
         self._snapshot_cost += seconds + size_of(entries) / _STATE_BYTES_PER_SECOND

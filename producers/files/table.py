@@ -6,6 +6,7 @@ the field gains a categorical feature.
 """
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -186,15 +187,25 @@ class ChunkConverter:
             )
         self._numbers.settle_mark(chunk, (self.label,))
         numbers = self._numbers.read(chunk, self.label)[0].tolist()
-        return [
+        labels = [
             (int(number) if number.is_integer() else number) if label in texts and isfinite(number) else label
             for label, number in zip(labels, numbers, strict=True)
         ]
+        if self._task == "auto" and _are_amounts(labels):  # Then NA is no label, and not a class.
+            self._task = "regress"
+            return self._read_labels(chunk)
+        return labels
 
     def _as_label(self, cell: str, is_nominal: bool) -> Label | None:
         marks = cells.NO_NUMBER if self._task == "regress" else NO_LABEL
         is_kept = cell.strip() in self._classes or (is_nominal and not self._cleans_labels)
         return None if cell.strip() in marks and not is_kept else cells.as_label(cell)
+
+
+def _are_amounts(labels: Sequence[Label | None]) -> bool:
+    """Says whether some have fractions, and numbers outnumber the texts that are no marks."""
+    types = Counter(type(one) for one in labels if one not in cells.NO_NUMBER)
+    return float in types and types[float] + types[int] > types[str] + types[bool]
 
 
 def _seems_numeric(name: str, texts: Sequence[str]) -> bool | None:

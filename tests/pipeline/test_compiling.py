@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -42,6 +43,15 @@ def test_a_cache_that_cannot_be_written_leaves_the_compiling_to_the_warm_up(unco
     (tmp_path / "kernels").touch()
     compiling.compile_on_two_cores(stream)
     assert not done
+
+
+@pytest.mark.parametrize(("cores", "partners", "helpers"), [(1, 0, 0), (2, 0, 1), (2, 1, 0), (4, 1, 1)])
+def test_a_helper_is_started_only_for_a_free_core(uncompiled, monkeypatch, cores, partners, helpers):
+    started = []
+    monkeypatch.setattr(compiling.os, "cpu_count", lambda: cores)
+    monkeypatch.setattr(compiling, "_helper", lambda options: nullcontext(started.append(options)))
+    compiling.compile_on_two_cores(uncompiled[0], partners)
+    assert len(started) == helpers
 
 
 def test_a_second_process_compiles_nothing():

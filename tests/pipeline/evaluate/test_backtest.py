@@ -155,8 +155,9 @@ def test_sorting_each_times_rows_by_label_changes_no_score_unless_their_order_is
 
 def test_a_model_per_key_predicts_as_if_its_records_were_alone(backtest):
     rows = [row | {"card": "ab"[number % 2]} for number, row in enumerate(payments(1_000))]
-    rows[0] |= {"label": "ok", "label_time": rows[0]["time"]}  # so the two number their classes differently
-    rows[1] |= {"label": "fraud", "label_time": rows[1]["time"]}
+    # The two number their classes differently. Three of both end the holding of labels, which keys share.
+    for row, label in zip(rows, ["ok", "fraud", "fraud", "ok"] * 3, strict=False):
+        row |= {"label": label, "label_time": row["time"]}
     (line,), made = backtest(rows, *TIMED, "--key-field", "card", "--model-per", "key", "--score-from", 300)
     for start, key in enumerate("ab"):
         assert made[start::2] == [row | {"key": key} for row in backtest(rows[start::2], *TIMED)[1]]

@@ -38,6 +38,20 @@ def test_the_scores_are_those_of_the_predictions_and_the_model_is_saved(tmp_path
     assert f"MAE {line['mae']:.4g}" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("mark", ["NA", "-", "None"])
+@pytest.mark.parametrize("row", [0, 300])
+def test_a_mark_among_a_files_numbers_is_no_label(tmp_path, capsys, mark, row):
+    def scores(cell):
+        table = pd.DataFrame([one["features"] | {"label": str(one["label"])} for one in SALES])
+        table.loc[row, "label"] = cell
+        table.to_csv(path := tmp_path / "sales.csv", index=False)
+        assert run(["evaluate", str(path), "--json"]) == 0
+        line = json.loads(capsys.readouterr().out)
+        return line["scored"], line["mae"]
+
+    assert scores(mark) == scores("") and scores(mark)[0] == len(SALES) - 2
+
+
 @pytest.mark.parametrize("spell", [lambda label: round(3 * label), "{:.2f}".format], ids=["whole", "quoted"])
 def test_numbers_that_may_be_codes_need_the_task(tmp_path, capsys, spell):
     source = written(tmp_path / "sales.jsonl", spell)

@@ -58,7 +58,11 @@ def test_a_first_label_with_a_fraction_gives_what_the_option_does(given):
         ([1, 2, 7] * 50, True),
         ([0, 1] * 50, False),
         ([1, 2, 7] * 400, False),
-        (["a"], False),
+        (["a", "a"], False),
+        (["a", "b"], False),
+        (["#DIV/0!"], True),
+        (["NA", "-", "NA", 3], True),
+        (["NA", "EU"] * 5, False),
     ],
 )
 def test_a_later_fraction_starts_regression_unless_the_labels_are_surely_classes(whole, regresses):
@@ -130,6 +134,19 @@ def test_restarts_change_nothing_while_trees_are_fitted_and_given_up():
         pieces.send(messages[start : start + 530], 200).restart()
     assert pieces.values == whole.values
     assert whole.model.engine.learner.by_name["number_refit"].restarted_at > 2_000
+
+
+def test_restarts_change_nothing_while_long_durations_are_made_up_for():
+    rng = random.Random(1)
+    documents = relabelled(SALES, lambda one: one["label"] * rng.expovariate(0.05))
+    timed = [(at, unlabelled(one)) for at, one in enumerate(documents)]
+    timed += [(at + one["label"], label_for(one)) for at, one in enumerate(documents)]
+    messages = [one for time, one in sorted(timed, key=lambda pair: pair[0]) if time < len(documents)]
+    whole, pieces = Driver().send(messages), Driver()
+    for start in range(0, len(messages), 530):
+        pieces.send(messages[start : start + 530], 70).restart()
+    assert pieces.values == whole.values
+    assert whole.model.engine.learner.by_name["censoring"].shortfall > 0.1
 
 
 def test_eviction_changes_nothing(monkeypatch):

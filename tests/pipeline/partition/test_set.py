@@ -8,10 +8,12 @@ import pytest
 
 from awoe.core.errors import UserError
 from awoe.core.model import cache
+from awoe.core.stream.held_labels import settle
 from awoe.core.stream.waiting import spans
 from awoe.pipeline.partition import score_log
 from awoe.pipeline.partition.partition import Partition
 from awoe.pipeline.recovery.regrouping import carry_over, merge_waiting, split_waiting
+from tests.support.quick_labels import DAY, payments
 from tests.support.records import START_MS, Driver, Message, label_for, simple_records, unlabelled
 
 GOOD = simple_records(1_200)
@@ -28,6 +30,7 @@ def change(driver, **given):
 def promote(driver, challenger):
     new = Partition.restore("t", 0, challenger.snapshot(), {})
     driver.partition.stream.check_successor(new.options)
+    settle(driver.partition.stream, new.stream)
     assert driver.partition.take_models(new) == 0
     driver.parts = driver.partition.export(everything=True).changed
     return driver
@@ -129,6 +132,21 @@ def test_waiting_records_teach_a_promoted_model_what_it_derived_for_them(old, ne
         said = [one["prediction"] for one in published + twin.predictions]
         right = sum(one == truth["label"] for one, truth in zip(said, waiting + later + learnt, strict=False))
         assert driver.counts["correct"] - before == right
+
+
+@pytest.mark.parametrize("younger", ["group", "challenger", "neither"])
+def test_a_promoted_model_learns_held_and_presumed_labels_once(younger):
+    """The younger one has seen no slow label yet, so it holds the quick labels and presumes nothing."""
+    messages, _ = payments(3 * DAY)
+    records = np.flatnonzero(["label" not in one for one in messages])
+    start, swap = records[3 * DAY // 2], records[2 * DAY]
+    drivers = {name: Driver() for name in ("group", "challenger")}
+    for name, one in drivers.items():
+        one.offset = start if name == younger else 0
+        one.send(messages[one.offset : swap])
+    group, challenger = drivers.values()
+    promote(group, challenger).restart().send(messages[swap:])
+    assert group.partition.labels_seen == challenger.send(messages[swap:]).partition.labels_seen > DAY
 
 
 def test_waits_begin_anew_if_the_promoted_model_goes_by_another_clock():

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from awoe import AWOE
+from awoe.core.learners.plus.blend import IMAGINED_GAIN
 from awoe.core.model import cache
 from awoe.core.records.words import MOST_WORDS, is_phrase, words_of
 from awoe.core.stream.explanations import Explaining
@@ -235,3 +236,13 @@ def test_a_pickle_keeps_what_the_words_taught():
         model.learn_one(one["features"], one["label"])
     chances = pickle.loads(pickle.dumps(model)).predict_proba_one({"subject": "My PARCEL is late"})
     assert chances["shipping"] > 0.8 and np.isclose(sum(chances.values()), 1)
+
+
+def test_young_trees_get_less_effort_as_the_words_overrule_them():
+    stages = Driver().send(TICKETS).model.engine.learner.by_name
+    stages["blend"].gains[:] = -IMAGINED_GAIN  # The trees have earned nothing.
+    efforts = []
+    for doubt in (0, 0.5, 1):
+        stages["text"].doubt = doubt
+        efforts.append(max(stages["refit"]._efforts()))
+    assert efforts == [1, 0.25, 0]

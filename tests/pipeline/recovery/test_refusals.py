@@ -8,7 +8,6 @@ from unittest.mock import Mock
 
 import pytest
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 from msgspec.structs import replace
 
 from awoe.core.errors import UserError
@@ -80,12 +79,6 @@ def delete_records(rig, offset, topic=None):
         [TopicPartition(topic or rig.topic, 0, offset)]
     ).values()
     answer.result()
-
-
-def add_partitions(rig, topic, total):
-    admin = rig.cluster.shared_admin
-    admin.create_partitions([NewPartitions(topic, total)])[topic].result()
-    wait_until(lambda: len(admin.list_topics(topic, 10).topics[topic].partitions) == total, "the partitions")
 
 
 @pytest.mark.parametrize(
@@ -172,9 +165,7 @@ def test_a_state_topic_that_is_not_compacted(rig, capfd):
     rig.send(MESSAGES)
     assert rig.work() == 1
     assert "--add-config cleanup.policy=compact" in capfd.readouterr().err
-    entry = ConfigEntry("cleanup.policy", "compact", incremental_operation=AlterConfigOpType.SET)
-    resource = ConfigResource("topic", name, incremental_configs=[entry])
-    rig.cluster.shared_admin.incremental_alter_configs([resource])[resource].result()
+    rig.configure(name, "cleanup.policy", "compact")
     wait_until(lambda: rig.work() == 0, "the setting to take effect")
     rig.assert_unbroken()
 
@@ -190,8 +181,7 @@ def test_offsets_without_state(rig, capfd):
 def test_more_partitions_under_keyed_models(rig, capfd):
     rig.send(MESSAGES[:90])
     assert rig.work("--model-per", "key") == 0
-    add_partitions(rig, rig.topic, 2)
-    rig.producer = rig.cluster.producer()
+    rig.add_partitions(rig.topic, 2)
     rig.send([MESSAGES[90], MESSAGES[91]._replace(partition=1)])
     assert rig.work() == 1
     error = capfd.readouterr().err
@@ -208,7 +198,7 @@ def test_more_partitions_while_records_wait_that_no_snapshot_holds_yet(rig, monk
         patch.setattr(Worker, "_save_all", lambda _: None)
         assert rig.work("--model-per", "partition") == 0
     assert rig.stored().manifest().waiting_records == 0
-    add_partitions(rig, rig.topic, 2)
+    rig.add_partitions(rig.topic, 2)
     with pytest.raises(UserError, match="moves keys away from their records that wait") as refused:
         Recovery(Job(rig.group, f"{rig.group}.state", (rig.topic,)), rig.state(), (rig.topic, 1)).run()
     rig.follow(str(refused.value))
@@ -218,9 +208,8 @@ def test_more_partitions_while_records_wait_that_no_snapshot_holds_yet(rig, monk
 
 def test_more_partitions_otherwise_are_taken_from_their_start(rig):
     assert rig.work("--learner", "awoe", "--model-per", "partition", "--set", "members=3") == 0
-    add_partitions(rig, rig.topic, 2)
-    add_partitions(rig, f"{rig.group}.state", 11)  # which must not hide the state from its owner
-    rig.producer = rig.cluster.producer()
+    rig.add_partitions(rig.topic, 2)
+    rig.add_partitions(f"{rig.group}.state", 11)  # which must not hide the state from its owner
     rig.send(stream(300, partitions=2))
     assert rig.work("--start-from", "latest") == 0
     rig.assert_unbroken({"learner": "awoe", "model_per": "partition", "members": 3})

@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 
-from awoe.core.learners.plus.refit.booster import DRAFT
+from awoe.core.learners.plus.refit.booster import NEVER
 from awoe.core.model import cache
 from awoe.pipeline.cli.main import main
 from awoe.pipeline.kafka.transactions import Transactions
@@ -43,8 +43,7 @@ def is_half_fitted(partition):
     boosters = (
         one.load().engine.learner.by_name["refit"].booster for one in partition.stream.models.values()
     )
-    drafts = (booster.all_trees[booster.slots[DRAFT]] for booster in boosters)
-    return any(0 < draft.count < draft.planned for draft in drafts)
+    return any(booster._growing and booster.review_at == NEVER for booster in boosters)
 
 
 def install(signal_name, wanted, count):

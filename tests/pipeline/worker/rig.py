@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 from prometheus_client.parser import text_string_to_metric_families
 
 from awoe.core.config.limits import LIMIT_NAMES
@@ -87,6 +88,17 @@ class Rig:
 
     def create(self, name, partitions=1, **config):
         ensure_topics(self.cluster, [Topic(name, partitions, config, replicas=None)])
+
+    def add_partitions(self, topic, total):
+        """A producer that has not heard of a partition would drop the messages for it."""
+        self.cluster.shared_admin.create_partitions([NewPartitions(topic, total)])[topic].result()
+        listed = self.producer.list_topics
+        wait_until(lambda: len(listed(topic, 10).topics[topic].partitions) == total, "the partitions")
+
+    def configure(self, topic, setting, value):
+        entry = ConfigEntry(setting, value, incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource("topic", topic, incremental_configs=[entry])
+        self.cluster.shared_admin.incremental_alter_configs([resource])[resource].result()
 
     def send(self, messages, topic=None):
         for partition, key, value, timestamp, guid, _ in messages:

@@ -6,8 +6,10 @@ from itertools import groupby, pairwise
 
 import numpy as np
 import pytest
+from confluent_kafka import TopicPartition
 from sklearn.metrics import roc_auc_score
 
+from awoe.pipeline.recovery.models import read_partition
 from awoe.pipeline.serve.models import Query
 from tests.pipeline.partition.test_set import as_numbers
 from tests.pipeline.serve.test_follower import following
@@ -92,6 +94,55 @@ def test_compare_scores_what_was_published_and_a_promotion_can_be_undone(make_ri
         750,
     )
     assert len({one["model_version"] for one in published(rig)}) == 3
+
+
+@pytest.mark.parametrize(
+    ("leader", "own"),
+    [
+        ("group", {}),
+        pytest.param("challenger", {}, marks=pytest.mark.slow),
+        pytest.param("group", {"model_per": "partition"}, marks=pytest.mark.slow),
+        pytest.param("group", {"model_per": "key"}, marks=pytest.mark.slow),
+        pytest.param("paused group", {}, marks=pytest.mark.slow),
+    ],
+)
+def test_a_promoted_model_learns_each_label_once_whichever_group_is_ahead(make_rig, leader, own):
+    rig, challenger = two_groups(make_rig, DOCUMENTS, {"learner": "awoe", **own}, {"learner": "awoe"})
+
+    def send(records, labels):
+        rig.send(messages(DOCUMENTS[records]))
+        rig.send(messages(DOCUMENTS[labels], is_label=True), rig.label_topic)
+
+    missed = 0
+    if leader == "paused group":
+        send(slice(0), slice(1_500, 1_600))
+        assert rig.steer("pause") == rig.work() == rig.steer("resume") == 0
+        missed = 100
+    send(slice(2_000, 5_000), slice(1_500 + missed, 4_500))
+    assert (challenger if leader == "challenger" else rig).work() == 0
+    assert rig.steer("restore", "--from-group", challenger.group, "--yes") == rig.work() == 0
+    send(slice(0), slice(4_500, 5_000))
+    assert rig.work() == 0
+    seen = [
+        one.labels_seen for number in range(2) if (one := read_partition(rig.state(), (rig.topic, number)))
+    ]
+    copies = {"partition": 2, "key": 4}.get(own.get("model_per"), 1)  # Each began with the 1,500 labels.
+    assert sum(seen) == copies * 1_500 + 3_500 - missed
+    assert [one.refusal for one in rig.stored().control_state().history if one.command == "restore"] == [""]
+
+
+@pytest.mark.slow
+def test_a_challenger_whose_missing_messages_were_deleted_is_refused(make_rig):
+    rig, challenger = two_groups(make_rig, DOCUMENTS, {"learner": "awoe"}, {"learner": "hoeffding-tree"})
+    rig.send(messages(DOCUMENTS[2_000:2_400]))
+    assert rig.work() == 0
+    for answer in rig.cluster.shared_admin.delete_records([TopicPartition(rig.topic, 1, 1_100)]).values():
+        answer.result()
+    assert rig.steer("restore", "--from-group", challenger.group, "--yes") == 0
+    rig.send(messages(DOCUMENTS[2_400:2_402]))
+    assert rig.work() == 0
+    assert "has deleted messages that it lacks" in rig.stored().control_state().restore.refusal
+    assert (rig.stored().manifest().options["learner"], len(published(rig))) == ("awoe", 2_402)
 
 
 @pytest.mark.slow

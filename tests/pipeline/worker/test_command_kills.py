@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from awoe.core.stream.forgetting import forget_ignored
+from awoe.core.stream.held_labels import settle
 from awoe.pipeline.partition.partition import Inputs, Partition, only_models
 from awoe.pipeline.recovery.models import read_partition
 from awoe.pipeline.state.control import Checkpoint, Command, ControlState
@@ -54,6 +55,11 @@ def every_version(rig, kind, record, name=""):
     return found
 
 
+def inputs_among(sent, start, stop):
+    keys, values, timestamps = ([one[at] for one in sent[start:stop]] for at in (1, 2, 3))
+    return Inputs(values, keys, range(start, stop), timestamps)
+
+
 def unbroken(rig, number, given, states, commands, uploaded):
     """Yields what a partition that never died would publish, with the commands at their recorded offsets."""
     events = {}  # Each is recorded again and again.
@@ -65,8 +71,7 @@ def unbroken(rig, number, given, states, commands, uploaded):
     for name, event in [*sorted(events.items(), key=lambda item: item[1].progress.offset), (None, None)]:
         stop = event.progress.offset if event else len(own)
         if stop > start:
-            _, keys, values, timestamps, *_ = zip(*own[start:stop], strict=True)
-            yield partition.process(Inputs(values, keys, range(start, stop), timestamps))
+            yield partition.process(inputs_among(own, start, stop))
         start, command = stop, commands.get((name, number)) or commands.get((name, 0))
         if not event or isinstance(event, Checkpoint):
             parts[name] = only_models(partition.export(everything=True).changed)
@@ -80,6 +85,11 @@ def unbroken(rig, number, given, states, commands, uploaded):
             options = partition.options.flat() | command.options
             new = Partition.restore(*partition.place, models, options, override=True)
             forget_ignored(new.stream)
+            for _, _, reached in command.offsets:
+                assert reached <= stop
+                new.stream.is_paused = False
+                new.process(inputs_among(own, reached, stop))
+                settle(partition.stream, new.stream)
             assert partition.take_models(new) == 0
         else:
             partition.stream.is_paused = command.is_paused
@@ -111,6 +121,9 @@ def test_kills_during_commands_and_checkpoints_lose_and_repeat_nothing(make_rig,
         rig.send(records[number * len(records) // len(lives) : (number + 1) * len(records) // len(lives)])
         worker = rig.start(*options, fault=fault and f"SIGKILL:{fault}", port=port)
         assert worker.process.wait(180) == (-signal.SIGKILL if fault else 0), fault
+        if not number:  # The checks read every version, and compaction would begin after ten minutes.
+            for kind in ("state", "control", "checkpoints"):
+                rig.configure(f"{rig.group}.{kind}", "segment.ms", "86400000")
 
     states, expected = every_version(rig, "state", ControlState, "steering"), defaultdict(list)
     sent = every_version(rig, "control", Command)

@@ -8,9 +8,11 @@ from threading import Event
 import pytest
 from confluent_kafka import KafkaError, KafkaException
 
+from awoe.pipeline.cli.main import run
 from awoe.pipeline.control.handler import CommandHandler
+from awoe.pipeline.kafka.cluster import Unavailable
 from awoe.pipeline.kafka.transactions import Rejected, Transactions
-from awoe.pipeline.worker import loop
+from awoe.pipeline.worker import loop, reports
 from awoe.pipeline.worker.loop import FIRST_BATCH
 from awoe.pipeline.worker.publisher import Publisher
 from tests.pipeline.worker.flow import finish, flowing, wait_for_work
@@ -124,6 +126,40 @@ def test_what_is_fetched_while_the_commands_are_read_still_goes_in_batches(rig, 
     rig.send(stream(6_000))
     assert rig.work() == 0
     assert sizes[0] == FIRST_BATCH
+    rig.assert_unbroken()
+
+
+def test_a_failure_while_reading_ahead_loses_and_repeats_nothing(rig, monkeypatch):
+    read_ahead, has_struck = loop.Worker._read_ahead, Event()
+
+    def fail_once(worker):
+        read_ahead(worker)
+        if not has_struck.is_set():
+            has_struck.set()
+            raise Unavailable("Kafka does not answer")
+
+    monkeypatch.setattr(loop.Worker, "_read_ahead", fail_once)
+    rig.send(stream(3_000))
+    assert rig.work() == 0
+    assert has_struck.is_set()
+    rig.assert_unbroken()
+
+
+def test_a_backlog_is_read_ahead_whichever_partition_has_it(make_rig, monkeypatch):
+    rig, read_ahead = make_rig(2).use(model_per="partition"), loop.Worker._read_ahead
+    for partition in (0, 1):
+        calls = []
+        monkeypatch.setattr(loop.Worker, "_read_ahead", lambda one, to=calls: to.append(read_ahead(one)))
+        rig.send([one._replace(partition=partition) for one in stream(5_000)])
+        assert rig.work() == 0
+        assert calls
+    rig.assert_unbroken()
+
+
+def test_reports_do_not_keep_an_idle_worker_from_exiting(rig, monkeypatch):
+    monkeypatch.setattr(reports, "IDLE_SECONDS", 0.3)
+    rig.send(stream(100))
+    assert run(rig.arguments("--metrics-port", 0, "--exit-when-idle", 1.5)) == 0
     rig.assert_unbroken()
 
 

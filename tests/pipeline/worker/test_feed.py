@@ -119,7 +119,8 @@ def test_labels_that_only_a_replay_would_have_to_decode_bring_a_snapshot_on(monk
         saved += [step.progress.messages for step in working.steps if step.snapshot_seconds is not None]
         working.steps.clear()
         feed.fetch()
-        working.work()
+        working.run_models(taken := working.take())
+        working.add_step(taken)
     assert working.progress.messages == 100 and saved[-1] >= 75
 
 

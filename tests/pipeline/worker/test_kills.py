@@ -66,7 +66,9 @@ def uncommitted_state(rig):
 )
 def test_kills_lose_and_repeat_nothing(make_rig, registry, name, kills):
     rig, scenario, rng = make_rig(PARTITIONS), SCENARIOS[name], random.Random(f"{name}{kills}")
-    records, labels = scenario.messages(scenario.warm_up + 5_000 + 700 * kills, PARTITIONS)
+    # An older model takes more batches to save, so the later lives of a long run need more records.
+    count = scenario.warm_up + 5_000 + 700 * kills + 800 * max(kills - 12, 0)
+    records, labels = scenario.messages(count, PARTITIONS)
     options = [*scenario.arguments(), "--schema-registry-url", registry.url, "--exit-when-idle", 0]
     if labels:
         rig.create(rig.label_topic, 2)

@@ -6,7 +6,6 @@ import signal
 
 import pytest
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewPartitions
 
 from awoe import AWOE
 from awoe.core.errors import UserError
@@ -93,8 +92,7 @@ def test_idle_and_added_partitions_hold_nothing_up(make_rig, monkeypatch):
     monkeypatch.setattr(intake, "_PARTITION_CHECK_SECONDS", 0.1)
 
     def grow_to(count):
-        rig.cluster.shared_admin.create_partitions([NewPartitions(rig.topic, count)])[rig.topic].result()
-        rig.producer = rig.cluster.producer()
+        rig.add_partitions(rig.topic, count)
         rig.send([one for one in messages if one.partition == count - 1])
 
     def is_done(worker, _):

@@ -5,7 +5,6 @@ from itertools import groupby
 
 import pytest
 
-from tests.pipeline.recovery.test_refusals import add_partitions
 from tests.pipeline.worker.rig import stream
 
 MESSAGES = stream(400)
@@ -68,7 +67,7 @@ def test_partitions_that_are_added_or_split_off_follow_the_group(make_rig):
     assert rig.work("--threshold", "high=0.2") == 0
     assert rig.steer("set", "--threshold", "high=0.9", "--explain", 1) == rig.work() == 0
     assert rig.reset("--keep-model", "--model-per", "partition") == rig.work() == 0
-    add_partitions(rig, rig.topic, 3)
+    rig.add_partitions(rig.topic, 3)
     rig.producer = rig.cluster.producer()
     rig.send(messages)
     assert rig.work("--threshold", "high=0.2") == 0

@@ -2,7 +2,7 @@
 
 import json
 from collections import deque
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -22,8 +22,19 @@ AT = Progress("id", 1, 0)
 
 def test_the_checkpoints_of_many_partitions_do_not_share_one_transaction():
     piece = Write(None, 0, [("0/0", bytes(TRANSACTION_BYTES // 4))])
-    tasks = [SimpleNamespace(steps=deque([Step(AT, writes=[piece])])) for _ in range(48)]
+    tasks = {Mock(steps=deque([Step(AT, writes=[piece])])): 1 for _ in range(48)}
     assert len(_next_transaction(tasks)) == 4
+
+
+@pytest.mark.parametrize(
+    ("size", "offset", "begun", "joined"),
+    [(9, 0, 3, 2), (9, 0, 1, 1), (9, 1, 3, 1), (TRANSACTION_BYTES, 0, 3, 1)],
+    ids=["small", "made since the commit began", "of later records", "large"],
+)
+def test_a_small_piece_of_a_snapshot_shares_the_transaction_of_its_batch(size, offset, begun, joined):
+    piece = Step(AT.at([offset]), [("part/0", bytes(size))])
+    one = Mock(steps=deque([Step(AT, outputs=Mock()), piece, piece]))
+    assert _next_transaction({one: begun}) == {one: list(one.steps)[:joined]}
 
 
 def test_a_snapshot_that_holds_a_new_schema_is_not_written_between_batches(monkeypatch):
