@@ -28,7 +28,7 @@ from awoe.core.learners.plus.refit.binning import choose_bins, choose_edges, fil
 from awoe.core.learners.plus.refit.fit import Fit, Loss
 from awoe.core.learners.plus.refit.grower import MOST_CANDIDATES, MOST_CELLS, MOST_LEAVES, MOST_ROWS, Grower
 from awoe.core.learners.plus.refit.growing import Growing, grow_trees
-from awoe.core.learners.plus.refit.schedule import LEAST_PERIOD, MOST_PERIOD, due, period
+from awoe.core.learners.plus.refit.schedule import LEAST_PERIOD, MOST_PERIOD, due, spread
 from awoe.core.learners.plus.refit.trees import GONE, MOST_BINS, SET, Trees
 from awoe.core.learners.plus.refit.window import Window
 from awoe.core.learners.workspace import Workspaces
@@ -50,7 +50,6 @@ LEAST_CAPACITY, MOST_CAPACITY = -0.5, 2.0
 WANTED_GAIN, GAIN_PER_CAPACITY = 0.004, 0.04  # These are shares of the loss that the last third saves.
 JUDGING_ROWS, IMAGINED_LOSS = 4_096, 50.0
 ROWS, LOSS, GAIN = range(3)
-LEAST_ROWS_PER_LABEL = 6
 LEAST_EFFORT = 1 / 16
 LEAST_THREAD_ROWS = 1_024  # A smaller fit is quick, and among many keys its copy would only take memory.
 NEVER = 1 << 62
@@ -161,7 +160,7 @@ class Booster(State):
             self.fitted_at[self.view] = self.labels
             self._adapt_capacity()
             self._start_fit(float(efforts[self.view]), spare_bytes)
-            self.spread = max(min(period(self.labels) // 3, self.fit.rows // LEAST_ROWS_PER_LABEL), 1)
+            self.spread = spread(self.labels, self.fit.rows)
             self.review_at = NEVER if self.fit.rows else self.labels + 1
 
     def _tend_fit(self) -> None:

@@ -6,6 +6,7 @@ one odd record could shift all later fits, and with them the scores.
 
 LEAST_PERIOD, MOST_PERIOD = 64, 65_536  # These count the labels between a view's fits.
 SMALL_TABLE = 4_096  # Up to so many labels, fits are cheap and each label tells much, so they come sooner.
+LEAST_ROWS_PER_LABEL = 4
 
 
 def period(labels: int) -> int:
@@ -24,3 +25,12 @@ def due(view: int, fitted_at: int, effort: float) -> int:
             return earliest + (turn - earliest) % MOST_PERIOD
         start += period(start)
     return turn
+
+
+def spread(labels: int, rows: int) -> int:
+    """Returns for how many labels the old trees go on predicting, while new ones are fitted to the rows.
+
+    In a backlog the model waits for a fit that is not done by then. So a fit may take until the other view's
+    turn, which comes after at least 4/9 of a period.
+    """
+    return max(min(period(labels) * 4 // 9, rows // LEAST_ROWS_PER_LABEL), 1)
