@@ -15,6 +15,7 @@ MISSING = 0  # This bin also holds the categories that have none of their own.
 # A node has a column, two children and a set of bins, with a bit for each. The set goes to the second child.
 COLUMN, CHILDREN, SET = 0, 1, 3
 LEAF = 1 << 15  # A child from this number on is a leaf.
+NODE_BITS, NODE_MASK = 16, 0xFFFF
 GONE = -1
 
 Singles = NDArray[np.float32]
@@ -50,7 +51,7 @@ class Trees(State):
     values: Singles = array(np.float32, "refit_trees", "refit_leaves", "refit_outputs", saved="values")
 
     binned: Bytes = scratch(np.uint8, "refit_columns")
-    descending: Ints = scratch(np.int32, "refit_trees")
+    descending: Ints = scratch(np.int32, "refit_trees")  # Each is a tree above the bits of its node.
     reached: Ints = scratch(np.int32, "refit_trees")
 
     def sizes(self) -> Sizes:
@@ -105,15 +106,19 @@ class Trees(State):
             source = self.sources[column]
             self.binned[column] = MISSING if source == GONE else self.bin_of(column, values[source])
         for tree in range(count):
-            descending[tree], reached[tree] = tree, 0
+            descending[tree] = tree << NODE_BITS
         while count:
+            for at in range(count):
+                tree, node = descending[at] >> NODE_BITS, descending[at] & NODE_MASK
+                nodes = self.nodes[tree]
+                child = nodes[node, CHILDREN + is_in_set(nodes, node, int(self.binned[nodes[node, COLUMN]]))]
+                descending[at] = tree << NODE_BITS | child
+            # In the loop above, each read would wait until it is known where the last tree was written.
             earlier, count = count, 0
             for at in range(earlier):
-                tree = descending[at]
-                nodes, node = self.nodes[tree], reached[tree]
-                child = nodes[node, CHILDREN + is_in_set(nodes, node, int(self.binned[nodes[node, COLUMN]]))]
-                reached[tree], descending[count] = child, tree
-                count += child < LEAF
+                place = descending[at]
+                reached[place >> NODE_BITS], descending[count] = place & NODE_MASK, place
+                count += (place & LEAF) == 0
         self.sum_leaves(self.count, scores)
 
     @kernel
