@@ -46,11 +46,13 @@ $(BIN)/pip:
 	@$(PYTHON) -m venv .venv >&2
 
 # Python compiles the few modules that are imported, and pip would compile them all.
+# pip uses one core, and Numba shares no dependency with the others, so it is installed beside them.
 .venv/installed-demo: pyproject.toml | $(BIN)/pip
 	@echo "Installing what the demo needs in .venv" >&2
 	@$(BIN)/python -c 'import tomllib; print(*tomllib.load(open("$<", "rb"))["project"]["dependencies"], sep="\n")' \
 		| sed 's/\[.*\]//' > .venv/constraints.txt
-	@$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --constraint .venv/constraints.txt $(DEMO_NEEDS) >&2
+	@printf '%s\n' numba '$(filter-out numba,$(DEMO_NEEDS))' | xargs -L 1 -P 2 \
+		$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --constraint .venv/constraints.txt >&2
 	@touch $@
 
 .venv/installed: pyproject.toml | $(BIN)/pip
