@@ -12,7 +12,7 @@ import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Message, TopicPartition
 
 from awoe.pipeline.kafka.cluster import connect
-from awoe.pipeline.kafka.reading import FETCH_DEFAULTS
+from awoe.pipeline.kafka.reading import FETCH_DEFAULTS, GATHERED_FETCH
 from awoe.pipeline.kafka.topics import find_topics
 from awoe.pipeline.worker.loop import LARGEST_BATCH, LINGER_SECONDS
 from benchmarks.flight_peers import Join, RiverForest, VowpalWabbit
@@ -82,7 +82,8 @@ def loop(kind: str, servers: str, topic: str, group: str, *, label_topic: str | 
     make_step, batch_records = LOOPS[kind]
     step, predictions = make_step(topic), f"{group}.predictions"
     cluster, from_start = connect({"bootstrap.servers": servers}), {"auto.offset.reset": "earliest"}
-    consumer, label_consumer = (cluster.consumer(group, FETCH_DEFAULTS, from_start) for _ in range(2))
+    fetching = FETCH_DEFAULTS | GATHERED_FETCH
+    consumer, label_consumer = (cluster.consumer(group, fetching, from_start) for _ in range(2))
     producer = cluster.producer(PRODUCER_DEFAULTS, {"transactional.id": group})
     producer.init_transactions()
     gc.set_threshold(200_000)

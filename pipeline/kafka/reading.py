@@ -24,6 +24,9 @@ FETCH_DEFAULTS = {
     "fetch.queue.backoff.ms": 10,  # The default idles for a second whenever the queue has been full.
     "fetch.error.backoff.ms": 100,
 }
+# A worker takes a live stream in batches anyway. Without these, the broker would answer a fetch for every
+# write to any partition, which takes a third of its time.
+GATHERED_FETCH = {"fetch.min.bytes": 256 << 10, "fetch.wait.max.ms": 20}
 _RULES = {
     "auto.offset.reset": "error",  # A reset would hide that records were deleted.
     "enable.partition.eof": True,  # Offsets have gaps, so only this tells where a partition ends.

@@ -15,7 +15,7 @@ import numpy as np
 from awoe.core.formats.schemas import RegistryUnavailable, Schemas
 from awoe.core.records.batch import Batch, Rows, joined, rows_of, with_shared_texts
 from awoe.pipeline.kafka.cluster import Cluster, Unavailable
-from awoe.pipeline.kafka.reading import Inbox, Reader
+from awoe.pipeline.kafka.reading import GATHERED_FETCH, Inbox, Reader
 from awoe.pipeline.kafka.topics import find_topics
 from awoe.pipeline.partition.inputs import Decoder
 from awoe.pipeline.recovery.messages import labels_of
@@ -28,7 +28,7 @@ from awoe.pipeline.worker.watched_inbox import WatchedInbox
 log = logging.getLogger(__name__)
 
 GRACE_SECONDS = 1.0  # A label waits so long for a record that is still on its way to the broker.
-_FETCH = {"queued.max.messages.kbytes": 16_384}
+_FETCH = GATHERED_FETCH | {"queued.max.messages.kbytes": 16_384}
 _MOST_KEPT = 4 * LABELS_AT_ONCE  # A feed keeps so many labels of each partition.
 _PARTITION_CHECK_SECONDS = 30
 

@@ -24,7 +24,7 @@ from awoe.pipeline.background import in_background
 from awoe.pipeline.control.handler import CommandHandler
 from awoe.pipeline.kafka.cluster import Unavailable
 from awoe.pipeline.kafka.membership import Membership
-from awoe.pipeline.kafka.reading import Place, Reader
+from awoe.pipeline.kafka.reading import GATHERED_FETCH, Place, Reader
 from awoe.pipeline.kafka.transactions import Rejected
 from awoe.pipeline.monitoring.metrics import Metrics
 from awoe.pipeline.partition.inputs import Decoder, require_registry
@@ -55,7 +55,7 @@ class Worker:
     def __init__(self, job: Job, state: StateTopic, publisher: Publisher, metrics: Metrics) -> None:
         self._job, self._cluster, self._publisher, self._metrics = job, state.cluster, publisher, metrics
         self._membership = Membership(self._cluster, job.group)
-        self._reader = Reader(self._cluster, job.group)
+        self._reader = Reader(self._cluster, job.group, GATHERED_FETCH)
         self._recoveries = Recoveries(job, state)
         self._commands = CommandHandler(job, state, partial(catch_up, self._cluster, job.group))
         self._gauges = Gauges(self._cluster, self._reader, metrics)
