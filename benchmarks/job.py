@@ -32,7 +32,7 @@ from tests.support.processes import unique_name
 
 FLIGHTS, PARTITIONS, ROUNDS = 327_346, 12, 3
 RIVER_FLIGHTS = 2_000  # River is so slow that it gets only the first.
-PER_SECOND = 5_000
+PER_SECOND, WARMING_FLIGHTS = 5_000, 200_000
 YOUNG_FLIGHTS = 25_000  # A new model stops often among these, to take in their categories.
 WORKER = "`awoe worker`"
 TIME_FIELD = "--time-field=time"
@@ -136,6 +136,8 @@ def latency(scale: float) -> None:
     events = events_of(round(FLIGHTS * min(scale, 1)))
     gc.freeze()  # A search of the events would pause the reader, and count as the worker's delay.
     with own_cluster() as cluster:
+        # A user's broker has long been running, while a new one's JVM would compile on the worker's cores.
+        list(latencies_ms(cluster, events_of(round(WARMING_FLIGHTS * min(scale, 1)))))
         measured = list(latencies_ms(cluster, events))
     rows = (
         [name, *(f"{ms:,.0f}" for ms in np.percentile(measured[start:], (50, 95, 99, 100)))]
