@@ -39,7 +39,7 @@ from awoe.pipeline.worker.gauges import Gauges
 from awoe.pipeline.worker.intake import Intake
 from awoe.pipeline.worker.labels import LabelCursor, LabelFeed
 from awoe.pipeline.worker.publisher import Publisher
-from awoe.pipeline.worker.task import Taken, Task
+from awoe.pipeline.worker.task import TakenMessages, Task
 
 log = logging.getLogger(__name__)
 
@@ -148,7 +148,7 @@ class Worker:
         for task in self._tasks.values():
             budget -= task.save_on(budget)
 
-    def _run_models(self, taken: dict[Task, Taken], reads_ahead: bool) -> None:
+    def _run_models(self, taken: dict[Task, TakenMessages], reads_ahead: bool) -> None:
         reading = in_background(self._read_ahead) if reads_ahead else None
         try:
             for task, one in taken.items():

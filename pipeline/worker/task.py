@@ -48,7 +48,7 @@ OUTLYING_TIMESTAMPS = (
 
 
 @dataclass
-class Taken:
+class TakenMessages:
     """These messages have left the intake, and have no step yet."""
 
     batches: list[Batch]
@@ -92,15 +92,17 @@ class Task:
     def is_saving(self) -> bool:
         return self._writer.is_midway
 
-    def take(self) -> Taken:
+    def take(self) -> TakenMessages:
         """Takes the messages that can go now. `run_models` and `add_step` must follow."""
         began, intake, labels = time.monotonic(), self.intake, self.labels
         batches, sources = labels.merge(intake, self.partition.decoder.schemas) if labels else intake.take()
         progress = replace(self.progress.at(intake.offsets), labels=labels.progress() if labels else None)
         gaps = gaps_left(self.place, self.progress, progress, batches, sources)
-        return Taken(batches, sources, replace(progress, known_gaps=gaps), began, time.monotonic() - began)
+        return TakenMessages(
+            batches, sources, replace(progress, known_gaps=gaps), began, time.monotonic() - began
+        )
 
-    def run_models(self, taken: Taken) -> None:
+    def run_models(self, taken: TakenMessages) -> None:
         """Another thread may use the intake and the labels meanwhile."""
         if len(taken.sources):
             began = time.monotonic()
@@ -109,7 +111,7 @@ class Task:
             )
             taken.seconds += time.monotonic() - began
 
-    def add_step(self, taken: Taken) -> None:
+    def add_step(self, taken: TakenMessages) -> None:
         step, self._was_held = self._step_of(taken), self.is_held
         if step.outputs:
             self._work_seconds += taken.seconds
@@ -154,7 +156,7 @@ class Task:
         if self.labels:
             self.labels.feed.cursors.remove(self.labels)
 
-    def _step_of(self, taken: Taken) -> Step:
+    def _step_of(self, taken: TakenMessages) -> Step:
         progress, sources, outputs = taken.progress, taken.sources, taken.outputs
         if outputs is None:  # The offset may still have moved, past a transaction's marker.
             return Step(progress)
