@@ -14,7 +14,7 @@ from awoe.core.learners.plus.refit.binning import choose_bins
 from awoe.core.learners.plus.refit.booster import DRAFT, MOST_CAPACITY, OWN_FIELDS
 from awoe.core.learners.plus.refit.grower import CATEGORY_PENALTY, LEAST_EVIDENCE, Grower
 from awoe.core.learners.plus.refit.growing import Growing, grow_trees
-from awoe.core.learners.plus.refit.schedule import due, spread
+from awoe.core.learners.plus.refit.schedule import LONG_FITS, due, spread
 from awoe.core.learners.plus.refit.trees import CHILDREN, COLUMN, LEAF, SET
 from tests.core.coded import Coded, numeric
 from tests.core.rows import Engine
@@ -252,8 +252,8 @@ def test_the_window_keeps_the_latest_fields_exactly_within_its_share_of_memory()
     assert (window.targets[window.latest(50)] == stream.labels[rows]).all()
 
 
-def test_a_fit_has_most_of_the_labels_until_the_other_views_turn_and_never_delays_it():
-    turns = [[due(view, 1_000, 1.0)] for view in range(2)]
+def test_a_long_fit_has_most_of_the_labels_until_the_other_views_turn_and_never_delays_it():
+    turns = [[due(view, LONG_FITS, 1.0)] for view in range(2)]
     for view, own in enumerate(turns):
         while own[-1] < 1_000_000:
             own.append(due(view, own[-1], 1.0))

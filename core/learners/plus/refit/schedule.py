@@ -6,7 +6,8 @@ one odd record could shift all later fits, and with them the scores.
 
 LEAST_PERIOD, MOST_PERIOD = 64, 65_536  # These count the labels between a view's fits.
 SMALL_TABLE = 4_096  # Up to so many labels, fits are cheap and each label tells much, so they come sooner.
-LEAST_ROWS_PER_LABEL = 4
+ROWS_PER_LABEL = 6
+LONG_FITS = 32_768  # With fewer labels, waiting for a fit costs little, and each fit gains much.
 
 
 def period(labels: int) -> int:
@@ -30,7 +31,8 @@ def due(view: int, fitted_at: int, effort: float) -> int:
 def spread(labels: int, rows: int) -> int:
     """Returns for how many labels the old trees go on predicting, while new ones are fitted to the rows.
 
-    In a backlog the model waits for a fit that is not done by then. So a fit may take until the other view's
-    turn, which comes after at least 4/9 of a period.
+    In a backlog the model waits for a fit that is not done by then. So a long fit may take until the other
+    view's turn, which comes after at least 4/9 of a period.
     """
-    return max(min(period(labels) * 4 // 9, rows // LEAST_ROWS_PER_LABEL), 1)
+    usual = max(min(period(labels) // 3, rows // ROWS_PER_LABEL), 1)
+    return usual if labels < LONG_FITS else usual * 4 // 3
