@@ -16,12 +16,12 @@ import numpy as np
 from awoe.core.checks import Flag, Flags
 from awoe.core.compiled.jit import inlined, kernel
 from awoe.core.compiled.kept import Mask
-from awoe.core.compiled.lanes import WIDTH, four, lanes, store, total
+from awoe.core.compiled.lanes import WIDTH, lanes, total
 from awoe.core.compiled.maths import exp
 from awoe.core.compiled.state import Floats, Ints, Longs, State, array, integer, part, scratch
 from awoe.core.features.entity_store import EntityStore
 from awoe.core.learners.plus.refit.booster import DRAFT, OWN_FIELDS, Booster
-from awoe.core.learners.plus.refit.fit import Fit
+from awoe.core.learners.plus.refit.fit import Fit, four_from
 from awoe.core.learners.plus.refit.grower import MOST_LEAVES
 from awoe.core.learners.plus.refit.trees import Singles
 from awoe.core.learners.regression.label_stats import MARGIN, LabelStats
@@ -49,13 +49,14 @@ class NumberLoss(State):
 
     @kernel
     def differentiate(self, fit: Fit) -> None:
-        for row in range(fit.rows):
+        for at in range(0, fit.rows, WIDTH):
+            scores, targets = four_from(fit.scores, at), four_from(fit.targets, at)
+            gradients, hessians = targets - scores, lanes(1.0)
             if self.is_logarithmic:  # The variance is taken to grow as the mean to the power of 1.5.
-                root = exp(lanes(fit.scores[row] / 2))
-                sums = (1 + fit.targets[row]) / root * four(1, 0, 0, 0.5) + root * four(-1, 0, 0, 0.5)
-            else:
-                sums = four(fit.targets[row] - fit.scores[row], 0, 0, 1)
-            store(sums * fit.weights[row], fit.grower.sums, row, 0)
+                roots = exp(scores / 2)
+                ratios = (1 + targets) / roots
+                gradients, hessians = ratios - roots, ratios * 0.5 + roots * 0.5
+            fit.note_sums(at, gradients, hessians)
 
     @kernel
     def fit_leaf(self, fit: Fit, leaf: int, values: Singles) -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from awoe.core.compiled.jit import entry, inlined
+from awoe.core.compiled.jit import entry, inlined, long_entry
 from awoe.core.compiled.kept import Mask
 from awoe.core.compiled.state import Floats, Longs
 from awoe.core.learners.plus.refit.fit import Fit
@@ -90,7 +90,7 @@ def choose_edges(ordered: Singles, targets: Floats, edges: Singles) -> int:
     return bins
 
 
-@entry
+@long_entry
 def fill_bins(fit: Fit, trees: Trees, window: Window) -> None:
     """Bins the window's latest rows as the trees will bin a record. Blocks of rows stay in the cache."""
     for first in range(0, fit.rows, BLOCK):

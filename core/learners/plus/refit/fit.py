@@ -9,10 +9,16 @@ import numpy as np
 
 from awoe.core.checks import AnyValue, Checked, Count, Range
 from awoe.core.compiled.jit import inlined, kernel
+from awoe.core.compiled.lanes import WIDTH, Lanes, four, store
 from awoe.core.compiled.maths import TINY, scramble
 from awoe.core.compiled.state import Floats, Longs, Sizes, State, array, integer, link, real, scratch
 from awoe.core.learners.plus.refit.grower import MOST_ROWS, Grower
 from awoe.core.learners.plus.refit.trees import COLUMN, Bytes, Singles, Trees
+
+
+@inlined
+def four_from(values: Singles, at: int) -> Lanes:
+    return four(values[at], values[at + 1], values[at + 2], values[at + 3])
 
 
 class Loss(Protocol):
@@ -51,6 +57,7 @@ class Fit(State):
     gain: float = real(saved=False)
     gains: Floats = scratch(np.float64, "fit_columns")
     scores: Singles = scratch(np.float32, "fit_scores")  # They go by row and output.
+    derivatives: Floats = scratch(np.float64, 2, WIDTH)
 
     def lengths(self, schema: Sizes) -> Sizes:
         return {"fit_rows": self.rows, "fit_columns": self.columns, "fit_bins": self.columns * self.rows}
@@ -59,6 +66,15 @@ class Fit(State):
     def draw(self, salt: int) -> float:
         """Returns a number from 0 to 1 that depends only on the salt and the tree."""
         return scramble(self.tree_seed ^ salt) * 2.0**-53
+
+    @inlined
+    def note_sums(self, first: int, gradients: Lanes, hessians: Lanes) -> None:
+        """Weighs four rows' derivatives by their one output, and hands them to the grower."""
+        own, weights = self.derivatives, four_from(self.weights, first)
+        store(gradients * weights, own, 0, 0)
+        store(hessians * weights, own, 1, 0)
+        for lane in range(WIDTH):
+            store(four(own[0, lane], 0, 0, own[1, lane]), self.grower.sums, first + lane, 0)
 
     @kernel
     def add_tree(self, trees: Trees, loss: Any) -> None:

@@ -3,21 +3,16 @@
 import numpy as np
 
 from awoe.core.compiled.jit import inlined, kernel
-from awoe.core.compiled.lanes import WIDTH, Lanes, four, lanes, load, store, total, where
+from awoe.core.compiled.lanes import WIDTH, four, lanes, load, store, total, where
 from awoe.core.compiled.maths import exp
 from awoe.core.compiled.state import Floats, State, scratch
-from awoe.core.learners.plus.refit.fit import Fit
+from awoe.core.learners.plus.refit.fit import Fit, four_from
 from awoe.core.learners.plus.refit.grower import HESSIAN
 from awoe.core.learners.plus.refit.trees import Singles
 
 MOST_STEP = 4.0
 LEAST_PENALTY = 2.0  # The classes share the penalty on a leaf's values, down to this much for each.
 GRADIENTS, HESSIANS = range(2)
-
-
-@inlined
-def _scores(fit: Fit, at: int) -> Lanes:
-    return four(fit.scores[at], fit.scores[at + 1], fit.scores[at + 2], fit.scores[at + 3])
 
 
 class LogLoss(State):
@@ -37,7 +32,9 @@ class LogLoss(State):
         """Fills `chances` in proportion to a row's, and returns what scales them to a sum of 1."""
         whole = lanes(0.0)
         for at in range(0, fit.outputs, WIDTH):
-            odds = where(four(0, 1, 2, 3) + at < fit.outputs, exp(_scores(fit, row * fit.outputs + at)), 0)
+            odds = where(
+                four(0, 1, 2, 3) + at < fit.outputs, exp(four_from(fit.scores, row * fit.outputs + at)), 0
+            )
             store(odds, self.chances, at)
             whole += odds
         return 1 / total(whole)
@@ -48,11 +45,8 @@ class LogLoss(State):
             self._sketch(fit)
             return
         for at in range(0, fit.rows, WIDTH):
-            store(1 / (1 + exp(0 - _scores(fit, at))), self.chances, 0)
-            for row in range(at, min(at + WIDTH, fit.rows)):
-                chance = self.chances[row - at]
-                sums = four(fit.targets[row] - chance, 0, 0, chance * (1 - chance))
-                store(sums * fit.weights[row], fit.grower.sums, row, 0)
+            chances = 1 / (1 + exp(0 - four_from(fit.scores, at)))
+            fit.note_sums(at, four_from(fit.targets, at) - chances, chances * (1 - chances))
 
     @kernel
     def _sketch(self, fit: Fit) -> None:
