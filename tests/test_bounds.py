@@ -12,9 +12,7 @@ import pytest
 @pytest.mark.parametrize("folder", ["core", "pipeline/partition", "pipeline/evaluate", "python"])
 def test_no_kernel_reads_or_writes_out_of_bounds(folder):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", Path(__file__).parent / folder]
-    command += [
-        "--numprocesses=2",
-        "--dist=loadfile",
-    ]  # This file starts last, when the others free the cores.
+    # This file starts late, when the others have freed the cores.
+    command += ["--numprocesses=2", "--dist=loadfile"]
     run = subprocess.run(command, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
